@@ -1,1 +1,61 @@
 //! A synchronous client that keeps its server alive and never runs a mutating call twice.
+//!
+//! A [`Client`] starts its server when it is first needed, checks its health, replaces it after a
+//! crash or a freeze, and can stop it when idle. Every [`Error`] has a [`Delivery`], which says
+//! whether the call was not sent, was answered, or has an unknown outcome. A call that was not
+//! sent is sent again. One that may have run is replayed only if you declared it idempotent.
+//!
+//! ```no_run
+//! # #[cfg(feature = "mcp")]
+//! # fn commit() -> Result<(), steadfast::Error> {
+//! use serde_json::json;
+//! use steadfast::{Delivery, Process, mcp};
+//!
+//! let client = mcp::Client::builder(Process::new("mcp-server-git"))
+//!     .idempotent_tools(["git_status"])
+//!     .build();
+//! match client.call_tool("git_commit", json!({ "repo_path": ".", "message": "Fix" })) {
+//!     Ok(result) => println!("{}", result.text()),
+//!     Err(error) if error.delivery() == Delivery::Unknown => println!("check the log first"),
+//!     Err(error) => return Err(error),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! To reach a server in another way, see [`transport`]. To speak something else, see [`protocol`].
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod client;
+mod connection;
+mod error;
+mod lifecycle;
+mod patience;
+mod progress;
+mod sync;
+mod wire;
+
+#[cfg(feature = "mcp")]
+pub mod mcp;
+pub mod transport;
+
+pub mod protocol {
+    //! What it takes to supervise a server that speaks another dialect of JSON-RPC.
+    //!
+    //! Start at [`Protocol`].
+
+    pub use crate::client::{Attempt, Greeting, Incoming, Mirror, Peer, Pending, Protocol};
+    pub use crate::error::Fault;
+    pub use crate::wire::{Framing, RequestId};
+}
+
+pub use client::{Builder, CallOptions, Client, Counters, Event, PinGuard, WeakClient};
+pub use error::{Delivery, Error, ErrorKind, RpcError};
+pub use lifecycle::{State, Transition};
+pub use patience::CancelToken;
+pub use progress::Progress;
+#[cfg(unix)]
+pub use transport::{Process, Socket};
+pub use wire::Request;

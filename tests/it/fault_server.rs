@@ -16,10 +16,7 @@ struct Peer {
 impl Peer {
     fn spawn(rig: &Rig) -> Self {
         let mut command = Command::new(rig.program());
-        command
-            .args(rig.args())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        command.args(rig.args()).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(Stdio::null()).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         Self { child, output }
@@ -38,10 +35,7 @@ impl Peer {
     }
 
     fn call(&mut self, tool: &str, arguments: impl std::fmt::Display) -> &mut Self {
-        self.send(
-            "tools/call",
-            &format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#),
-        )
+        self.send("tools/call", &format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#))
     }
 
     fn line(&mut self) -> String {
@@ -70,18 +64,9 @@ impl Drop for Peer {
 fn the_journal_counts_a_fault_across_restarts() {
     let rig = Rig::new(&[]);
     let arguments = json!({ "key": "a b", "fault": "crash-after", "times": 1 });
-    assert_eq!(
-        Peer::initialized(&rig).call("charge", &arguments).line(),
-        ""
-    );
-    assert_eq!(
-        Peer::initialized(&rig).call("charge", &arguments).text(),
-        "charge a b"
-    );
-    assert_eq!(
-        (rig.starts().len(), rig.runs("a b"), rig.runs("b")),
-        (2, 2, 0)
-    );
+    assert_eq!(Peer::initialized(&rig).call("charge", &arguments).line(), "");
+    assert_eq!(Peer::initialized(&rig).call("charge", &arguments).text(), "charge a b");
+    assert_eq!((rig.starts().len(), rig.runs("a b"), rig.runs("b")), (2, 2, 0));
 }
 
 #[test]
@@ -90,12 +75,7 @@ fn replies_have_the_exact_bytes_asked_for() {
     let mut peer = Peer::initialized(&rig);
     let arguments = r#"{"z": 1e999, "a":0.10, "s":"\u00e9"}"#;
     assert!(peer.call("echo", arguments).line().contains(arguments));
-    assert_eq!(
-        peer.call("read", json!({ "fault": "big=5000" }))
-            .line()
-            .len(),
-        5001
-    );
+    assert_eq!(peer.call("read", json!({ "fault": "big=5000" })).line().len(), 5001);
 }
 
 #[test]
@@ -118,30 +98,16 @@ fn the_modern_era_insists_on_its_metadata() {
         "io.modelcontextprotocol/clientCapabilities": {},
     }})
     .to_string();
-    assert_eq!(
-        peer.send("initialize", "{}").reply()["error"]["code"],
-        -32022
-    );
-    assert_eq!(
-        peer.send("tools/list", "{}").reply()["error"]["code"],
-        -32602
-    );
+    assert_eq!(peer.send("initialize", "{}").reply()["error"]["code"], -32022);
+    assert_eq!(peer.send("tools/list", "{}").reply()["error"]["code"], -32602);
     assert_eq!(peer.send("ping", &params).reply()["error"]["code"], -32601);
-    assert_eq!(
-        peer.send("tools/list", &params).reply()["result"]["ttlMs"],
-        7
-    );
-    assert_eq!(
-        rig.details(Kind::Method),
-        ["initialize", "tools/list", "ping", "tools/list"]
-    );
+    assert_eq!(peer.send("tools/list", &params).reply()["result"]["ttlMs"], 7);
+    assert_eq!(rig.details(Kind::Method), ["initialize", "tools/list", "ping", "tools/list"]);
 }
 
 #[test]
 fn a_grandchild_runs_what_its_dead_parent_never_read() {
-    let rig = Rig::new(&[])
-        .with_held("grandchild-reads", "go")
-        .with_held("hold-start", "never");
+    let rig = Rig::new(&[]).with_held("grandchild-reads", "go").with_held("hold-start", "never");
     let mut peer = Peer::spawn(&rig);
     peer.call("charge", json!({ "key": "late" }));
     eventually("both processes run", || rig.survivors().len() == 2);
@@ -158,7 +124,5 @@ fn dropping_the_rig_ends_a_frozen_server() {
     let mut peer = Peer::spawn(&rig);
     eventually("the server starts", || rig.survivors().len() == 1);
     drop(rig);
-    eventually("the server ends", || {
-        peer.child.try_wait().unwrap().is_some()
-    });
+    eventually("the server ends", || peer.child.try_wait().unwrap().is_some());
 }

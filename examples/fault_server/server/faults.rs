@@ -92,11 +92,7 @@ impl<K: Copy> Fault<K> {
             _ => None,
         };
         let number = number.ok_or_else(|| format!("expected `{spelling}`, found `{text}`"))?;
-        Ok(Self {
-            kind,
-            value: value.into(),
-            number,
-        })
+        Ok(Self { kind, value: value.into(), number })
     }
 
     pub fn millis(&self) -> Duration {

@@ -57,22 +57,13 @@ impl Journal {
     /// Opens or creates the journal.
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::options().create(true).append(true).open(path);
-        file.map(Self)
-            .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
+        file.map(Self).map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
     }
 
     /// Appends an entry, or aborts: a journal with a gap would vouch for a false verdict.
     pub fn record(&self, kind: Kind, detail: &str) {
-        let line = format!(
-            "{}{} {}\n",
-            kind.word(),
-            std::process::id(),
-            one_line(detail)
-        );
-        if !(&self.0)
-            .write(line.as_bytes())
-            .is_ok_and(|written| written == line.len())
-        {
+        let line = format!("{}{} {}\n", kind.word(), std::process::id(), one_line(detail));
+        if !(&self.0).write(line.as_bytes()).is_ok_and(|written| written == line.len()) {
             eprintln!("fault server: cannot append to the journal");
             std::process::abort();
         }
@@ -88,38 +79,22 @@ pub fn read(path: &Path, kind: Kind) -> Vec<Entry> {
     let word = kind.word();
     let parse = |line: &str| {
         // A reader can see the first part of a write that is still under way.
-        let (pid, detail) = line
-            .strip_prefix(&word)?
-            .strip_suffix('\n')?
-            .split_once(' ')?;
-        Some(Entry {
-            pid: pid.parse().ok()?,
-            detail: detail.into(),
-        })
+        let (pid, detail) = line.strip_prefix(&word)?.strip_suffix('\n')?.split_once(' ')?;
+        Some(Entry { pid: pid.parse().ok()?, detail: detail.into() })
     };
-    String::from_utf8_lossy(&bytes)
-        .split_inclusive('\n')
-        .filter_map(parse)
-        .collect()
+    String::from_utf8_lossy(&bytes).split_inclusive('\n').filter_map(parse).collect()
 }
 
 /// How many entries have this kind and detail.
 pub fn count(path: &Path, kind: Kind, detail: &str) -> usize {
     let detail = one_line(detail);
-    read(path, kind)
-        .iter()
-        .filter(|entry| entry.detail == detail)
-        .count()
+    read(path, kind).iter().filter(|entry| entry.detail == detail).count()
 }
 
 /// How often any tool was executed with this key.
 pub fn runs(path: &Path, key: &str) -> usize {
     let key = one_line(key);
-    let has_key = |run: &&Entry| {
-        run.detail
-            .split_once(' ')
-            .is_some_and(|(_, ran)| ran == key)
-    };
+    let has_key = |run: &&Entry| run.detail.split_once(' ').is_some_and(|(_, ran)| ran == key);
     read(path, Kind::Run).iter().filter(has_key).count()
 }
 

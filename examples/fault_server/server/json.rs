@@ -20,9 +20,7 @@ impl<'a> Object<'a> {
 
     /// The member as an object, which is empty if it is anything else.
     pub fn object(&self, name: &str) -> Self {
-        self.raw(name)
-            .and_then(|raw| Self::parse(raw.as_bytes()))
-            .unwrap_or_default()
+        self.raw(name).and_then(|raw| Self::parse(raw.as_bytes())).unwrap_or_default()
     }
 
     pub fn string(&self, name: &str) -> Option<String> {

@@ -165,9 +165,7 @@ impl Server {
     fn leave(&self, grandchild: Grandchild) -> io::Result<()> {
         let mut command = Command::new(env::current_exe()?);
         let leading = env::args().len() - self.options.args.len();
-        command
-            .args(env::args().take(leading).skip(1))
-            .arg("--as-grandchild");
+        command.args(env::args().take(leading).skip(1)).arg("--as-grandchild");
         match grandchild {
             Grandchild::Idle => command.arg("").stdin(Stdio::null()).stdout(Stdio::null()),
             Grandchild::HoldsStdout => command.arg("").stdin(Stdio::null()),
@@ -188,9 +186,7 @@ impl Server {
             linger();
         }
         await_file(release);
-        Session::new(self, Wire::stdio())
-            .initialized()
-            .serve(io::stdin().lock());
+        Session::new(self, Wire::stdio()).initialized().serve(io::stdin().lock());
         Ok(())
     }
 }

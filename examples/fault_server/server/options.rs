@@ -56,18 +56,11 @@ impl Options {
         while let Some(flag) = words.next().filter(|word| *word != "--") {
             if flag == "--help" {
                 faults::print("For --fault:", ProcessFault::TABLE);
-                faults::print(
-                    "For --call-fault, or a call's `fault` argument:",
-                    CallFault::TABLE,
-                );
+                faults::print("For --call-fault, or a call's `fault` argument:", CallFault::TABLE);
                 std::process::exit(0);
             }
-            let value = words
-                .next()
-                .ok_or_else(|| format!("{flag} needs a value"))?;
-            options
-                .set(flag, value)
-                .map_err(|error| format!("{flag}: {error}"))?;
+            let value = words.next().ok_or_else(|| format!("{flag} needs a value"))?;
+            options.set(flag, value).map_err(|error| format!("{flag}: {error}"))?;
         }
         if options.first_starts.is_some() && !options.has_journal() {
             return Err("--first-starts needs --journal".into());
@@ -106,6 +99,5 @@ impl Options {
 }
 
 fn number<T: FromStr>(text: &str) -> Result<T, String> {
-    text.parse()
-        .map_err(|_| format!("`{text}` is not a whole number in range"))
+    text.parse().map_err(|_| format!("`{text}` is not a whole number in range"))
 }

@@ -46,10 +46,7 @@ impl Session {
     }
 
     pub fn initialized(self) -> Self {
-        Self {
-            initialized: true,
-            ..self
-        }
+        Self { initialized: true, ..self }
     }
 
     /// Like real servers, this runs a last request that lacks only its newline.
@@ -74,17 +71,11 @@ impl Session {
         let id = self.pings;
         self.pings += 1;
         self.after_pong.insert(id.to_string(), line);
-        self.wire.send(format!(
-            "{}\n",
-            json!({ "jsonrpc": "2.0", "id": id, "method": "ping" })
-        ));
+        self.wire.send(format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "method": "ping" })));
     }
 
     pub fn notify(&self, method: &str) {
-        let params = self
-            .subscription
-            .as_ref()
-            .map_or(json!({}), |meta| json!({ "_meta": meta }));
+        let params = self.subscription.as_ref().map_or(json!({}), |meta| json!({ "_meta": meta }));
         self.wire.send(json::notification(method, params));
     }
 
@@ -120,10 +111,7 @@ impl Session {
         let unsupported = |requested| {
             let data = json!({ "supported": [MODERN], "requested": requested });
             let message = "unsupported protocol version";
-            Err(json::error_with(
-                id,
-                json!({ "code": -32022, "message": message, "data": data }),
-            ))
+            Err(json::error_with(id, json!({ "code": -32022, "message": message, "data": data })))
         };
         match (self.server.options.era, version) {
             (Era::Legacy, _) | (Era::Dual, None) => Ok(false),
@@ -131,18 +119,10 @@ impl Session {
                 unsupported(params.string("protocolVersion"))
             }
             (_, Some(version)) if version != MODERN => unsupported(Some(version)),
-            (_, Some(_))
-                if meta
-                    .raw(CAPABILITIES_KEY)
-                    .is_some_and(|raw| raw.starts_with('{')) =>
-            {
+            (_, Some(_)) if meta.raw(CAPABILITIES_KEY).is_some_and(|raw| raw.starts_with('{')) => {
                 Ok(true)
             }
-            _ => Err(json::error(
-                id,
-                -32602,
-                "_meta needs protocolVersion and clientCapabilities",
-            )),
+            _ => Err(json::error(id, -32602, "_meta needs protocolVersion and clientCapabilities")),
         }
     }
 
@@ -195,10 +175,8 @@ impl Session {
                 let meta = json!({ "io.modelcontextprotocol/subscriptionId": id });
                 let params =
                     json!({ "_meta": meta, "notifications": { "toolsListChanged": true } });
-                self.wire.send(json::notification(
-                    "notifications/subscriptions/acknowledged",
-                    params,
-                ));
+                self.wire
+                    .send(json::notification("notifications/subscriptions/acknowledged", params));
                 self.subscription = Some(meta);
             }
             _ if server.has(ProcessFault::ExitUnknown) && !self.initialized => {

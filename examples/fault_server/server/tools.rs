@@ -36,9 +36,8 @@ use super::json::{self, Object};
 use super::session::Session;
 use super::{Grandchild, Server, await_file, crash, freeze, linger, spawn, wire};
 
-const TOOLS: [&str; 10] = [
-    "read", "put", "charge", "echo", "fail", "sleep", "hold", "block", "env", "add_tool",
-];
+const TOOLS: [&str; 10] =
+    ["read", "put", "charge", "echo", "fail", "sleep", "hold", "block", "env", "add_tool"];
 
 fn names(server: &Server) -> impl Iterator<Item = String> {
     let added = (1..=server.added_tools.load(SeqCst)).map(|n| format!("added_{n}"));
@@ -57,10 +56,7 @@ fn describe(name: String) -> Value {
 
 /// One page of `tools/list`. A cursor is the index of the page's first tool.
 pub(super) fn page(server: &Server, params: &Object) -> Value {
-    let first: usize = params
-        .string("cursor")
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(0);
+    let first: usize = params.string("cursor").and_then(|text| text.parse().ok()).unwrap_or(0);
     let size = server.options.page_size.unwrap_or(usize::MAX);
     let mut tools: Vec<_> = names(server).skip(first).take(size).map(describe).collect();
     let next = first + tools.len();
@@ -113,9 +109,7 @@ pub fn call(session: &mut Session, id: &str, params: &Object, modern: bool) -> R
     if waits && until.is_none() && ms.is_none() {
         return Err(format!("`{tool}` needs `ms` or `until`"));
     }
-    let key = arguments
-        .string("key")
-        .unwrap_or_else(|| arguments.raw("key").unwrap_or("-").into());
+    let key = arguments.string("key").unwrap_or_else(|| arguments.raw("key").unwrap_or("-").into());
     let fault = choose_fault(server, &arguments, &key)?;
     if let Some(fault) = &fault {
         server.journal.record(Kind::Fault, &key);
@@ -128,11 +122,7 @@ pub fn call(session: &mut Session, id: &str, params: &Object, modern: bool) -> R
     if server.peak.fetch_max(in_flight, SeqCst) < in_flight {
         server.journal.record(Kind::Peak, &in_flight.to_string());
     }
-    let mut reply = Reply {
-        id: id.into(),
-        text: format!("{tool} {key}"),
-        members: String::new(),
-    };
+    let mut reply = Reply { id: id.into(), text: format!("{tool} {key}"), members: String::new() };
     server.journal.record(Kind::Run, &reply.text);
     if modern {
         reply.members += r#","resultType":"complete""#;
@@ -174,9 +164,8 @@ pub fn call(session: &mut Session, id: &str, params: &Object, modern: bool) -> R
 
 fn surroundings(server: &Server) -> Value {
     let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
-    let variables: BTreeMap<_, _> = env::vars_os()
-        .map(|(name, value)| (text(name), text(value)))
-        .collect();
+    let variables: BTreeMap<_, _> =
+        env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
     let cwd = env::current_dir().ok().map(|dir| text(dir.into()));
     json!({ "env": variables, "cwd": cwd, "args": server.options.args, "pid": std::process::id() })
 }

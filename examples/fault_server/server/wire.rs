@@ -14,17 +14,11 @@ pub struct Wire {
 
 impl Wire {
     pub fn stdio() -> Self {
-        Self {
-            socket: None,
-            writing: Mutex::new(()),
-        }
+        Self { socket: None, writing: Mutex::new(()) }
     }
 
     pub fn socket(socket: File) -> Self {
-        Self {
-            socket: Some(socket),
-            ..Self::stdio()
-        }
+        Self { socket: Some(socket), ..Self::stdio() }
     }
 
     /// Writes the bytes in one piece and says whether that worked. Failure is not fatal: a server
@@ -55,11 +49,7 @@ impl Wire {
 }
 
 pub fn null() -> File {
-    File::options()
-        .read(true)
-        .write(true)
-        .open("/dev/null")
-        .expect("/dev/null opens")
+    File::options().read(true).write(true).open("/dev/null").expect("/dev/null opens")
 }
 
 /// Unlike `eprint!`, this does not panic when nobody reads stderr.

@@ -18,11 +18,7 @@ pub struct Rig {
 impl Rig {
     /// A rig whose servers get these flags.
     pub fn new(flags: &[&str]) -> Self {
-        Self {
-            dir: TempDir::new().unwrap(),
-            flags: Vec::new(),
-        }
-        .with(flags)
+        Self { dir: TempDir::new().unwrap(), flags: Vec::new() }.with(flags)
     }
 
     /// Adds flags, such as those that need a [`Rig::path`].
@@ -72,20 +68,13 @@ impl Rig {
 
     /// The most calls that one server had in flight.
     pub fn peak(&self) -> usize {
-        self.entries(Kind::Peak)
-            .map(|entry| entry.detail.parse().unwrap())
-            .max()
-            .unwrap_or(0)
+        self.entries(Kind::Peak).map(|entry| entry.detail.parse().unwrap()).max().unwrap_or(0)
     }
 
     /// The servers and grandchildren that still run or are frozen. Zombies do not count.
     pub fn survivors(&self) -> Vec<i32> {
-        let all = self
-            .entries(Kind::Start)
-            .chain(self.entries(Kind::Grandchild));
-        all.map(|entry| entry.pid)
-            .filter(|&pid| self.owns(pid))
-            .collect()
+        let all = self.entries(Kind::Start).chain(self.entries(Kind::Grandchild));
+        all.map(|entry| entry.pid).filter(|&pid| self.owns(pid)).collect()
     }
 
     /// Signals one of the rig's processes, unless it has ended.
@@ -101,11 +90,7 @@ impl Rig {
             fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()
         } else {
             let args = ["-ww", "-o", "args=", "-p", &pid.to_string()];
-            std::process::Command::new("ps")
-                .args(args)
-                .output()
-                .unwrap()
-                .stdout
+            std::process::Command::new("ps").args(args).output().unwrap().stdout
         };
         String::from_utf8_lossy(&command_line).contains(&self.path("journal"))
     }

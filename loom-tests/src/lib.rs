@@ -1,0 +1,30 @@
+//! steadfast's core under loom.
+//!
+//! The modules with a `path` are the files that ship. Only `sync` is swapped, for one whose locks,
+//! threads and clock loom can see. `docs/verification.md` explains the method.
+
+#![cfg(test)]
+
+/// The models use only part of the core's API, and none of its features.
+macro_rules! shipped {
+    ($($name:ident = $path:literal;)*) => {
+        $(#[allow(dead_code, unused_imports, unexpected_cfgs)] #[path = $path] mod $name;)*
+    };
+}
+
+shipped! {
+    client = "../../src/client/mod.rs";
+    connection = "../../src/connection/mod.rs";
+    error = "../../src/error/mod.rs";
+    lifecycle = "../../src/lifecycle/mod.rs";
+    patience = "../../src/patience.rs";
+    progress = "../../src/progress.rs";
+    wire = "../../src/wire/mod.rs";
+}
+
+mod explore;
+mod fake;
+mod invariant;
+mod models;
+mod sync;
+mod world;

@@ -1,0 +1,16 @@
+//! One file per family of races.
+//!
+//! A model sets the stage, runs a [`race`], asserts what must hold in every interleaving, and
+//! names its outcome. The fake server and [`Rig::finish`] check more invariants in all of them.
+
+mod health;
+mod idle;
+mod shutdown;
+
+use crate::connection::Stop;
+use crate::explore::Bound::{Preemptions, Unbounded};
+use crate::explore::{actor, alone, explore, race};
+use crate::fake::{Manner, Rig, TICK};
+use crate::invariant::Invariant::*;
+use crate::lifecycle::State;
+use crate::world::{advance, let_time_race, pass, settle};

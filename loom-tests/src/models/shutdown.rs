@@ -1,0 +1,147 @@
+//! Shutdown, against each thing that the client may be in the middle of.
+
+use super::*;
+
+const REFUSED: &str = "ShutDown/NotSent";
+const CUT_OFF: &str = "ShutDown/Unknown";
+
+fn close_against_a_call(rig: Rig) -> String {
+    let ((), verdict) = race(|| rig.close(), rig.task(|rig| rig.call("write")));
+    CloseIsFinal.holds(rig.call("late") == REFUSED, "a call was taken after shutdown");
+    rig.finish(verdict)
+}
+
+#[test]
+fn against_a_start() {
+    explore(Preemptions(2), &["ok", REFUSED], || {
+        close_against_a_call(Rig::cold(&[], |client| client))
+    });
+}
+
+/// Time stands still, so only the abort can end this handshake.
+#[test]
+fn against_a_start_that_hangs() {
+    explore(Preemptions(2), &[REFUSED], || {
+        close_against_a_call(Rig::cold(&[Manner::Mute], |client| client))
+    });
+}
+
+#[test]
+fn against_a_recovery() {
+    explore(Preemptions(2), &["1 server", "2 server"], || {
+        let rig = Rig::running(&[], |client| client);
+        let pin = rig.pin();
+        race(|| rig.close(), rig.task(|rig| rig.server.crash()));
+        drop(pin);
+        let spawns = rig.spawns();
+        rig.finish(format!("{spawns} server"))
+    });
+}
+
+#[test]
+fn against_a_backoff() {
+    explore(Preemptions(2), &["ok", REFUSED], || {
+        let rig = Rig::cold(&[Manner::FailsToSpawn; 2], |client| client.backoff(TICK, TICK));
+        let caller = actor(rig.task(|rig| rig.call("write")));
+        settle();
+        assert_eq!(rig.state(), State::Recovering);
+        alone(|| {
+            advance(TICK);
+            rig.close();
+        });
+        let verdict = caller.join().unwrap();
+        rig.finish(verdict)
+    });
+}
+
+#[test]
+fn lets_a_call_in_flight_finish() {
+    explore(Preemptions(3), &["ok"], || {
+        let rig = Rig::running(&[Manner::Slow], |client| client);
+        let caller = actor(rig.task(|rig| rig.call("write")));
+        settle();
+        race(
+            || rig.close(),
+            rig.task(|rig| rig.server.run_next().inspect(|reply| reply.deliver()).is_some()),
+        );
+        let verdict = caller.join().unwrap();
+        rig.finish(verdict)
+    });
+}
+
+#[test]
+fn end_of_the_drain_against_a_reply() {
+    explore(Preemptions(2), &["ok", CUT_OFF], || {
+        let rig = Rig::running(&[Manner::Slow], |client| client.drain_timeout(TICK));
+        let caller = actor(rig.task(|rig| rig.call("write")));
+        settle();
+        let closer = actor(rig.task(Rig::close));
+        let reply = rig.server.run_next().unwrap();
+        alone(|| {
+            advance(TICK);
+            reply.deliver();
+        });
+        closer.join().unwrap();
+        let verdict = caller.join().unwrap();
+        rig.finish(verdict)
+    });
+}
+
+/// Time stands still, so the drain must end because the server is gone.
+#[test]
+fn drain_against_a_crash() {
+    explore(Preemptions(2), &["ConnectionLost/Unknown"], || {
+        let rig = Rig::running(&[Manner::Slow], |client| client);
+        let caller = actor(rig.task(|rig| rig.call("write")));
+        settle();
+        race(|| rig.close(), rig.task(|rig| rig.server.crash()));
+        let verdict = caller.join().unwrap();
+        rig.finish(verdict)
+    });
+}
+
+#[test]
+fn against_the_idle_stop() {
+    explore(Preemptions(3), &["0 idle stop", "1 idle stop"], || {
+        let rig = Rig::running(&[], |client| client.idle_timeout(TICK));
+        alone(|| {
+            advance(TICK);
+            rig.close();
+        });
+        let idle_stops = rig.counters().idle_stops;
+        rig.finish(format!("{idle_stops} idle stop"))
+    });
+}
+
+/// `close` checks, for each of the two, that the server is gone when it returns.
+#[test]
+fn against_a_second_shutdown() {
+    explore(Preemptions(3), &["Some(Graceful)"], || {
+        let rig = Rig::running(&[], |client| client);
+        race(|| rig.close(), rig.task(Rig::close));
+        let stopped = rig.server.ledger().processes[0].stopped;
+        rig.finish(format!("{stopped:?}"))
+    });
+}
+
+#[test]
+fn last_drop_against_a_call_on_a_clone() {
+    explore(Preemptions(3), &["ok"], || {
+        let rig = Rig::cold(&[], |client| client.eager(true));
+        let (server, call) = (rig.server.clone(), rig.task(|rig| rig.call("write")));
+        let (_, verdict) = race(move || (rig.state(), drop(rig)), call);
+        OneOpenEpoch.holds(server.ledger().all_stopped(), "a server outlived the last handle");
+        verdict
+    });
+}
+
+#[test]
+fn last_drop_against_a_shutdown() {
+    explore(Unbounded, &["closed"], || {
+        let rig = Rig::running(&[], |client| client);
+        let (server, close) = (rig.server.clone(), rig.task(|rig| rig.shutdown()));
+        race(move || drop(rig), close);
+        OneOpenEpoch.holds(server.ledger().all_stopped(), "a server outlived the last handle");
+        "closed".to_owned()
+    });
+}

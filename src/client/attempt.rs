@@ -1,0 +1,264 @@
+//! One try at a call, on one server.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::value::RawValue;
+
+use super::{CallOptions, Core, Course, Peer};
+use crate::connection::{Abandoned, Connection, Failure, Outcome, Purpose, Wakeup};
+use crate::error::{Delivery, ErrorKind, Fault};
+use crate::patience::{Patience, after};
+use crate::progress::Progress;
+use crate::sync;
+use crate::wire::{Request, RequestId};
+
+/// A line to one running server, lent to a handshake, a goodbye or one attempt of a call.
+///
+/// Every method keeps to the call's deadline and cancellation. The attempt notes what became of
+/// each request, and from that the client works out the [`Delivery`] and whether to try again.
+/// Protocol code only has to pass a [`Fault`] on with `?`.
+pub struct Attempt<'a> {
+    core: &'a Arc<Core>,
+    pub(super) connection: &'a Arc<Connection>,
+    pub(super) course: &'a mut Course,
+    options: &'a CallOptions,
+    pub(super) purpose: Purpose,
+    reserved_id: Option<RequestId>,
+}
+
+/// A request whose reply is yet to be collected with [`Attempt::wait`]. Dropping it forgets it.
+pub struct Pending {
+    connection: Arc<Connection>,
+    id: RequestId,
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.connection.abandon(self.id);
+    }
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn new(
+        core: &'a Arc<Core>,
+        connection: &'a Arc<Connection>,
+        course: &'a mut Course,
+        options: &'a CallOptions,
+        purpose: Purpose,
+    ) -> Self {
+        Self { core, connection, course, options, purpose, reserved_id: None }
+    }
+
+    /// Sends a request and returns its result.
+    pub fn request(&mut self, request: &Request) -> Result<Box<RawValue>, Fault> {
+        self.recorded(request, Delivery::Answered, |attempt| {
+            let id = attempt.write_request(request, attempt.purpose)?;
+            attempt.await_reply(id)
+        })
+    }
+
+    /// Like [`request`](Self::request), for a harmless read that only prepares the call. It does
+    /// not count towards the call's delivery, so it must change nothing on the server.
+    pub fn lookup(&mut self, request: &Request) -> Result<Box<RawValue>, Fault> {
+        self.preparing(|attempt| attempt.request(request))
+    }
+
+    /// Sends a notification. Success means that it was written, not that it was read.
+    pub fn notify(&mut self, notification: &Request) -> Result<(), Fault> {
+        self.recorded(notification, Delivery::Unknown, |attempt| {
+            attempt.write(notification, None, attempt.purpose)
+        })
+    }
+
+    /// Sends a request without waiting, for a handshake that needs two in flight.
+    pub fn send(&mut self, request: &Request) -> Result<Pending, Fault> {
+        let id = self.recorded(request, Delivery::Unknown, |attempt| {
+            attempt.write_request(request, attempt.purpose)
+        })?;
+        Ok(Pending { connection: self.connection.clone(), id })
+    }
+
+    /// Waits for a reply to [`send`](Self::send). After `Ok(None)`, `within` has passed and the
+    /// request is still pending.
+    pub fn wait(
+        &mut self,
+        pending: &Pending,
+        within: Duration,
+    ) -> Result<Option<Box<RawValue>>, Fault> {
+        let deadline = after(sync::now(), within).min(self.deadline());
+        let patience = Patience { deadline, ..self.course.patience.clone() };
+        loop {
+            return match pending.connection.wait(pending.id, &patience) {
+                Wakeup::Progress(_) => continue,
+                Wakeup::Settled(outcome) => outcome.map(Some).map_err(|failure| failure.fault),
+                Wakeup::Impatient(_) => self.course.patience.check().map(|()| None),
+            };
+        }
+    }
+
+    /// Sends a request that stays open, such as a subscription. Its reply comes to the protocol as
+    /// [`Incoming::StreamEnded`](super::Incoming::StreamEnded). It does not keep the server up,
+    /// count as a call in flight, or excuse a missed probe.
+    pub fn open_stream(&mut self, request: &Request) -> Result<RequestId, Fault> {
+        self.recorded(request, Delivery::Unknown, |attempt| {
+            attempt.write_request(request, Purpose::Stream)
+        })
+    }
+
+    /// Waits for `span`, but fails as soon as the call or the connection ends.
+    pub fn pause(&mut self, span: Duration) -> Result<(), Fault> {
+        let paused = self.connection.pause(after(sync::now(), span), &self.course.patience);
+        paused.map_err(|fault| self.interrupt(fault))
+    }
+
+    /// Declares that the last answer has been saved, and that another attempt would go on from
+    /// it instead of repeating the request. Until the next answer, the delivery is `Unknown`.
+    pub fn checkpoint(&mut self) {
+        self.course.record = self.course.record.checkpoint();
+    }
+
+    /// The id that the next request will have, for protocols that name it in the request itself.
+    pub fn next_id(&mut self) -> RequestId {
+        *self.reserved_id.get_or_insert_with(|| self.core.next_id())
+    }
+
+    /// Whether the caller wants to hear of progress.
+    pub fn wants_progress(&self) -> bool {
+        self.purpose == Purpose::Call
+            && (self.options.on_progress.is_some() || self.options.progress_cap.is_some())
+    }
+
+    /// Whether `request` would be replayed after a lost connection. The caller has the last word.
+    pub fn may_replay(&self, request: &Request) -> bool {
+        self.options.idempotent.unwrap_or(request.is_idempotent())
+    }
+
+    /// Whether the server has exited or its connection has broken, as opposed to one request failing.
+    pub fn is_connection_lost(&self) -> bool {
+        self.connection.fault().is_some_and(|fault| fault.kind() == ErrorKind::ConnectionLost)
+    }
+
+    /// Which of the client's servers this is, counting from 1.
+    pub fn epoch(&self) -> u64 {
+        self.connection.epoch
+    }
+
+    /// When the call's time runs out.
+    pub fn deadline(&self) -> Instant {
+        self.course.patience.deadline
+    }
+
+    /// A handle on this server that outlives the attempt.
+    pub fn peer(&self) -> Peer {
+        Peer::new(self.core, self.connection)
+    }
+
+    /// Runs `work` with none of its requests counting towards the call's delivery.
+    pub(crate) fn preparing<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let purpose = self.purpose;
+        if purpose == Purpose::Call {
+            self.purpose = Purpose::Lookup;
+        }
+        let value = work(self);
+        self.purpose = purpose;
+        value
+    }
+
+    /// Ends the attempt between two requests.
+    pub(super) fn interrupt(&mut self, fault: Fault) -> Fault {
+        self.course.record = self.course.record.interrupted();
+        self.completed(Failure::not_sent(fault)).fault
+    }
+
+    fn recorded<T>(
+        &mut self,
+        request: &Request,
+        success: Delivery,
+        exchange: impl FnOnce(&mut Self) -> Result<T, Failure>,
+    ) -> Result<T, Fault> {
+        let (before, idempotent) = (self.course.record, self.may_replay(request));
+        let counts = self.purpose == Purpose::Call;
+        if counts {
+            // Assume the worst first, so that a panic on the way leaves a true record.
+            self.course.record = before.after(Delivery::Unknown, idempotent);
+        }
+        let outcome = exchange(self);
+        self.course.record = match &outcome {
+            Ok(_) if counts => before.after(success, idempotent),
+            Err(failure) if counts => before.after(failure.delivery, idempotent),
+            Ok(_) => before,
+            Err(_) => before.interrupted(),
+        };
+        outcome.map_err(|failure| failure.fault)
+    }
+
+    fn write_request(&mut self, request: &Request, purpose: Purpose) -> Result<RequestId, Failure> {
+        let id = self.next_id();
+        self.reserved_id = None;
+        self.write(request, Some(id), purpose).map(|()| id)
+    }
+
+    fn write(
+        &self,
+        request: &Request,
+        id: Option<RequestId>,
+        purpose: Purpose,
+    ) -> Result<(), Failure> {
+        let letter = self.core.letter(request, id).map_err(Failure::not_sent)?;
+        self.connection
+            .send(&letter, purpose, &self.course.patience)
+            .map_err(|failure| self.completed(failure))
+    }
+
+    /// If the connection has failed, the whole story is known only once the server is reaped.
+    fn completed(&self, failure: Failure) -> Failure {
+        if self.purpose == Purpose::Greeting || self.connection.fault().is_none() {
+            return failure;
+        }
+        let fault = self.connection.await_obituary(failure.delivery, &self.course.patience);
+        Failure { fault, ..failure }
+    }
+
+    fn await_reply(&mut self, id: RequestId) -> Outcome {
+        let reason = loop {
+            match self.connection.wait(id, &self.course.patience) {
+                Wakeup::Settled(outcome) => return outcome,
+                Wakeup::Impatient(reason) => break reason,
+                Wakeup::Progress(report) => {
+                    if let Err(panic) = self.progressed(&report) {
+                        break Fault::panicked("the progress callback", &panic);
+                    }
+                }
+            }
+        };
+        let timed_out = reason.kind() == ErrorKind::Timeout;
+        let abandoned = self.connection.abandon(id);
+        let reason = self.connection.explain(reason);
+        match abandoned {
+            Abandoned::Settled(outcome) => outcome,
+            Abandoned::Withdrawn => Err(Failure::not_sent(reason)),
+            // A handshake may not be cancelled, and its server is about to be killed anyway.
+            Abandoned::InFlight { .. } if self.purpose == Purpose::Greeting => {
+                Err(Failure::unknown(reason))
+            }
+            Abandoned::InFlight { written_at } => {
+                self.core.post_cancel_notice(self.connection, id);
+                if timed_out {
+                    let (epoch, busy) = (self.epoch(), self.connection.busy_since().is_some());
+                    self.core.update(|guarded, now| {
+                        guarded.machine.timed_out(epoch, now, written_at, busy)
+                    });
+                }
+                Err(Failure::unknown(reason))
+            }
+        }
+    }
+
+    fn progressed(&mut self, report: &Progress) -> Result<(), String> {
+        let timeout = self.options.timeout.unwrap_or(self.core.settings.timeout);
+        let extended = after(sync::now(), timeout).min(self.course.latest);
+        self.course.patience.deadline = self.deadline().max(extended);
+        sync::contain(|| self.options.on_progress.iter().for_each(|callback| callback(report)))
+    }
+}

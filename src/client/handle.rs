@@ -1,0 +1,208 @@
+//! The handles that users hold.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use crossbeam_channel::Receiver;
+use serde_json::value::RawValue;
+
+use super::{Attempt, Builder, CallOptions, Core, Counters, Event, Protocol, Transport};
+use crate::error::{Delivery, Error, Fault};
+use crate::lifecycle::State;
+use crate::wire::Request;
+
+/// A supervised client for one server. Clones share the server, and may call it at the same time.
+///
+/// Dropping the last clone is a [`shutdown`](Self::shutdown).
+///
+/// ```
+/// # #[cfg(feature = "mcp")] {
+/// use steadfast::{Delivery, Process, Request, State, mcp};
+///
+/// let client = mcp::Client::builder(Process::new("no-such-server")).build();
+/// assert_eq!(client.state(), State::Idle);
+/// let error = client.request(Request::new("tools/list")).unwrap_err();
+/// assert_eq!(error.delivery(), Delivery::NotSent);
+/// # }
+/// ```
+pub struct Client<P>(pub(super) Arc<Owner<P>>);
+
+/// Only users' handles count towards this. The client's own threads hold the core.
+pub(super) struct Owner<P> {
+    pub(super) core: Arc<Core>,
+    pub(super) protocol: Arc<P>,
+}
+
+impl<P> Drop for Owner<P> {
+    fn drop(&mut self) {
+        self.core.shutdown();
+    }
+}
+
+impl<P: Protocol + Default> Client<P> {
+    /// Begins to set up a client that reaches its server through `transport`.
+    pub fn builder(transport: impl Transport) -> Builder<P> {
+        Builder::new(transport, P::default())
+    }
+}
+
+impl<P: Protocol> Client<P> {
+    /// Sends any request, and returns the JSON text of its result.
+    pub fn request(&self, request: Request) -> Result<Box<RawValue>, Error> {
+        self.request_with(request, &CallOptions::new())
+    }
+
+    /// Like [`request`](Self::request), with options.
+    pub fn request_with(
+        &self,
+        mut request: Request,
+        options: &CallOptions,
+    ) -> Result<Box<RawValue>, Error> {
+        let operation = request.method().to_owned();
+        self.run(&operation, options, |attempt| self.protocol().exchange(attempt, &mut request))
+    }
+
+    /// Sends a notification. Success means that it was written, not that it was read.
+    pub fn notify(&self, notification: Request) -> Result<(), Error> {
+        self.run(notification.method(), &CallOptions::new(), |attempt| {
+            attempt.notify(&notification)
+        })
+    }
+
+    /// Makes a call out of several requests to one server, under one deadline.
+    ///
+    /// If `work` fails because the server was lost, it runs again on the next server, but only if
+    /// that cannot repeat a request that is not idempotent. Errors name it as `operation`.
+    pub fn run<T>(
+        &self,
+        operation: &str,
+        options: &CallOptions,
+        work: impl FnMut(&mut Attempt<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        self.0.core.run(operation, options, work)
+    }
+
+    /// The error of a call that is refused before it asks for a server.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) fn refuse(&self, operation: &str, fault: Fault) -> Error {
+        self.0.core.events.call_ended(Some(Delivery::NotSent));
+        Error::new(self.name(), operation, Delivery::NotSent, fault)
+    }
+
+    /// Waits until a server is running, starting one if need be.
+    pub fn start(&self) -> Result<(), Error> {
+        self.run("start", &CallOptions::new(), |_| Ok(()))
+    }
+
+    /// Keeps a server up until the guard is dropped: it is started now, restarted after every
+    /// failure, and never stopped for being idle. A pin does not prevent a shutdown.
+    pub fn pin(&self) -> PinGuard {
+        self.0.core.update(|guarded, now| guarded.machine.pin(now));
+        PinGuard(self.0.core.clone())
+    }
+
+    /// Refuses new calls, lets those in flight finish for a while, and stops the server. When this
+    /// returns, the server and the client's threads are gone. It holds for every clone, for good.
+    pub fn shutdown(&self) {
+        self.0.core.shutdown();
+    }
+
+    /// The state at this moment.
+    pub fn state(&self) -> State {
+        self.0.core.guarded.lock().machine.state()
+    }
+
+    /// How many times a server has been spawned.
+    pub fn epoch(&self) -> u64 {
+        self.0.core.guarded.lock().machine.epoch()
+    }
+
+    /// How many calls have a server and have not ended.
+    pub fn in_flight(&self) -> usize {
+        self.0.core.guarded.lock().machine.leases()
+    }
+
+    /// The server's process id, while there is one on this machine.
+    pub fn pid(&self) -> Option<u32> {
+        let connection = self.0.core.guarded.lock().connection.clone();
+        connection?.pid()
+    }
+
+    /// What errors and logs call the server.
+    pub fn name(&self) -> &str {
+        &self.0.core.name
+    }
+
+    /// Totals since the client was built.
+    pub fn counters(&self) -> Counters {
+        self.0.core.events.counters()
+    }
+
+    /// Subscribes to events from now until shutdown.
+    ///
+    /// A subscriber that falls 1,024 events behind gets [`Event::Lagged`] and misses some. The
+    /// client never waits for it.
+    pub fn events(&self) -> Receiver<Event> {
+        self.0.core.events.subscribe()
+    }
+
+    /// The protocol that the client was built with.
+    pub fn protocol(&self) -> &P {
+        &self.0.protocol
+    }
+
+    /// A handle that does not keep the client alive, for use in its own callbacks.
+    pub fn downgrade(&self) -> WeakClient<P> {
+        WeakClient(Arc::downgrade(&self.0))
+    }
+}
+
+impl<P> Clone for Client<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P: Protocol> fmt::Debug for Client<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("name", &self.name()).field("state", &self.state()).finish()
+    }
+}
+
+/// A [`Client`] that may have been dropped. See [`Client::downgrade`].
+pub struct WeakClient<P>(Weak<Owner<P>>);
+
+impl<P> WeakClient<P> {
+    /// The client, unless its last clone is gone.
+    pub fn upgrade(&self) -> Option<Client<P>> {
+        self.0.upgrade().map(Client)
+    }
+}
+
+impl<P> Clone for WeakClient<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P> fmt::Debug for WeakClient<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("WeakClient")
+    }
+}
+
+/// Keeps a server up. See [`Client::pin`].
+#[must_use = "the pin ends when this is dropped"]
+pub struct PinGuard(Arc<Core>);
+
+impl Drop for PinGuard {
+    fn drop(&mut self) {
+        self.0.update(|guarded, now| guarded.machine.unpin(now));
+    }
+}
+
+impl fmt::Debug for PinGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PinGuard").field(&self.0.name).finish()
+    }
+}

@@ -1,0 +1,96 @@
+//! Puts the lifecycle and its connections to work.
+//!
+//! | File | Thread | Job |
+//! |---|---|---|
+//! | `monitor` | any | The state lock, and the effects of a transition |
+//! | `supervisor` | its own | Starts, probes, stops and reaps servers |
+//! | `retry`, `attempt`, `record` | the caller's | Leases, requests, and the verdict on a call |
+//! | `mirror` | the caller's | State replay |
+//! | `inbox`, `peer` | the transport's | What comes from the server, and answers to it |
+//!
+//! Locks are taken in this order: the state, a connection's table, then a leaf such as a cancel
+//! token or the event board.
+
+mod attempt;
+mod builder;
+mod dispatcher;
+mod events;
+mod handle;
+mod inbox;
+mod mirror;
+mod monitor;
+mod options;
+mod peer;
+mod record;
+mod retry;
+mod supervisor;
+mod traits;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use attempt::{Attempt, Pending};
+pub use builder::Builder;
+use builder::Settings;
+use dispatcher::Dispatcher;
+use events::Events;
+pub use events::{Counters, Event};
+use handle::Owner;
+pub use handle::{Client, PinGuard, WeakClient};
+pub use inbox::{Decoder, Inbox};
+pub use mirror::Mirror;
+use monitor::Guarded;
+pub use options::CallOptions;
+pub use peer::Peer;
+use retry::Course;
+pub use traits::{Greeting, Incoming, Protocol, Transport};
+
+use crate::lifecycle::Machine;
+use crate::sync::{Condvar, JoinHandle, Mutex};
+use crate::wire::{Framing, RequestId};
+
+/// What the handles, the supervisor and the transport's threads share.
+struct Core {
+    name: String,
+    settings: Settings,
+    transport: Box<dyn Transport>,
+    protocol: Arc<dyn Protocol>,
+    framing: Framing,
+    guarded: Mutex<Guarded>,
+    changed: Condvar,
+    supervisor: Mutex<Option<JoinHandle<()>>>,
+    dispatcher: Dispatcher,
+    events: Events,
+    /// Only uniqueness matters, so this orders nothing and needs no model.
+    last_id: AtomicU64,
+}
+
+impl Core {
+    fn new(
+        name: String,
+        transport: Box<dyn Transport>,
+        protocol: Arc<dyn Protocol>,
+        settings: Settings,
+    ) -> Self {
+        Self {
+            guarded: Mutex::new(Guarded {
+                machine: Machine::new(settings.policy.clone()),
+                connection: None,
+            }),
+            changed: Condvar::default(),
+            supervisor: Mutex::new(None),
+            dispatcher: Dispatcher::default(),
+            events: Events::new(name.clone()),
+            last_id: AtomicU64::new(0),
+            framing: protocol.framing(),
+            name,
+            settings,
+            transport,
+            protocol,
+        }
+    }
+
+    fn next_id(&self) -> RequestId {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}

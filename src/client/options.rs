@@ -1,0 +1,74 @@
+//! Settings for one call.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::patience::CancelToken;
+use crate::progress::Progress;
+
+type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
+
+/// What one call does differently from the client's defaults.
+///
+/// ```
+/// use std::time::Duration;
+/// use steadfast::CallOptions;
+///
+/// let quick_read = CallOptions::new().timeout(Duration::from_secs(2)).idempotent(true);
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct CallOptions {
+    pub(super) timeout: Option<Duration>,
+    pub(super) idempotent: Option<bool>,
+    pub(super) cancel: Option<CancelToken>,
+    pub(super) on_progress: Option<OnProgress>,
+    pub(super) progress_cap: Option<Duration>,
+}
+
+impl CallOptions {
+    /// No difference yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The time for the whole call: waiting for a server, recovery and every attempt.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Allows or forbids a replay after a lost connection, whatever the client's allowlist says.
+    pub fn idempotent(mut self, idempotent: bool) -> Self {
+        self.idempotent = Some(idempotent);
+        self
+    }
+
+    /// Lets another thread end the call.
+    pub fn cancel_token(mut self, token: &CancelToken) -> Self {
+        self.cancel = Some(token.clone());
+        self
+    }
+
+    /// Asks the server for progress reports. `callback` runs on the calling thread, in order.
+    pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.on_progress = Some(Arc::new(callback));
+        self
+    }
+
+    /// Restarts the timeout at each progress report, but not beyond `cap` from the call's start.
+    pub fn extend_on_progress(mut self, cap: Duration) -> Self {
+        self.progress_cap = Some(cap);
+        self
+    }
+}
+
+impl fmt::Debug for CallOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallOptions")
+            .field("timeout", &self.timeout)
+            .field("idempotent", &self.idempotent)
+            .finish_non_exhaustive()
+    }
+}

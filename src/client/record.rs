@@ -1,0 +1,60 @@
+//! What is known about a call over all its requests and attempts. The guarantee is decided here.
+
+use crate::error::Delivery::{self, Answered, NotSent, Unknown};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Record {
+    delivery: Delivery,
+    mutation: Mutation,
+}
+
+/// What has become of the requests that are not idempotent, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Mutation {
+    NoneRan,
+    Answered,
+    InDoubt,
+}
+
+impl Record {
+    pub(super) const CLEAN: Self = Self { delivery: NotSent, mutation: Mutation::NoneRan };
+
+    pub(super) fn delivery(self) -> Delivery {
+        self.delivery
+    }
+
+    /// Whether another attempt cannot run anything twice that must run once.
+    pub(super) fn is_repeatable(self) -> bool {
+        self.mutation == Mutation::NoneRan
+    }
+
+    /// Adds the outcome of one request. Nothing leads back to `NotSent`.
+    #[must_use]
+    pub(super) fn after(self, outcome: Delivery, idempotent: bool) -> Self {
+        let mutation = self.mutation.max(match (outcome, idempotent) {
+            (NotSent, _) | (_, true) => Mutation::NoneRan,
+            (Answered, false) => Mutation::Answered,
+            (Unknown, false) => Mutation::InDoubt,
+        });
+        let delivery = match (self.delivery, outcome) {
+            (NotSent, NotSent) => NotSent,
+            (_, Answered) if mutation != Mutation::InDoubt => Answered,
+            _ => Unknown,
+        };
+        Self { delivery, mutation }
+    }
+
+    /// The call did not get to its next request, so an earlier answer is not its last word.
+    #[must_use]
+    pub(super) fn interrupted(self) -> Self {
+        self.after(NotSent, true)
+    }
+
+    /// The call will go on from its last answer, and will not repeat what led to it.
+    #[must_use]
+    pub(super) fn checkpoint(self) -> Self {
+        let mutation =
+            if self.mutation == Mutation::Answered { Mutation::NoneRan } else { self.mutation };
+        Self { mutation, ..self }.interrupted()
+    }
+}

@@ -1,0 +1,200 @@
+//! The one thread that starts, probes and stops servers. It exists only while there is work.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::monitor::Poll;
+use super::{Attempt, CallOptions, Core, Course, Greeting, Inbox, Peer};
+use crate::connection::{Connection, Purpose, Stop};
+use crate::error::{ErrorKind, Fault};
+use crate::lifecycle::{Epoch, Order, Reaped};
+use crate::patience::{Patience, after};
+use crate::sync;
+
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
+const RESPAWNS_PER_START: u32 = 1;
+/// Only a transport or a protocol that ignores its deadlines keeps a shutdown waiting this long.
+const SHUTDOWN_SLACK: Duration = Duration::from_secs(60);
+
+impl Core {
+    pub(super) fn hire_supervisor(self: &Arc<Self>) {
+        // Held over the spawn, so that a shutdown which sees the thread retire finds its handle.
+        let mut supervisor = self.supervisor.lock();
+        let core = self.clone();
+        match sync::spawn("supervisor", move || core.supervise()) {
+            Ok(thread) => {
+                let retired = supervisor.replace(thread);
+                drop(supervisor);
+                if let Some(retired) = retired.filter(|retired| !sync::is_current(retired)) {
+                    _ = retired.join();
+                }
+            }
+            Err(error) => {
+                drop(supervisor);
+                let cause =
+                    Fault::new(ErrorKind::StartFailed, format!("cannot spawn a thread: {error}"));
+                self.update(|guarded, now| guarded.machine.unsupervised(now, cause));
+            }
+        }
+    }
+
+    pub(super) fn shutdown(self: &Arc<Self>) {
+        let deadline = self.update(|guarded, now| {
+            guarded.machine.shutdown(now);
+            after(now, self.settings.policy.drain_timeout) + SHUTDOWN_SLACK
+        });
+        if self.supervisor.lock().as_ref().is_some_and(sync::is_current) {
+            return;
+        }
+        let closed = self.wait_for(|guarded, now| match guarded.machine.is_closed() {
+            false if now < deadline => Poll::Pending(Some(deadline)),
+            closed => Poll::Ready(closed),
+        });
+        if closed {
+            // Joined under its lock, so that a second shutdown also returns only afterwards.
+            self.supervisor.lock().take().map(sync::JoinHandle::join);
+            self.dispatcher.finish();
+        }
+        self.events.close();
+    }
+
+    fn supervise(self: &Arc<Self>) {
+        loop {
+            let (order, connection) = self.wait_for(|guarded, now| {
+                let busy_since =
+                    guarded.connection.as_ref().and_then(|connection| connection.busy_since());
+                match guarded.machine.next_order(now, busy_since) {
+                    Order::Wait(until) => Poll::Pending(until),
+                    order => Poll::Ready((order, guarded.connection.clone())),
+                }
+            });
+            match (order, connection) {
+                (Order::Retire, _) => return,
+                (Order::Start { epoch, deadline }, _) => self.start(epoch, deadline),
+                (Order::Probe, Some(connection)) => self.probe(&connection),
+                (Order::Kill(cause), connection) => self.reap(connection, Stop::Abort, cause),
+                (Order::Stop, connection) => self.stop(connection),
+                (Order::Probe | Order::Wait(_), _) => {}
+            }
+        }
+    }
+
+    fn start(self: &Arc<Self>, mut epoch: Epoch, deadline: Instant) {
+        for respawns_left in (0..=RESPAWNS_PER_START).rev() {
+            let Some(connection) = self.publish(epoch) else { return };
+            let greeting = sync::contain(|| self.greet(&connection, deadline))
+                .unwrap_or_else(|panic| Err(Fault::panicked("the start", &panic)));
+            let outcome = match greeting {
+                Ok(Greeting::Ready) => Ok(()),
+                Ok(Greeting::Respawn) if respawns_left > 0 => {
+                    connection
+                        .close(Stop::Abort, Fault::lost("the handshake wants a fresh server"));
+                    let next = self.update(|guarded, _| {
+                        guarded.connection = None;
+                        guarded.machine.respawn(epoch)
+                    });
+                    let Some(next) = next else { return };
+                    epoch = next;
+                    continue;
+                }
+                Ok(Greeting::Respawn) => {
+                    Err(Fault::lost("the handshake keeps asking for a fresh server"))
+                }
+                Err(fault) => Err(fault),
+            };
+            // A fault that comes after this look finds the machine Running, and reports itself.
+            return self.update(|guarded, now| {
+                match outcome.err().or_else(|| connection.fault()) {
+                    None => guarded.machine.ready(epoch, now),
+                    Some(fault) => guarded.machine.fault(epoch, now, fault),
+                }
+            });
+        }
+    }
+
+    /// Makes the connection known before there is a server, so that a shutdown can abort the start.
+    fn publish(self: &Arc<Self>, epoch: Epoch) -> Option<Arc<Connection>> {
+        let core = Arc::downgrade(self);
+        let connection = Arc::new(Connection::new(epoch, move |fault| {
+            let Some(core) = core.upgrade() else { return };
+            core.update(|guarded, now| {
+                // During a start the supervisor judges, since the handshake may want a respawn.
+                if !guarded.machine.is_starting(epoch) {
+                    guarded.machine.fault(epoch, now, fault);
+                }
+            });
+        }));
+        self.update(|guarded, _| {
+            guarded.connection = guarded.machine.is_starting(epoch).then_some(connection);
+            guarded.connection.clone()
+        })
+    }
+
+    fn greet(
+        self: &Arc<Self>,
+        connection: &Arc<Connection>,
+        deadline: Instant,
+    ) -> Result<Greeting, Fault> {
+        self.events.count(|counters| counters.starts += 1);
+        let inbox = Inbox::new(Peer::new(self, connection), self, deadline);
+        connection.attach(self.transport.connect(inbox)?);
+        self.converse(connection, deadline, |attempt| self.protocol.handshake(attempt)).map_err(
+            |fault| match fault.kind() {
+                ErrorKind::Timeout => {
+                    fault.remark(format_args!("limit {:?}", self.settings.policy.start_timeout))
+                }
+                _ => fault,
+            },
+        )
+    }
+
+    fn probe(self: &Arc<Self>, connection: &Arc<Connection>) {
+        self.events.count(|counters| counters.probes += 1);
+        let probe = sync::contain(|| self.protocol.probe())
+            .map_err(|panic| Fault::panicked("the protocol", &panic));
+        self.post(connection, probe.and_then(|probe| self.letter(&probe, Some(self.next_id()))));
+    }
+
+    fn stop(self: &Arc<Self>, connection: Option<Arc<Connection>>) {
+        let healthy = connection.as_ref().filter(|connection| connection.fault().is_none());
+        if let Some(connection) = healthy {
+            let deadline = sync::now() + GOODBYE_TIMEOUT;
+            connection.flush(&Patience::until(deadline));
+            // The server is stopped whatever it makes of the goodbye.
+            _ = sync::contain(|| {
+                self.converse(connection, deadline, |attempt| self.protocol.goodbye(attempt))
+            });
+        }
+        let stop = if healthy.is_some() { Stop::Graceful } else { Stop::Abort };
+        self.reap(connection, stop, Fault::shut_down());
+    }
+
+    fn reap(self: &Arc<Self>, connection: Option<Arc<Connection>>, stop: Stop, cause: Fault) {
+        let (cause, served) = match &connection {
+            Some(connection) => connection.close(stop, cause),
+            None => (cause, false),
+        };
+        if let Some(line) =
+            connection.as_ref().and_then(|connection| connection.stderr.unfinished_line())
+        {
+            self.events.stderr(line);
+        }
+        let reaped = Reaped { cause, served, jitter: sync::jitter() };
+        // `connection` outlives the lock, so the link is not dropped under it.
+        self.update(|guarded, now| {
+            guarded.connection = None;
+            guarded.machine.reaped(guarded.machine.epoch(), now, reaped);
+        });
+    }
+
+    fn converse<T>(
+        self: &Arc<Self>,
+        connection: &Arc<Connection>,
+        deadline: Instant,
+        talk: impl FnOnce(&mut Attempt<'_>) -> T,
+    ) -> T {
+        let options = CallOptions::new();
+        let mut course = Course::new(sync::now(), deadline, &options);
+        talk(&mut Attempt::new(self, connection, &mut course, &options, Purpose::Greeting))
+    }
+}

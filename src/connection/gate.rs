@@ -1,0 +1,144 @@
+//! The write gate: one writer at a time, on its own thread, and none after a fault.
+
+use std::time::Duration;
+
+use super::{Connection, Failure, Letter, Outgoing, Purpose, SendError, Slot};
+use crate::error::{ErrorKind, Fault};
+use crate::patience::Patience;
+use crate::sync;
+
+const WOULD_BLOCK_RETRY: Duration = Duration::from_millis(25);
+const WOULD_BLOCK_GRACE: Duration = Duration::from_secs(5);
+
+impl Connection {
+    /// Writes a message. After `Ok`, a request is pending, and its verdict comes from `wait`.
+    pub(crate) fn send(
+        &self,
+        letter: &Letter,
+        purpose: Purpose,
+        patience: &Patience,
+    ) -> Result<(), Failure> {
+        self.enter_gate(letter, purpose, patience).map_err(Failure::not_sent)?;
+        let outcome = self.write(letter, patience);
+
+        let mut table = self.table.lock();
+        let (written, unsent, broken) = match outcome {
+            Ok(written) => (Some(written), None, None),
+            Err(Stopped::Cleanly(fault)) => (Some(0), Some(fault), None),
+            Err(Stopped::Broken(written, fault)) => {
+                (written, (written == Some(0)).then(|| fault.clone()), Some(fault))
+            }
+        };
+        // The count, the gate and the fault change in one step. Otherwise the proof could use a
+        // stale count, or the next writer could append to half a frame.
+        table.written = table.written.zip(written).map(|(before, more)| before + more as u64);
+        table.writers -= 1;
+        if let (Some(id), Some(_)) = (letter.id, &unsent) {
+            table.slots.remove(&id);
+        }
+        self.changed.notify_all();
+        match broken.clone() {
+            Some(fault) => self.fail_locked(table, fault),
+            None => drop(table),
+        }
+
+        match (unsent, broken) {
+            (Some(fault), _) => Err(Failure::not_sent(fault)),
+            // Half a request stays pending: the server may run it, or the proof may clear it.
+            (None, Some(fault)) if letter.id.is_none() => Err(Failure::unknown(fault)),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// Either the message is registered and will be handed to the link, or it never will be.
+    fn enter_gate(
+        &self,
+        letter: &Letter,
+        purpose: Purpose,
+        patience: &Patience,
+    ) -> Result<(), Fault> {
+        let mut table = self.wait_for(patience, |table| {
+            table.fault.is_some() || table.writers < table.gate_width
+        })?;
+        if let Some(fault) = &table.fault {
+            return Err(fault.clone());
+        }
+        let now = sync::now();
+        patience.check_at(now)?;
+        table.writers += 1;
+        if let Some(id) = letter.id {
+            // Before the write, since the reply may come before the write returns.
+            let offset = table.written.filter(|_| table.gate_width == 1);
+            table.slots.insert(id, Slot::new(purpose, offset, now));
+        }
+        Ok(())
+    }
+
+    /// Keeps the gate through `WouldBlock`, so that later messages cannot overtake this one.
+    fn write(&self, letter: &Letter, patience: &Patience) -> Result<usize, Stopped> {
+        let outgoing = Outgoing { letter, patience, connection: self };
+        let mut grace = None;
+        loop {
+            match self.link.get().map_or(Ok(Err(SendError::WouldBlock)), |link| {
+                sync::contain(|| link.send(&outgoing))
+            }) {
+                Ok(Ok(written)) => return Ok(written),
+                Ok(Err(SendError::WouldBlock)) => {}
+                Ok(Err(SendError::Refused(fault))) => return Err(Stopped::Cleanly(fault)),
+                Ok(Err(SendError::Broken { written, fault })) => {
+                    return Err(Stopped::Broken(written, fault));
+                }
+                Ok(Err(SendError::Abandoned)) => {
+                    let reason = self.fault().or(patience.check().err());
+                    return Err(Stopped::Cleanly(
+                        reason.unwrap_or_else(|| Fault::lost("the transport gave up")),
+                    ));
+                }
+                Err(panic) => {
+                    return Err(Stopped::Broken(
+                        None,
+                        Fault::lost(format!("the transport panicked: {panic}")),
+                    ));
+                }
+            }
+            let now = sync::now();
+            let paused = if now < *grace.get_or_insert(now + WOULD_BLOCK_GRACE) {
+                self.pause(now + WOULD_BLOCK_RETRY, patience)
+            } else {
+                Err(Fault::new(ErrorKind::Timeout, "timed out"))
+            };
+            paused.map_err(|fault| match fault.kind() {
+                ErrorKind::Timeout => Stopped::Cleanly(Fault::new(
+                    ErrorKind::StillStarting,
+                    "the server's process is still starting, and takes no input yet",
+                )),
+                _ => Stopped::Cleanly(fault),
+            })?;
+        }
+    }
+
+    /// Takes a second, wider gate, for a series of messages that must not interleave with another.
+    pub(crate) fn begin_sync(&self, patience: &Patience) -> Result<SyncGuard<'_>, Fault> {
+        let mut table = self.wait_for(patience, |table| table.fault.is_some() || !table.syncing)?;
+        if let Some(fault) = &table.fault {
+            return Err(fault.clone());
+        }
+        table.syncing = true;
+        Ok(SyncGuard(self))
+    }
+}
+
+enum Stopped {
+    /// Nothing was written, and the connection is none the worse.
+    Cleanly(Fault),
+    Broken(Option<usize>, Fault),
+}
+
+pub(crate) struct SyncGuard<'a>(&'a Connection);
+
+impl Drop for SyncGuard<'_> {
+    fn drop(&mut self) {
+        self.0.table.lock().syncing = false;
+        self.0.changed.notify_all();
+    }
+}

@@ -1,0 +1,134 @@
+//! What a connection needs from a transport.
+
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use super::Connection;
+use crate::error::Fault;
+use crate::patience::Patience;
+use crate::wire::{Frame, RequestId};
+
+/// The sending half of one connection, as [`Transport::connect`] returns it.
+///
+/// The client believes what a link says about how far a write got. A link that is in doubt must
+/// say so, since a false "nothing was written" makes a call run twice.
+///
+/// [`Transport::connect`]: crate::transport::Transport::connect
+pub trait Link: Send + Sync + 'static {
+    /// Writes one message, and returns how many bytes that put on the wire.
+    ///
+    /// While it blocks, it must return soon after [`Outgoing::is_abandoned`] becomes true.
+    fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError>;
+
+    /// Ends the server or the connection, within a bounded time.
+    ///
+    /// Before it returns, all that had arrived must be in the inbox and the link's threads must
+    /// have ended. It is called once, and returns how the server's process ended, if it knows.
+    fn close(&self, stop: Stop) -> Option<ExitStatus>;
+
+    /// Whether messages share one stream, so that only one `send` may run at a time.
+    fn is_serial(&self) -> bool {
+        true
+    }
+
+    /// How many of the last bytes written were never read and never can be, if there is proof.
+    ///
+    /// It is asked after `close`, once every `send` has returned. Calls that lie wholly in those
+    /// bytes are `NotSent`.
+    fn unread(&self) -> Option<u64> {
+        None
+    }
+
+    /// Says that nobody waits for this request any more, so that its resources can go. It must not
+    /// block. Returns `true` only if the request has not reached the server and now never will.
+    fn abandon(&self, id: RequestId) -> bool {
+        let _ = id;
+        false
+    }
+
+    /// The server's process id, if it runs on this machine.
+    fn pid(&self) -> Option<u32> {
+        None
+    }
+}
+
+/// How [`Link::close`] should treat the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It is well, so let it clean up.
+    Graceful,
+    /// It failed, so end it now.
+    Abort,
+}
+
+/// Why [`Link::send`] did not write a whole message, and how far it got.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum SendError {
+    /// Nothing was written, since the server is not ready yet. The client tries again shortly.
+    WouldBlock,
+    /// Nothing was written, since the message was abandoned first. The connection goes on.
+    Abandoned,
+    /// Nothing was written, for a reason that concerns this message alone.
+    Refused(Fault),
+    /// The connection is over.
+    Broken {
+        /// How many bytes of this message were written, or `None` if that is not known.
+        written: Option<usize>,
+        /// Why it is over.
+        fault: Fault,
+    },
+}
+
+/// A message with all that travels beside it.
+#[derive(Debug)]
+pub(crate) struct Letter {
+    pub(crate) frame: Frame,
+    pub(crate) id: Option<RequestId>,
+    pub(crate) method: Option<String>,
+    pub(crate) headers: Vec<(String, String)>,
+}
+
+/// One message on its way to the server.
+pub struct Outgoing<'a> {
+    pub(super) letter: &'a Letter,
+    pub(super) patience: &'a Patience,
+    pub(super) connection: &'a Connection,
+}
+
+impl Outgoing<'_> {
+    /// The JSON text.
+    pub fn body(&self) -> &[u8] {
+        self.letter.frame.body()
+    }
+
+    /// The JSON text in the protocol's framing, for a stream of bytes.
+    pub fn frame(&self) -> &[u8] {
+        self.letter.frame.bytes()
+    }
+
+    /// The id of a request. A notification or an answer to the server has none.
+    pub fn id(&self) -> Option<RequestId> {
+        self.letter.id
+    }
+
+    /// The method of a request or a notification.
+    pub fn method(&self) -> Option<&str> {
+        self.letter.method.as_deref()
+    }
+
+    /// Names and values for a transport that has headers. Others ignore them.
+    pub fn headers(&self) -> &[(String, String)] {
+        &self.letter.headers
+    }
+
+    /// When the sender stops waiting for this write.
+    pub fn deadline(&self) -> Instant {
+        self.patience.deadline
+    }
+
+    /// Whether the deadline has passed, the call was cancelled, or the connection has ended.
+    pub fn is_abandoned(&self) -> bool {
+        self.patience.check().is_err() || self.connection.fault().is_some()
+    }
+}

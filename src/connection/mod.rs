@@ -1,0 +1,219 @@
+//! One epoch of one server: the write gate, the pending calls, and the verdict on each.
+//!
+//! ```text
+//! open ── fail ──▶ failed ── close ──▶ settled
+//!          no more writes;     the server is gone, its last replies are in,
+//!          replies still count and what is still pending gets its verdict
+//! ```
+//!
+//! One mutex guards the [`Table`]. No link is called while it is held. The client takes it inside
+//! the state lock, so nothing here may call the client while holding it.
+
+mod gate;
+mod link;
+mod outbox;
+mod pending;
+mod stderr;
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+pub(crate) use link::Letter;
+pub use link::{Link, Outgoing, SendError, Stop};
+use outbox::Outbox;
+use pending::Slot;
+pub(crate) use pending::{Abandoned, Outcome, Purpose, Reply, Wakeup};
+use stderr::Stderr;
+
+use crate::error::{Delivery, ErrorKind, Fault};
+use crate::lifecycle::Epoch;
+use crate::patience::Patience;
+use crate::sync::{self, Condvar, Mutex, MutexGuard};
+use crate::wire::RequestId;
+
+/// How long a write may take to notice that its connection has ended.
+const WRITER_EXIT: Duration = Duration::from_secs(2);
+
+/// A message that failed, and whether the server may have it.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub(crate) delivery: Delivery,
+    pub(crate) fault: Fault,
+}
+
+impl Failure {
+    pub(crate) fn not_sent(fault: Fault) -> Self {
+        Self { delivery: Delivery::NotSent, fault }
+    }
+
+    pub(crate) fn unknown(fault: Fault) -> Self {
+        Self { delivery: Delivery::Unknown, fault }
+    }
+}
+
+pub(crate) struct Connection {
+    pub(crate) epoch: Epoch,
+    pub(crate) stderr: Stderr,
+    link: OnceLock<Box<dyn Link>>,
+    table: Mutex<Table>,
+    /// Signals the gate, the outbox and the connection's end. Each call has its own for its reply.
+    changed: Condvar,
+    /// Tells the lifecycle of the first fault.
+    report: Box<dyn Fn(Fault) + Send + Sync>,
+}
+
+#[derive(Default)]
+struct Table {
+    /// The first fault. Once it is set, the gate never opens again.
+    fault: Option<Fault>,
+    /// The same with exit status and stderr, once the connection is settled.
+    obituary: Option<Fault>,
+    /// How many may write at once: none until there is a link.
+    gate_width: usize,
+    writers: usize,
+    /// All bytes on the wire, or `None` once a write has left that in doubt.
+    written: Option<u64>,
+    /// Whether a thread is bringing the server's state up to date.
+    syncing: bool,
+    slots: BTreeMap<RequestId, Slot>,
+    served: bool,
+    outbox: Outbox,
+}
+
+impl Connection {
+    pub(crate) fn new(epoch: Epoch, report: impl Fn(Fault) + Send + Sync + 'static) -> Self {
+        Self {
+            epoch,
+            stderr: Stderr::default(),
+            link: OnceLock::new(),
+            table: Mutex::new(Table { written: Some(0), ..Table::default() }),
+            changed: Condvar::default(),
+            report: Box::new(report),
+        }
+    }
+
+    pub(crate) fn attach(&self, link: Box<dyn Link>) {
+        let link = self.link.get_or_init(|| link);
+        let gate_width = if link.is_serial() { 1 } else { usize::MAX };
+        self.table.lock().gate_width = gate_width;
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn pid(&self) -> Option<u32> {
+        self.link.get()?.pid()
+    }
+
+    pub(crate) fn fault(&self) -> Option<Fault> {
+        self.table.lock().fault.clone()
+    }
+
+    /// Closes the gate for good, and tells the lifecycle.
+    pub(crate) fn fail(&self, fault: Fault) {
+        self.fail_locked(self.table.lock(), fault);
+    }
+
+    fn fail_locked(&self, mut table: MutexGuard<'_, Table>, fault: Fault) {
+        if table.fault.is_none() {
+            table.fault = Some(fault.clone());
+            self.rouse_locked(&table);
+            drop(table);
+            (self.report)(fault);
+        }
+    }
+
+    /// Ends the server and gives every pending call its verdict.
+    ///
+    /// Returns the full cause, and whether the server ever answered a call.
+    pub(crate) fn close(&self, stop: Stop, cause: Fault) -> (Fault, bool) {
+        self.fail(cause.clone());
+        let link = self.link.get();
+        let status = link.and_then(|link| sync::contain(|| link.close(stop)).ok()?);
+
+        // The byte count lags a write in progress, and a proof from that count would be false.
+        let patience = Patience::until(sync::now() + WRITER_EXIT);
+        let writers_left = self.wait_for(&patience, |table| table.writers == 0).is_ok();
+        let unread =
+            link.filter(|_| writers_left).and_then(|link| sync::contain(|| link.unread()).ok()?);
+        let obituary = cause.with_remains(status, self.stderr.tail());
+
+        let mut table = self.table.lock();
+        let first_unread =
+            table.written.zip(unread).and_then(|(all, unread)| all.checked_sub(unread));
+        table.slots.values_mut().for_each(|slot| slot.judge(first_unread, &obituary));
+        table.obituary = Some(obituary.clone());
+        self.rouse_locked(&table);
+        let (served, courier) = (table.served, table.outbox.courier.take());
+        drop(table);
+
+        if let Some(courier) = courier.filter(|_| writers_left) {
+            _ = courier.join();
+        }
+        (obituary, served)
+    }
+
+    /// For a message that met a failed connection: waits until the server is reaped, so that the
+    /// error is complete and a retry cannot meet the same connection.
+    pub(crate) fn await_obituary(&self, delivery: Delivery, patience: &Patience) -> Fault {
+        match self.wait_for(patience, |table| table.obituary.is_some()) {
+            Ok(table) => table
+                .obituary
+                .as_ref()
+                .map_or_else(Fault::shut_down, |cause| cause_for(delivery, cause)),
+            Err(impatience) => self.explain(impatience),
+        }
+    }
+
+    /// Adds to a timeout what the connection knows.
+    pub(crate) fn explain(&self, impatience: Fault) -> Fault {
+        let fault = match self.fault() {
+            _ if impatience.kind() != ErrorKind::Timeout => return impatience,
+            None => impatience,
+            Some(fault) if fault.kind() == ErrorKind::ShutDown => fault,
+            Some(fault) => (fault.with_kind(ErrorKind::RecoveryTimeout).permanent())
+                .context("timed out while the server was recovering"),
+        };
+        fault.with_remains(None, self.stderr.tail())
+    }
+
+    /// Waits until `until`, unless the connection fails or patience ends first.
+    pub(crate) fn pause(&self, until: Instant, patience: &Patience) -> Result<(), Fault> {
+        let shorter = Patience { deadline: until.min(patience.deadline), ..patience.clone() };
+        let fault =
+            self.wait_for(&shorter, |table| table.fault.is_some()).map(|table| table.fault.clone());
+        fault.ok().flatten().map_or_else(|| patience.check(), Err)
+    }
+
+    /// Makes every thread that waits here look again.
+    pub(crate) fn rouse(&self) {
+        self.rouse_locked(&self.table.lock());
+    }
+
+    fn rouse_locked(&self, table: &Table) {
+        table.slots.values().for_each(Slot::rouse);
+        self.changed.notify_all();
+    }
+
+    fn wait_for(
+        &self,
+        patience: &Patience,
+        ready: impl Fn(&Table) -> bool,
+    ) -> Result<MutexGuard<'_, Table>, Fault> {
+        let mut table = self.table.lock();
+        while !ready(&table) {
+            patience.check()?;
+            table = self.changed.wait(table, Some(patience.deadline));
+        }
+        Ok(table)
+    }
+}
+
+/// An oversize message is to blame only on calls that the server had read. Others may try again.
+fn cause_for(delivery: Delivery, obituary: &Fault) -> Fault {
+    match (delivery, obituary.kind()) {
+        (Delivery::NotSent, ErrorKind::TooLarge) => {
+            obituary.clone().with_kind(ErrorKind::ConnectionLost).retry_after(Duration::ZERO)
+        }
+        _ => obituary.clone(),
+    }
+}

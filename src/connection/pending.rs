@@ -1,0 +1,188 @@
+//! The requests that await a reply. Whoever fills or removes a slot first decides the call.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::value::RawValue;
+
+use super::{Connection, Failure, cause_for};
+use crate::error::{Delivery, Fault};
+use crate::patience::Patience;
+use crate::progress::Progress;
+use crate::sync::{self, Condvar};
+use crate::wire::RequestId;
+
+/// Reports that a slow caller has not seen. Beyond this the oldest go, since the newest say more.
+const PROGRESS_BACKLOG: usize = 256;
+
+pub(crate) type Outcome = Result<Box<RawValue>, Failure>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Purpose {
+    /// What a caller came for.
+    Call,
+    /// A caller's read in preparation.
+    Lookup,
+    /// The supervisor's handshake or goodbye. It cannot wait for a verdict that it gives itself.
+    Greeting,
+    /// Nobody waits for the reply.
+    Probe,
+    /// Nobody waits for the reply, which marks the end of a subscription.
+    Stream,
+}
+
+pub(super) struct Slot {
+    purpose: Purpose,
+    /// Where its frame begins in the stream of all bytes written.
+    offset: Option<u64>,
+    written_at: Instant,
+    outcome: Option<Outcome>,
+    progress: VecDeque<Progress>,
+    filled: Arc<Condvar>,
+}
+
+impl Slot {
+    pub(super) fn new(purpose: Purpose, offset: Option<u64>, written_at: Instant) -> Self {
+        Self {
+            purpose,
+            offset,
+            written_at,
+            outcome: None,
+            progress: VecDeque::new(),
+            filled: Arc::default(),
+        }
+    }
+
+    pub(super) fn rouse(&self) {
+        self.filled.notify_all();
+    }
+
+    /// The verdict on a request whose server is gone, unless its reply came in time.
+    pub(super) fn judge(&mut self, first_unread: Option<u64>, obituary: &Fault) {
+        let never_read =
+            self.offset.zip(first_unread).is_some_and(|(offset, unread)| offset >= unread);
+        let delivery = if never_read { Delivery::NotSent } else { Delivery::Unknown };
+        self.outcome
+            .get_or_insert_with(|| Err(Failure { delivery, fault: cause_for(delivery, obituary) }));
+    }
+}
+
+pub(crate) enum Wakeup {
+    Settled(Outcome),
+    Progress(Progress),
+    /// The request is still pending.
+    Impatient(Fault),
+}
+
+/// Where a reply went.
+pub(crate) enum Reply {
+    Delivered,
+    Probe,
+    StreamEnded(Outcome),
+    /// It is late, repeated, or made up.
+    Unexpected,
+}
+
+pub(crate) enum Abandoned {
+    /// The verdict came first.
+    Settled(Outcome),
+    /// The link took it back before the server saw it.
+    Withdrawn,
+    /// The server may be working on it.
+    InFlight { written_at: Instant },
+}
+
+impl Connection {
+    pub(crate) fn settle(&self, id: RequestId, outcome: Outcome) -> Reply {
+        let mut table = self.table.lock();
+        let Some(slot) = table.slots.get_mut(&id).filter(|slot| slot.outcome.is_none()) else {
+            return Reply::Unexpected;
+        };
+        let purpose = slot.purpose;
+        if matches!(purpose, Purpose::Probe | Purpose::Stream) {
+            table.slots.remove(&id);
+            return if purpose == Purpose::Probe {
+                Reply::Probe
+            } else {
+                Reply::StreamEnded(outcome)
+            };
+        }
+        let answered =
+            outcome.as_ref().err().is_none_or(|failure| failure.delivery == Delivery::Answered);
+        slot.outcome = Some(outcome);
+        let filled = slot.filled.clone();
+        table.served |= answered && purpose == Purpose::Call;
+        drop(table);
+        filled.notify_all();
+        Reply::Delivered
+    }
+
+    pub(crate) fn progress(&self, id: RequestId, report: Progress) {
+        let mut table = self.table.lock();
+        if let Some(slot) = table.slots.get_mut(&id).filter(|slot| slot.outcome.is_none()) {
+            if slot.progress.len() == PROGRESS_BACKLOG {
+                slot.progress.pop_front();
+            }
+            slot.progress.push_back(report);
+            slot.rouse();
+        }
+    }
+
+    pub(crate) fn wait(&self, id: RequestId, patience: &Patience) -> Wakeup {
+        let mut table = self.table.lock();
+        loop {
+            let fault = table.fault.clone();
+            let Some(slot) = table.slots.get_mut(&id) else {
+                return Wakeup::Settled(Err(already_settled()));
+            };
+            if slot.outcome.is_none() {
+                // Before progress, so that a flood of it cannot outlast the deadline.
+                if let Err(impatience) = patience.check() {
+                    return Wakeup::Impatient(impatience);
+                }
+            }
+            if let Some(report) = slot.progress.pop_front() {
+                return Wakeup::Progress(report);
+            }
+            let given_up = fault.filter(|_| slot.purpose == Purpose::Greeting);
+            if let Some(outcome) =
+                slot.outcome.take().or(given_up.map(|fault| Err(Failure::unknown(fault))))
+            {
+                table.slots.remove(&id);
+                return Wakeup::Settled(outcome);
+            }
+            let filled = slot.filled.clone();
+            table = filled.wait(table, Some(patience.deadline));
+        }
+    }
+
+    /// Stops waiting for a request. From here on, its reply is unexpected.
+    pub(crate) fn abandon(&self, id: RequestId) -> Abandoned {
+        let slot = self.table.lock().slots.remove(&id);
+        let Some(Slot { outcome, written_at, .. }) = slot else {
+            return Abandoned::Settled(Err(already_settled()));
+        };
+        match (outcome, self.link.get()) {
+            (Some(outcome), _) => Abandoned::Settled(outcome),
+            (None, Some(link)) if sync::contain(|| link.abandon(id)) == Ok(true) => {
+                Abandoned::Withdrawn
+            }
+            (None, _) => Abandoned::InFlight { written_at },
+        }
+    }
+
+    /// When the oldest request that a caller still waits for was written.
+    pub(crate) fn busy_since(&self) -> Option<Instant> {
+        let table = self.table.lock();
+        let awaited = table
+            .slots
+            .values()
+            .filter(|slot| matches!(slot.purpose, Purpose::Call | Purpose::Lookup));
+        awaited.filter(|slot| slot.outcome.is_none()).map(|slot| slot.written_at).min()
+    }
+}
+
+fn already_settled() -> Failure {
+    Failure::unknown(Fault::lost("the request is no longer pending").permanent())
+}

@@ -1,0 +1,162 @@
+//! What a failed call says: what went wrong, and whether the server may have run it.
+
+mod fault;
+
+use std::fmt;
+use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use fault::Fault;
+
+/// What is known about whether a failed call ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// The server did not run the call and never will. It is safe to make it again.
+    NotSent,
+    /// The call may have run, or may still be running. Check before making it again.
+    Unknown,
+    /// The server replied, with an error or with a result that could not be used.
+    Answered,
+}
+
+impl fmt::Display for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotSent => "not sent",
+            Self::Unknown => "outcome unknown",
+            Self::Answered => "answered",
+        })
+    }
+}
+
+/// What went wrong. Only the [`Delivery`] says whether the call may have run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The server could not be started, or failed its handshake.
+    StartFailed,
+    /// The server was still starting when the call's time ran out. The start goes on.
+    StillStarting,
+    /// The server failed while running, and could not be started again.
+    RecoveryFailed,
+    /// The transport or the protocol panicked while starting the server.
+    RecoveryPanicked,
+    /// The call's time ran out while the server was being replaced.
+    RecoveryTimeout,
+    /// The client was shut down.
+    ShutDown,
+    /// The server exited, stopped answering, or the connection to it broke.
+    ConnectionLost,
+    /// The call's time ran out.
+    Timeout,
+    /// The call's [`CancelToken`](crate::CancelToken) was cancelled.
+    Cancelled,
+    /// A message or a listing went past a limit, which the error names.
+    TooLarge,
+    /// The server replied with an error: see [`Error::rpc`].
+    Server,
+    /// The server's reply does not have the shape that the protocol promises.
+    InvalidReply,
+    /// The request cannot be put into a message.
+    InvalidRequest,
+    /// The server and the client do not share the version or capability that the call needs.
+    Unsupported,
+    /// A callback or the protocol panicked during the call.
+    Panicked,
+}
+
+/// A JSON-RPC error object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} (code {code})")]
+#[non_exhaustive]
+pub struct RpcError {
+    /// The number that says which kind of error this is.
+    pub code: i64,
+    /// The sender's description.
+    #[serde(default)]
+    pub message: String,
+    /// Whatever else the sender attached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+}
+
+impl RpcError {
+    /// The receiver does not know the method.
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The method's parameters are wrong.
+    pub const INVALID_PARAMS: i64 = -32602;
+    /// The receiver failed for a reason of its own.
+    pub const INTERNAL_ERROR: i64 = -32603;
+
+    /// An error with no data.
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+
+    pub(crate) fn method_not_found(method: &str) -> Self {
+        Self::new(Self::METHOD_NOT_FOUND, format!("this client does not serve {method}"))
+    }
+}
+
+/// A failed call. Its text names the server, the operation, the delivery and the cause.
+///
+/// ```
+/// use steadfast::{Delivery, Error};
+///
+/// fn may_have_run(error: &Error) -> bool {
+///     error.delivery() != Delivery::NotSent
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Error {
+    subject: Box<str>,
+    delivery: Delivery,
+    fault: Fault,
+}
+
+impl Error {
+    pub(crate) fn new(server: &str, operation: &str, delivery: Delivery, fault: Fault) -> Self {
+        Self { subject: format!("{server}: {operation}").into(), delivery, fault }
+    }
+
+    /// Whether the call may have run, over all its attempts.
+    pub fn delivery(&self) -> Delivery {
+        self.delivery
+    }
+
+    /// What ended the last attempt.
+    pub fn kind(&self) -> ErrorKind {
+        self.fault.kind()
+    }
+
+    /// The error that the server replied with, if it did.
+    pub fn rpc(&self) -> Option<&RpcError> {
+        self.fault.rpc()
+    }
+
+    /// How the server's process ended, if it did.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.fault.exit_status()
+    }
+
+    /// The last 8 KiB that the server wrote to stderr, for a crash, a failed start or a timeout.
+    pub fn stderr(&self) -> Option<&str> {
+        self.fault.stderr()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed ({}): {}", self.subject, self.delivery, self.fault)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.fault.source()
+    }
+}

@@ -1,0 +1,153 @@
+//! Finds out which era a server speaks, without losing the old ones that die of the question.
+//!
+//! | The server's answer to `server/discover` | What follows |
+//! |---|---|
+//! | A result | Modern |
+//! | An error | `initialize` |
+//! | Silence | `initialize` too. If that is refused, the server is modern and was only slow |
+//! | It exits | A fresh process, with `initialize` first |
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{Mcp, ServerInfo, decode};
+use crate::error::{ErrorKind, Fault};
+use crate::protocol::Attempt;
+use crate::wire::Request;
+
+pub(super) const MODERN: &str = "2026-07-28";
+/// The newest first.
+const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+const UNSUPPORTED_VERSION: i64 = -32022;
+const DISCOVER_SILENCE: Duration = Duration::from_secs(2);
+
+/// The two families of MCP revisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Era {
+    /// 2024-11-05 to 2025-11-25, which begin with `initialize`.
+    Legacy,
+    /// 2026-07-28, where each request carries its version and capabilities.
+    Modern,
+}
+
+impl Mcp {
+    /// Returns `None` if the server died of the probe, so that a fresh one is needed.
+    pub(super) fn greet(&self, attempt: &mut Attempt<'_>) -> Result<Option<ServerInfo>, Fault> {
+        match self.forced_era {
+            Some(Era::Legacy) => return self.initialize(attempt).map(Some),
+            Some(Era::Modern) => return self.discover(attempt).map(Some),
+            None => {}
+        }
+        // What is remembered holds only for as long as it works.
+        let skip_probe = std::mem::take(&mut *self.skip_probe.lock());
+        let greeted =
+            if skip_probe { self.initialize_first(attempt) } else { self.discover_first(attempt) };
+        let died_of_probe =
+            !skip_probe && greeted.as_ref().is_err_and(|_| attempt.is_connection_lost());
+        *self.skip_probe.lock() =
+            died_of_probe || greeted.as_ref().is_ok_and(|info| info.era == Era::Legacy);
+        if died_of_probe { Ok(None) } else { greeted.map(Some) }
+    }
+
+    fn discover_first(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
+        let probe = attempt.send(&self.discover_request())?;
+        match attempt.wait(&probe, DISCOVER_SILENCE) {
+            Ok(Some(result)) => match discovered(&result) {
+                // Some old servers answer every unknown method with an empty result.
+                Err(fault) if fault.kind() == ErrorKind::InvalidReply => self.initialize(attempt),
+                Err(_) if offers_legacy(&decode::<Value>(&result)?["supportedVersions"]) => {
+                    self.initialize(attempt)
+                }
+                settled => settled,
+            },
+            Ok(None) => self.initialize(attempt).or_else(|refusal| {
+                if refusal.rpc().is_none() {
+                    return Err(refusal);
+                }
+                match attempt.wait(&probe, DISCOVER_SILENCE) {
+                    Ok(Some(result)) => discovered(&result),
+                    _ => Err(refusal),
+                }
+            }),
+            Err(fault) => match fault.rpc() {
+                Some(error) if error.code == UNSUPPORTED_VERSION => {
+                    let offered =
+                        error.data.as_ref().map_or(&Value::Null, |data| &data["supported"]);
+                    if offers_legacy(offered) {
+                        self.initialize(attempt)
+                    } else {
+                        Err(no_common_version(offered))
+                    }
+                }
+                None if fault.kind() != ErrorKind::InvalidReply => Err(fault),
+                _ => self.initialize(attempt),
+            },
+        }
+    }
+
+    fn initialize_first(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
+        self.initialize(attempt).or_else(|refusal| match refusal.rpc() {
+            Some(_) => self.discover(attempt).map_err(|_| refusal),
+            None => Err(refusal),
+        })
+    }
+
+    fn discover(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
+        discovered(&attempt.request(&self.discover_request())?)
+    }
+
+    pub(super) fn discover_request(&self) -> Request {
+        Request::new("server/discover").param("_meta", self.modern_meta())
+    }
+
+    fn initialize(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
+        let hello = json!({
+            "protocolVersion": LEGACY[0],
+            "capabilities": self.capabilities(),
+            "clientInfo": self.identity,
+        });
+        let result: Value = decode(&attempt.request(&Request::new("initialize").params(hello))?)?;
+        let offered = &result["protocolVersion"];
+        let version = LEGACY
+            .into_iter()
+            .find(|version| offered == version)
+            .ok_or_else(|| no_common_version(offered))?;
+        attempt.notify(&Request::new("notifications/initialized"))?;
+        Ok(ServerInfo::from_result(Era::Legacy, version, &result))
+    }
+}
+
+fn discovered(result: &RawValue) -> Result<ServerInfo, Fault> {
+    let result: Value = decode(result)?;
+    match &result["supportedVersions"] {
+        Value::Array(offered) if offered.iter().any(|version| version == MODERN) => {
+            Ok(ServerInfo::from_result(Era::Modern, MODERN, &result))
+        }
+        offered @ Value::Array(_) => Err(no_common_version(offered)),
+        _ => Err(Fault::new(
+            ErrorKind::InvalidReply,
+            "the answer to server/discover lists no versions",
+        )),
+    }
+}
+
+fn offers_legacy(offered: &Value) -> bool {
+    offered
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|version| LEGACY.iter().any(|legacy| version == legacy))
+}
+
+fn no_common_version(offered: &Value) -> Fault {
+    let ours = LEGACY.join(", ");
+    Fault::new(
+        ErrorKind::Unsupported,
+        format!("the server speaks MCP {offered}, and this client {MODERN}, {ours}"),
+    )
+}

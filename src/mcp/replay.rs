@@ -1,0 +1,94 @@
+//! Which requests may be replayed. Anything that is not listed here runs at most once.
+
+use std::collections::BTreeSet;
+
+use super::{Builder, Mcp, ToolAnnotations};
+use crate::error::{ErrorKind, Fault};
+use crate::protocol::Attempt;
+use crate::wire::Request;
+
+/// The protocol's own reads.
+const READS: [&str; 9] = [
+    "ping",
+    "server/discover",
+    "tools/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/read",
+    "prompts/list",
+    "prompts/get",
+    "completion/complete",
+];
+
+/// Which of a server's claims about its tools to act on. MCP says not to trust them blindly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TrustHints {
+    /// Replay tools marked `readOnlyHint`.
+    ReadOnly,
+    /// Also replay tools marked `idempotentHint`. A late replay of one, such as `write_file`, can
+    /// undo what another client did in between.
+    Idempotent,
+}
+
+#[derive(Default)]
+pub(super) struct Allowlist {
+    tools: BTreeSet<String>,
+    trust: Option<TrustHints>,
+}
+
+impl Builder {
+    /// Declares that these tools may be replayed after a lost connection.
+    pub fn idempotent_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.protocol.allowlist.tools.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Also replays the tools that the server marks as safe. By default its hints are ignored.
+    pub fn trust_hints(mut self, trust: impl Into<Option<TrustHints>>) -> Self {
+        self.protocol.allowlist.trust = trust.into();
+        self
+    }
+}
+
+impl Mcp {
+    pub(super) fn allows_replay(
+        &self,
+        attempt: &mut Attempt<'_>,
+        request: &Request,
+    ) -> Result<bool, Fault> {
+        if request.method() != "tools/call" {
+            return Ok(READS.contains(&request.method()));
+        }
+        let Allowlist { tools, trust } = &self.allowlist;
+        let name =
+            request.get("name").and_then(|name| serde_json::from_str::<String>(name.get()).ok());
+        let (name, trust) = match (name, *trust) {
+            (Some(name), _) if tools.contains(&name) => return Ok(true),
+            (Some(name), Some(trust)) => (name, trust),
+            _ => return Ok(false),
+        };
+        // Fetched before the call: after a crash, the server that ran it can no longer be asked.
+        match self.tools.of_this_server(self, attempt) {
+            Ok(tools) => {
+                let hints = tools
+                    .iter()
+                    .find(|tool| tool.name == name)
+                    .and_then(|tool| tool.annotations.as_ref());
+                Ok(hints.is_some_and(|hints| trust.accepts(hints)))
+            }
+            // A server that cannot list its tools has given no hints, but may still run them.
+            Err(fault) if matches!(fault.kind(), ErrorKind::Server | ErrorKind::InvalidReply) => {
+                Ok(false)
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+}
+
+impl TrustHints {
+    fn accepts(self, hints: &ToolAnnotations) -> bool {
+        hints.read_only_hint == Some(true)
+            || (self == Self::Idempotent && hints.idempotent_hint == Some(true))
+    }
+}

@@ -1,0 +1,155 @@
+//! Listing and calling tools.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::{Client, Content, decode};
+use crate::client::CallOptions;
+use crate::error::{Error, ErrorKind, Fault};
+use crate::protocol::Protocol;
+use crate::wire::Request;
+
+/// A tool that a server offers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Tool {
+    /// What to call it by.
+    pub name: String,
+    /// A name for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// What it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub input_schema: Value,
+    /// The JSON Schema of its structured content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    /// What the server claims about its effects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<ToolAnnotations>,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+/// A server's claims about a tool. See [`TrustHints`](super::TrustHints).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ToolAnnotations {
+    /// It changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_only_hint: Option<bool>,
+    /// It may destroy or overwrite something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destructive_hint: Option<bool>,
+    /// Repeating it with the same arguments has no further effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotent_hint: Option<bool>,
+    /// It deals with the outside world.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_world_hint: Option<bool>,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+/// What a tool returned. A tool that ran and failed gives one too: see [`is_error`](Self::is_error).
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    parts: Parts,
+    raw: Box<RawValue>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Parts {
+    content: Option<Vec<Content>>,
+    structured_content: Option<Box<RawValue>>,
+    is_error: Option<bool>,
+}
+
+impl ToolResult {
+    /// The text blocks, with a line break between them.
+    pub fn text(&self) -> String {
+        self.content().iter().filter_map(Content::text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// All blocks.
+    pub fn content(&self) -> &[Content] {
+        self.parts.content.as_deref().unwrap_or_default()
+    }
+
+    /// Decodes the structured content, straight from the server's text. If there is none, it is
+    /// read as `null`, which suits an `Option`.
+    pub fn structured<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(
+            self.parts.structured_content.as_deref().unwrap_or(RawValue::NULL).get(),
+        )
+    }
+
+    /// Whether the tool says that it failed.
+    pub fn is_error(&self) -> bool {
+        self.parts.is_error == Some(true)
+    }
+
+    /// The whole result, exactly as the server wrote it.
+    pub fn raw(&self) -> &RawValue {
+        &self.raw
+    }
+}
+
+impl Client {
+    /// All the server's tools, from every page. The answer comes from memory only if the server
+    /// allowed that with `ttlMs`, and has neither restarted nor announced a change.
+    pub fn list_tools(&self) -> Result<Vec<Tool>, Error> {
+        self.list_tools_with(&CallOptions::new())
+    }
+
+    /// Like [`list_tools`](Self::list_tools), with options.
+    pub fn list_tools_with(&self, options: &CallOptions) -> Result<Vec<Tool>, Error> {
+        let mcp = self.protocol();
+        self.run("tools/list", options, |attempt| Ok(mcp.tools.current(mcp, attempt)?.to_vec()))
+    }
+
+    /// The tools as they were last listed. This starts nothing, so it works while Idle.
+    pub fn cached_tools(&self) -> Option<Vec<Tool>> {
+        Some(self.protocol().tools.last()?.to_vec())
+    }
+
+    /// Calls a tool. `arguments` must serialize to an object, or to `null` for none.
+    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Result<ToolResult, Error> {
+        self.call_tool_with(name, arguments, &CallOptions::new())
+    }
+
+    /// Like [`call_tool`](Self::call_tool), with options.
+    pub fn call_tool_with(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+        options: &CallOptions,
+    ) -> Result<ToolResult, Error> {
+        let operation = format!("tool {name}");
+        let mut request =
+            Request::new("tools/call").param("name", name).param("arguments", arguments);
+        match request.get("arguments").map(|arguments| arguments.get().as_bytes()) {
+            Some(b"null") => request.set("arguments", Map::new()),
+            Some([b'{', ..]) | None => {}
+            Some(_) => {
+                let fault =
+                    Fault::new(ErrorKind::InvalidRequest, "the arguments must be a JSON object");
+                return Err(self.refuse(&operation, fault));
+            }
+        }
+        self.run(&operation, options, |attempt| {
+            let raw = self.protocol().exchange(attempt, &mut request)?;
+            Ok(ToolResult { parts: decode(&raw)?, raw })
+        })
+    }
+}

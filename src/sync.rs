@@ -1,0 +1,63 @@
+//! The checked core's only source of locks, threads, time and chance.
+//!
+//! `loom-tests` compiles the core against its own version of this module. Whatever the core took
+//! from elsewhere would be invisible to the model checker.
+
+use std::hash::{BuildHasher, RandomState};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+use std::{io, thread};
+
+pub(crate) use parking_lot::{Mutex, MutexGuard};
+pub(crate) use std::thread::JoinHandle;
+
+#[derive(Default)]
+pub(crate) struct Condvar(parking_lot::Condvar);
+
+impl Condvar {
+    /// Takes the guard by value, as loom's condition variable must.
+    pub(crate) fn wait<'a, T>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        until: Option<Instant>,
+    ) -> MutexGuard<'a, T> {
+        match until {
+            Some(until) => _ = self.0.wait_until(&mut guard, until),
+            None => self.0.wait(&mut guard),
+        }
+        guard
+    }
+
+    pub(crate) fn notify_all(&self) {
+        self.0.notify_all();
+    }
+}
+
+pub(crate) fn now() -> Instant {
+    Instant::now()
+}
+
+pub(crate) fn spawn(
+    role: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(format!("steadfast-{role}")).spawn(work)
+}
+
+pub(crate) fn is_current(thread: &JoinHandle<()>) -> bool {
+    thread.thread().id() == thread::current().id()
+}
+
+/// Runs code that is not ours, and turns its panic into the panic's message.
+pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let literal = payload.downcast_ref::<&str>().copied();
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        literal.or(formatted).unwrap_or("no message").to_owned()
+    })
+}
+
+/// A factor between 0.75 and 1, so that clients which failed together do not return together.
+pub(crate) fn jitter() -> f64 {
+    1.0 - f64::from(RandomState::new().hash_one(()) as u8) / 1020.0
+}

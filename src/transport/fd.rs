@@ -1,0 +1,100 @@
+//! Reads and writes on non-blocking pipes and sockets.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::{Fault, Outgoing, SendError};
+
+/// How often a blocked write or connect looks whether it is still wanted.
+const GLANCE: Duration = Duration::from_millis(20);
+pub(super) const READ_BUFFER: usize = 64 * 1024;
+
+pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<usize, SendError> {
+    let (frame, mut written) = (message.frame(), 0);
+    let broken = |written, fault| SendError::Broken { written: Some(written), fault };
+    while written < frame.len() {
+        match write_without_sigpipe(fd, &frame[written..]) {
+            Ok(more) => written += more,
+            Err(Errno::AGAIN | Errno::INTR) if !message.is_abandoned() => {
+                _ = await_writable(fd, message.deadline())
+            }
+            Err(Errno::AGAIN | Errno::INTR) if written == 0 => return Err(SendError::Abandoned),
+            Err(Errno::AGAIN | Errno::INTR) => {
+                return Err(broken(
+                    written,
+                    Fault::lost("a message was left half written, as the server was not reading"),
+                ));
+            }
+            Err(errno) => {
+                return Err(broken(written, lost("cannot write to the server", errno.into())));
+            }
+        }
+    }
+    Ok(written)
+}
+
+/// Waits only for a moment, so that the caller can see a cancellation.
+pub(super) fn await_writable(fd: BorrowedFd<'_>, deadline: Instant) -> bool {
+    let timeout =
+        Timespec::try_from(deadline.saturating_duration_since(Instant::now()).min(GLANCE));
+    poll(&mut [PollFd::new(&fd, PollFlags::OUT)], timeout.ok().as_ref())
+        .is_ok_and(|ready| ready > 0)
+}
+
+/// Passes on what one read yields. Returns how much that was, or `None` at the end of the stream.
+pub(super) fn read_some(
+    fd: impl AsFd,
+    buffer: &mut [u8],
+    sink: &mut dyn FnMut(&[u8]),
+) -> io::Result<Option<usize>> {
+    match rustix::io::read(fd, &mut *buffer) {
+        Ok(0) => Ok(None),
+        Ok(length) => {
+            sink(&buffer[..length]);
+            Ok(Some(length))
+        }
+        Err(Errno::AGAIN | Errno::INTR) => Ok(Some(0)),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// Passes on what is buffered now and no more, since a writer may have outlived the server.
+pub(super) fn drain(fd: impl AsFd, buffer: &mut [u8], sink: &mut dyn FnMut(&[u8])) {
+    let mut left = rustix::io::ioctl_fionread(&fd).unwrap_or(0);
+    while left > 0
+        && let Ok(Some(length @ 1..)) = read_some(&fd, buffer, sink)
+    {
+        left = left.saturating_sub(length as u64);
+    }
+}
+
+pub(super) fn lost(what: &str, error: io::Error) -> Fault {
+    Fault::lost(format!("{what}: {error}")).with_source(error)
+}
+
+/// A host may have restored SIGPIPE's default, which is to die. The signal is sent to the writing
+/// thread, so it is blocked there and then taken off the queue.
+#[cfg(target_os = "linux")]
+fn write_without_sigpipe(fd: BorrowedFd<'_>, bytes: &[u8]) -> Result<usize, Errno> {
+    use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
+
+    let sigpipe = SigSet::from(Signal::SIGPIPE);
+    let mask = sigpipe.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|_| Errno::INVAL)?;
+    let written = rustix::io::write(fd, bytes);
+    // Raising it once more is absorbed by the pending one, and ensures that `wait` cannot block.
+    if written == Err(Errno::PIPE) && raise(Signal::SIGPIPE).is_ok() {
+        _ = sigpipe.wait();
+    }
+    _ = mask.thread_set_mask();
+    written
+}
+
+/// Elsewhere this relies on SIGPIPE being ignored, as it is when a Rust program starts.
+#[cfg(not(target_os = "linux"))]
+fn write_without_sigpipe(fd: BorrowedFd<'_>, bytes: &[u8]) -> Result<usize, Errno> {
+    rustix::io::write(fd, bytes)
+}

@@ -1,0 +1,122 @@
+//! The server's process group, which holds whatever the server spawns, and its watchdog.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{self as sys, Pid, Signal, WaitId, WaitIdOptions};
+
+/// Its stdin is a pipe from us, so `read` returns when we die. The parent-death signal would miss
+/// grandchildren, and would fire when the spawning thread ends.
+const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 2; kill -s KILL 0";
+/// Only a process that is stuck in the kernel outlives `SIGKILL` for this long.
+const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Pipes {
+    pub(super) stdin: OwnedFd,
+    pub(super) stdout: OwnedFd,
+    pub(super) stderr: OwnedFd,
+}
+
+/// The leader is reaped last. Until then its id, which is the group's, cannot go to a stranger.
+pub(super) struct Group {
+    id: Pid,
+    server: Child,
+    watchdog: Option<Child>,
+    killed: bool,
+}
+
+impl Group {
+    pub(super) fn spawn(mut command: Command, watchdog: bool) -> io::Result<(Self, Pipes)> {
+        let ((server_stdin, stdin), (stdout, server_stdout), (stderr, server_stderr)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let pipes = Pipes { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
+        for pipe in [&pipes.stdin, &pipes.stdout, &pipes.stderr] {
+            rustix::io::ioctl_fionbio(pipe, true)?;
+        }
+        let mut watchdog = if watchdog { spawn_watchdog()? } else { None };
+        let leader = watchdog.as_ref().map(Pid::from_child);
+        command.stdin(server_stdin).stdout(server_stdout).stderr(server_stderr);
+        let server = command.process_group(Pid::as_raw(leader)).spawn().inspect_err(|_| {
+            if let Some(watchdog) = &mut watchdog {
+                _ = watchdog.kill().and_then(|()| watchdog.wait());
+            }
+        })?;
+        let id = leader.unwrap_or(Pid::from_child(&server));
+        Ok((Self { id, server, watchdog, killed: false }, pipes))
+    }
+
+    pub(super) fn server(&self) -> Pid {
+        Pid::from_child(&self.server)
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        _ = sys::kill_process_group(self.id, signal);
+        // A server that has made itself a group's leader is no longer in ours.
+        if sys::getpgid(Some(self.server())) == Ok(self.server()) && self.server() != self.id {
+            _ = sys::kill_process_group(self.server(), signal);
+        }
+    }
+
+    /// Kills the group, and waits until it is dead. `exited` waits for the server itself.
+    pub(super) fn kill(&mut self, exited: impl FnOnce(Duration) -> bool) -> Option<ExitStatus> {
+        if std::mem::replace(&mut self.killed, true) {
+            return None;
+        }
+        self.signal(Signal::KILL);
+        let deadline = Instant::now() + DEATH_TIMEOUT;
+        let status = exited(DEATH_TIMEOUT).then(|| self.server.wait().ok()).flatten();
+        self.watchdog.as_mut().map(Child::wait);
+        // Grandchildren are not ours to wait for, so there is no event for their death.
+        while has_living_member(self.id) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        status
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill(|_| true);
+    }
+}
+
+fn spawn_watchdog() -> io::Result<Option<Child>> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", WATCHDOG, "steadfast-watchdog"]).current_dir("/").process_group(0);
+    shell.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    match shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        spawned => spawned.map(Some),
+    }
+}
+
+/// Blocks until the process has exited, and leaves it unreaped.
+pub(super) fn await_exit(pid: Pid) {
+    _ = rustix::io::retry_on_intr(|| {
+        sys::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
+    });
+}
+
+/// A zombie still takes signals, and in a container nobody may ever reap it.
+#[cfg(target_os = "linux")]
+fn has_living_member(group: Pid) -> bool {
+    let lives_in_group = |entry: std::fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let mut fields =
+            stat.rsplit(|byte| *byte == b')').next()?.trim_ascii().split(|byte| *byte == b' ');
+        let (state, its_group) = (fields.next()?, fields.nth(1)?);
+        Some(!matches!(state, b"Z" | b"X") && its_group == group.to_string().as_bytes())
+    };
+    sys::test_kill_process_group(group).is_ok()
+        && std::fs::read_dir("/proc")
+            .is_ok_and(|all| all.flatten().any(|entry| lives_in_group(entry) == Some(true)))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_living_member(group: Pid) -> bool {
+    sys::test_kill_process_group(group).is_ok()
+}

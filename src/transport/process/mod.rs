@@ -1,0 +1,176 @@
+//! A server that runs as a child process and speaks on its stdin and stdout.
+
+mod group;
+mod output;
+mod running;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fmt, io};
+
+use running::Running;
+
+use super::{Fault, Inbox, Link, Transport};
+use crate::error::ErrorKind;
+
+/// Runs a server as a child process, in a process group that ends with it.
+///
+/// No shell is involved: arguments and variables reach the server as they are.
+///
+/// ```
+/// use steadfast::Process;
+///
+/// let server = Process::new("npx")
+///     .args(["-y", "@modelcontextprotocol/server-filesystem", "."])
+///     .env("NODE_ENV", "production")
+///     .current_dir("/srv/notes");
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Process {
+    program: OsString,
+    args: Vec<OsString>,
+    env: BTreeMap<OsString, OsString>,
+    inherit_env: bool,
+    current_dir: Option<PathBuf>,
+    watchdog: bool,
+}
+
+impl Process {
+    /// A name without a slash is looked for on the server's `PATH`, or on ours if it is given
+    /// none. Any other relative path starts from the server's directory.
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            inherit_env: true,
+            current_dir: None,
+            watchdog: true,
+        }
+    }
+
+    /// Adds one argument.
+    pub fn arg(self, arg: impl Into<OsString>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets one environment variable.
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.envs([(name, value)])
+    }
+
+    /// Sets environment variables.
+    pub fn envs(
+        mut self,
+        vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        self.env.extend(vars.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Gives the server only the variables set here, before or after, and none of this process's.
+    pub fn clean_env(mut self) -> Self {
+        self.inherit_env = false;
+        self
+    }
+
+    /// The server's working directory. By default it is this process's.
+    pub fn current_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.current_dir = Some(directory.into());
+        self
+    }
+
+    /// Whether a small `/bin/sh` process ends the server's group if this process dies without
+    /// cleaning up, as under `SIGKILL`. It is on by default, where there is a shell.
+    pub fn watchdog(mut self, watchdog: bool) -> Self {
+        self.watchdog = watchdog;
+        self
+    }
+
+    fn command(&self) -> Result<Command, Fault> {
+        let directory = self.current_dir.as_deref().unwrap_or(Path::new("."));
+        if !directory.is_dir() {
+            return Err(cannot_start(format!(
+                "its working directory {directory:?} does not exist"
+            ))
+            .permanent());
+        }
+        let mut command = Command::new(self.locate(directory)?);
+        if !self.inherit_env {
+            command.env_clear();
+        }
+        if let Some(directory) = &self.current_dir {
+            command.current_dir(directory);
+        }
+        command.args(&self.args).envs(&self.env);
+        Ok(command)
+    }
+
+    /// Searches here rather than in `exec`, so that the error can say where it looked.
+    fn locate(&self, directory: &Path) -> Result<PathBuf, Fault> {
+        let absolute =
+            |path: PathBuf| std::path::absolute(path).map_err(|error| self.cannot_run(error));
+        if self.program.as_encoded_bytes().contains(&b'/') {
+            return absolute(directory.join(&self.program));
+        }
+        let path = self
+            .env
+            .get(OsStr::new("PATH"))
+            .cloned()
+            .or_else(|| env::var_os("PATH"))
+            .unwrap_or_default();
+        let mut candidates =
+            env::split_paths(&path).map(|entry| directory.join(entry).join(&self.program));
+        let runnable = |file: &PathBuf| {
+            file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
+        };
+        absolute(candidates.find(runnable).ok_or_else(|| {
+            let message = format!("command {:?} was not found on PATH {path:?}", self.program);
+            cannot_start(message).with_source(io::Error::from(io::ErrorKind::NotFound)).permanent()
+        })?)
+    }
+
+    fn cannot_run(&self, error: io::Error) -> Fault {
+        use io::ErrorKind::{InvalidInput, NotFound, PermissionDenied};
+        let permanent = matches!(error.kind(), NotFound | PermissionDenied | InvalidInput);
+        let fault =
+            cannot_start(format!("cannot run {:?}: {error}", self.program)).with_source(error);
+        if permanent { fault.permanent() } else { fault }
+    }
+}
+
+fn cannot_start(message: String) -> Fault {
+    Fault::new(ErrorKind::StartFailed, message)
+}
+
+impl Transport for Process {
+    fn name(&self) -> String {
+        Path::new(&self.program).file_name().unwrap_or(&self.program).to_string_lossy().into_owned()
+    }
+
+    fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
+        let (group, pipes) = group::Group::spawn(self.command()?, self.watchdog)
+            .map_err(|error| self.cannot_run(error))?;
+        Ok(Box::new(Running::new(group, pipes, &inbox)?))
+    }
+}
+
+/// Arguments and the values of variables may hold secrets.
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process")
+            .field("program", &self.program)
+            .field("env", &self.env.keys())
+            .field("current_dir", &self.current_dir)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,42 @@
+//! The thread that reads a server's stdout and stderr.
+
+use std::io::PipeReader;
+use std::os::fd::OwnedFd;
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+use crate::transport::{Fault, Inbox, fd};
+
+/// Reads until both pipes have ended, or until `finish` is closed at its other end. It needs the
+/// second way out because a process that left the group can hold the pipes open for ever.
+pub(super) fn read(stdout: &OwnedFd, stderr: &OwnedFd, finish: &PipeReader, inbox: &Inbox) {
+    let (mut decoder, mut buffer) = (inbox.decoder(), vec![0; fd::READ_BUFFER]);
+    let (mut messages, mut diagnostics) =
+        (|bytes: &[u8]| decoder.feed(bytes), |bytes: &[u8]| inbox.stderr(bytes));
+    let mut watched = [
+        PollFd::new(stdout, PollFlags::IN),
+        PollFd::new(finish, PollFlags::IN),
+        PollFd::new(stderr, PollFlags::IN),
+    ];
+    // A pipe that has ended is always ready, so it is cut off its end of the array.
+    let mut open = 0..watched.len();
+    while open.len() > 1 {
+        watched.iter_mut().for_each(PollFd::clear_revents);
+        _ = poll(&mut watched[open.clone()], None);
+        let [on_stdout, finished, on_stderr] =
+            watched.each_ref().map(|pipe| !pipe.revents().is_empty());
+        if finished {
+            fd::drain(stdout, &mut buffer, &mut messages);
+            fd::drain(stderr, &mut buffer, &mut diagnostics);
+            return;
+        }
+        if on_stderr && !matches!(fd::read_some(stderr, &mut buffer, &mut diagnostics), Ok(Some(_)))
+        {
+            open.end -= 1;
+        }
+        if on_stdout && !matches!(fd::read_some(stdout, &mut buffer, &mut messages), Ok(Some(_))) {
+            open.start += 1;
+            inbox.fail_connection(Fault::lost("the server closed its output"));
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! A transport's thread, whose end can be awaited with a deadline.
+
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, bounded};
+use parking_lot::Mutex;
+
+use super::{Fault, Inbox};
+use crate::error::ErrorKind;
+use crate::sync::{self, JoinHandle};
+
+pub(crate) struct Worker {
+    thread: Mutex<Option<JoinHandle<()>>>,
+    running: Receiver<()>,
+}
+
+impl Worker {
+    /// A panic in `work` fails the connection, since nobody would do the worker's job any more.
+    pub(crate) fn spawn(
+        role: &str,
+        inbox: &Inbox,
+        work: impl FnOnce(&Inbox) + Send + 'static,
+    ) -> Result<Self, Fault> {
+        let (inbox, (alive, running)) = (inbox.clone(), bounded(0));
+        let thread = sync::spawn(role, move || {
+            if let Err(panic) = sync::contain(|| work(&inbox)) {
+                inbox.fail_connection(Fault::lost(format!("the transport panicked: {panic}")));
+            }
+            drop(alive);
+        });
+        let thread = thread.map_err(|error| {
+            Fault::new(ErrorKind::StartFailed, format!("cannot spawn a thread: {error}"))
+                .with_source(error)
+        })?;
+        Ok(Self { thread: Mutex::new(Some(thread)), running })
+    }
+
+    /// Returns whether the thread has ended.
+    pub(crate) fn join(&self, within: Duration) -> bool {
+        let ended = self.running.recv_timeout(within).is_err_and(|error| error.is_disconnected());
+        if ended {
+            self.thread.lock().take().map(JoinHandle::join);
+        }
+        ended
+    }
+}

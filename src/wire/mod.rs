@@ -1,0 +1,25 @@
+//! JSON-RPC messages as bytes. Payloads stay as text, so that no number or escape is altered.
+
+mod framing;
+mod parse;
+mod request;
+mod scan;
+
+pub use framing::Framing;
+pub(crate) use framing::{Frame, Piece, Splitter};
+pub(crate) use parse::{Parsed, parse};
+pub use request::Request;
+pub(crate) use request::encode_response;
+
+/// The number that pairs a request with its reply. A client never uses one twice.
+pub type RequestId = u64;
+
+/// The deepest nesting of arrays and objects that a message may have.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// The start of `text`, fit for a one-line report.
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    const SHOWN: usize = 120;
+    let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
+    format!("{shown:?}{}", if text.len() > SHOWN { "..." } else { "" })
+}

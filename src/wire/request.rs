@@ -1,0 +1,195 @@
+//! Messages that the client sends.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{MAX_DEPTH, RequestId, scan};
+use crate::error::{ErrorKind, Fault, RpcError};
+
+/// A JSON-RPC method with its parameters, to be sent as a request or as a notification.
+///
+/// Pass a [`RawValue`] to keep numbers exactly as they are written. A value that cannot be
+/// serialized fails the call with [`ErrorKind::InvalidRequest`] before anything is sent.
+///
+/// ```
+/// use steadfast::Request;
+///
+/// let request = Request::new("resources/read").param("uri", "file:///notes.txt");
+/// assert_eq!(request.get("uri").unwrap().get(), r#""file:///notes.txt""#);
+/// ```
+#[derive(Clone)]
+pub struct Request {
+    method: Cow<'static, str>,
+    params: Params,
+    headers: Vec<(String, String)>,
+    idempotent: bool,
+}
+
+#[derive(Clone)]
+enum Params {
+    Absent,
+    /// Kept apart, so that a protocol can add one without copying the rest.
+    Named(BTreeMap<Cow<'static, str>, Box<RawValue>>),
+    Positional(Box<RawValue>),
+    Invalid(Fault),
+}
+
+impl Request {
+    /// A request with no parameters, which is never replayed.
+    pub fn new(method: impl Into<Cow<'static, str>>) -> Self {
+        Self {
+            method: method.into(),
+            params: Params::Absent,
+            headers: Vec::new(),
+            idempotent: false,
+        }
+    }
+
+    /// Replaces all parameters with an object or an array, or removes them with `null`.
+    #[must_use]
+    pub fn params(mut self, params: impl Serialize) -> Self {
+        let sorted = to_raw_value(&params).and_then(|raw| match raw.get().as_bytes().first() {
+            Some(b'n') => Ok(Params::Absent),
+            Some(b'[') => Ok(Params::Positional(raw)),
+            _ => serde_json::from_str(raw.get()).map(Params::Named),
+        });
+        self.params = sorted.unwrap_or_else(Params::invalid);
+        self
+    }
+
+    /// Adds or replaces one named parameter.
+    #[must_use]
+    pub fn param(mut self, name: impl Into<Cow<'static, str>>, value: impl Serialize) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// Declares that running this request twice is as good as running it once.
+    #[must_use]
+    pub fn idempotent(mut self) -> Self {
+        self.idempotent = true;
+        self
+    }
+
+    /// The method's name.
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
+    /// One named parameter.
+    pub fn get(&self, name: &str) -> Option<&RawValue> {
+        match &self.params {
+            Params::Named(members) => members.get(name).map(Box::as_ref),
+            _ => None,
+        }
+    }
+
+    /// Like [`param`](Self::param), in place.
+    pub fn set(&mut self, name: impl Into<Cow<'static, str>>, value: impl Serialize) {
+        match (&mut self.params, to_raw_value(&value)) {
+            (Params::Invalid(_), _) => {}
+            (_, Err(error)) => self.params = Params::invalid(error),
+            (Params::Named(members), Ok(value)) => _ = members.insert(name.into(), value),
+            (Params::Absent, Ok(value)) => {
+                self.params = Params::Named([(name.into(), value)].into())
+            }
+            (Params::Positional(_), _) => self.params = Params::invalid("they must be named"),
+        }
+    }
+
+    /// Removes one named parameter.
+    pub fn remove(&mut self, name: &str) {
+        if let Params::Named(members) = &mut self.params {
+            members.remove(name);
+        }
+    }
+
+    /// Whether the request may be replayed after a lost connection.
+    pub fn is_idempotent(&self) -> bool {
+        self.idempotent
+    }
+
+    /// Like [`idempotent`](Self::idempotent), in place and either way.
+    pub fn set_idempotent(&mut self, idempotent: bool) {
+        self.idempotent = idempotent;
+    }
+
+    /// Replaces the metadata that travels beside the message, on transports that have headers.
+    pub fn set_headers(&mut self, headers: Vec<(String, String)>) {
+        self.headers = headers;
+    }
+
+    pub(crate) fn headers(&self) -> &[(String, String)] {
+        &self.headers
+    }
+
+    /// The JSON text of the message. Without an id, it is a notification.
+    pub(crate) fn encode(&self, id: Option<RequestId>) -> Result<Vec<u8>, Fault> {
+        let (named, positional) = match &self.params {
+            Params::Absent => (None, None),
+            Params::Named(members) => (Some(members), None),
+            Params::Positional(array) => (None, Some(&**array)),
+            Params::Invalid(fault) => return Err(fault.clone()),
+        };
+        let payload = named.into_iter().flatten().map(|(_, value)| value.get().len()).sum();
+        encode(&Call { jsonrpc: "2.0", id, method: &self.method, named, positional }, payload)
+    }
+}
+
+impl Params {
+    fn invalid(why: impl fmt::Display) -> Self {
+        Self::Invalid(Fault::new(ErrorKind::InvalidRequest, format!("invalid parameters: {why}")))
+    }
+}
+
+/// Parameters and headers may hold secrets.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("method", &self.method).finish_non_exhaustive()
+    }
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    jsonrpc: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<RequestId>,
+    method: &'a str,
+    #[serde(rename = "params", skip_serializing_if = "Option::is_none")]
+    named: Option<&'a BTreeMap<Cow<'static, str>, Box<RawValue>>>,
+    #[serde(rename = "params", skip_serializing_if = "Option::is_none")]
+    positional: Option<&'a RawValue>,
+}
+
+#[derive(Serialize)]
+struct Response<'a> {
+    jsonrpc: &'static str,
+    id: &'a RawValue,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a RpcError>,
+}
+
+/// The JSON text of our answer to a server's request.
+pub(crate) fn encode_response(
+    id: &RawValue,
+    outcome: Result<&RawValue, &RpcError>,
+) -> Result<Vec<u8>, Fault> {
+    encode(&Response { jsonrpc: "2.0", id, result: outcome.ok(), error: outcome.err() }, 0)
+}
+
+fn encode(message: &impl Serialize, payload: usize) -> Result<Vec<u8>, Fault> {
+    let mut json = Vec::with_capacity(payload + 256);
+    serde_json::to_writer(&mut json, message)
+        .map_err(|error| Fault::new(ErrorKind::InvalidRequest, error.to_string()))?;
+    if scan::is_too_deep(&json) {
+        let message = format!("the message is nested deeper than the limit of {MAX_DEPTH}");
+        return Err(Fault::new(ErrorKind::TooLarge, message));
+    }
+    Ok(json)
+}
