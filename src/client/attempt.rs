@@ -139,6 +139,11 @@ impl<'a> Attempt<'a> {
         self.connection.fault().is_some_and(|fault| fault.kind() == ErrorKind::ConnectionLost)
     }
 
+    /// Whether the transport sends what [`Request::set_headers`] is given.
+    pub fn carries_headers(&self) -> bool {
+        self.core.transport.carries_headers()
+    }
+
     /// Which of the client's servers this is, counting from 1.
     pub fn epoch(&self) -> u64 {
         self.connection.epoch

@@ -19,6 +19,11 @@ pub trait Transport: Send + Sync + 'static {
     /// The previous link has been closed by the time this is called. It should give up at
     /// [`Inbox::start_deadline`], and soon after [`Inbox::is_closed`] becomes true.
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault>;
+
+    /// Whether [`Request::set_headers`] has any effect here. If not, a protocol can save the work.
+    fn carries_headers(&self) -> bool {
+        false
+    }
 }
 
 impl Transport for Box<dyn Transport> {
@@ -28,6 +33,10 @@ impl Transport for Box<dyn Transport> {
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         self.as_ref().connect(inbox)
+    }
+
+    fn carries_headers(&self) -> bool {
+        self.as_ref().carries_headers()
     }
 }
 
