@@ -4,11 +4,12 @@
 //! threads and clock loom can see. `docs/verification.md` explains the method.
 
 #![cfg(test)]
+#![allow(unexpected_cfgs)]
 
 /// The models use only part of the core's API, and none of its features.
 macro_rules! shipped {
     ($($name:ident = $path:literal;)*) => {
-        $(#[allow(dead_code, unused_imports, unexpected_cfgs)] #[path = $path] mod $name;)*
+        $(#[allow(dead_code, unused_imports)] #[path = $path] mod $name;)*
     };
 }
 

@@ -156,8 +156,10 @@ impl Core {
     }
 
     fn stop(self: &Arc<Self>, connection: Option<Arc<Connection>>) {
-        let healthy = connection.as_ref().filter(|connection| connection.fault().is_none());
-        if let Some(connection) = healthy {
+        if let Some(fault) = connection.as_ref().and_then(|connection| connection.fault()) {
+            return self.reap(connection, Stop::Abort, fault);
+        }
+        if let Some(connection) = &connection {
             let deadline = sync::now() + GOODBYE_TIMEOUT;
             connection.flush(&Patience::until(deadline));
             // The server is stopped whatever it makes of the goodbye.
@@ -165,8 +167,7 @@ impl Core {
                 self.converse(connection, deadline, |attempt| self.protocol.goodbye(attempt))
             });
         }
-        let stop = if healthy.is_some() { Stop::Graceful } else { Stop::Abort };
-        self.reap(connection, stop, Fault::shut_down());
+        self.reap(connection, Stop::Graceful, Fault::shut_down());
     }
 
     fn reap(self: &Arc<Self>, connection: Option<Arc<Connection>>, stop: Stop, cause: Fault) {

@@ -10,9 +10,11 @@ pub use server::{Manner, Server};
 
 use crate::client::{Attempt, Builder, CallOptions, Client, Greeting, Mirror, Protocol};
 use crate::error::{Delivery, Fault};
+use crate::explore::actor;
 use crate::invariant::Invariant::*;
 use crate::lifecycle::State;
-use crate::wire::Request;
+use crate::wire::{Request, RequestId};
+use crate::world::settle;
 
 /// Any span will do, since time is virtual.
 pub const TICK: Duration = Duration::from_secs(1);
@@ -36,6 +38,10 @@ impl Protocol for Dialect {
 
     fn probe(&self) -> Request {
         Request::new("ping")
+    }
+
+    fn cancel_notice(&self, _: RequestId) -> Option<Request> {
+        Some(Request::new("cancel"))
     }
 }
 
@@ -107,6 +113,17 @@ impl Rig {
             }
             Err(error) => format!("{:?}/{:?}", error.kind(), error.delivery()),
         }
+    }
+
+    /// Makes a call on another thread, and returns once that sleeps.
+    pub fn begin(
+        &self,
+        method: &'static str,
+        options: CallOptions,
+    ) -> impl FnOnce() -> String + use<> {
+        let caller = actor(self.task(move |rig| rig.call_with(method, &options)));
+        settle();
+        || caller.join().unwrap()
     }
 
     pub fn spawns(&self) -> usize {

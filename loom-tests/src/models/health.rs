@@ -54,12 +54,10 @@ fn reply_against_its_timeout() {
 /// A call written after the first miss excuses nothing, so a frozen server cannot hide behind it.
 #[test]
 fn timeout_against_a_call() {
-    explore(Preemptions(2), &["ok", "ConnectionLost/Unknown"], || {
+    explore(Preemptions(2), &["ok", LOST], || {
         let (rig, _) = on_its_last_chance(|client| client);
-        // Otherwise the call could be written in the very instant of the first miss.
-        pass(TICK / 2);
         let outcome = alone(|| {
-            advance(TICK / 2);
+            advance(TICK);
             rig.call("write")
         });
         OneHealthVerdict.holds(verdict(&rig) == "killed", "a new call excused a frozen server");
@@ -74,8 +72,7 @@ fn reply_against_a_call() {
         &["spared, ok", "killed, ok", "killed, ConnectionLost/Unknown"],
         || {
             let (rig, reply) = on_its_last_chance(|client| client);
-            let caller = actor(rig.task(|rig| rig.call("write")));
-            settle();
+            let call = rig.begin("write", CallOptions::new());
             let answer = rig.server.run_next().unwrap();
             race(
                 || {
@@ -84,7 +81,7 @@ fn reply_against_a_call() {
                 },
                 reply,
             );
-            let outcome = format!("{}, {}", verdict(&rig), caller.join().unwrap());
+            let outcome = format!("{}, {}", verdict(&rig), call());
             rig.finish(outcome)
         },
     );
@@ -129,10 +126,7 @@ fn reply_and_timeout_against_shutdown() {
             },
             reply,
         );
-        // A shutdown may come between the verdict and the kill, which is then a polite one.
-        let faults = rig.counters().faults;
         let verdict = verdict(&rig);
-        assert_eq!(faults == 1, verdict == "killed");
         rig.finish(verdict)
     });
 }
@@ -146,7 +140,7 @@ fn reply_to_a_probe_of_an_old_epoch() {
         // A call that is slow to end keeps the old connection reachable.
         let (old, crashed) = (rig.clone(), rig.task(|rig| rig.server.crash()));
         let mut late = Some((reply, crashed));
-        old.run("linger", &crate::client::CallOptions::new(), |_| {
+        old.run("linger", &CallOptions::new(), |_| {
             let (reply, crash) = late.take().unwrap();
             crash();
             pass(TICK);

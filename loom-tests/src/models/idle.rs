@@ -32,12 +32,11 @@ fn stop_against_a_new_call() {
 fn stop_against_a_release() {
     explore(Preemptions(3), &["stopped at once", "stopped later"], || {
         let rig = idling(&[Manner::Slow]);
-        let caller = actor(rig.task(|rig| rig.call("write")));
-        settle();
+        let call = rig.begin("write", CallOptions::new());
         let reply = rig.server.run_next().unwrap();
         let_time_race();
         race(|| reply.deliver(), || advance(TICK));
-        let verdict = caller.join().unwrap();
+        let verdict = call();
         NoIdleStopInUse.holds(verdict == "ok", &verdict);
 
         let outcome = if rig.state() == State::Idle { "stopped at once" } else { "stopped later" };

@@ -3,10 +3,13 @@
 //! A model sets the stage, runs a [`race`], asserts what must hold in every interleaving, and
 //! names its outcome. The fake server and [`Rig::finish`] check more invariants in all of them.
 
+mod delivery;
 mod health;
 mod idle;
+mod recovery;
 mod shutdown;
 
+use crate::client::CallOptions;
 use crate::connection::Stop;
 use crate::explore::Bound::{Preemptions, Unbounded};
 use crate::explore::{actor, alone, explore, race};
@@ -14,3 +17,5 @@ use crate::fake::{Manner, Rig, TICK};
 use crate::invariant::Invariant::*;
 use crate::lifecycle::State;
 use crate::world::{advance, let_time_race, pass, settle};
+
+const LOST: &str = "ConnectionLost/Unknown";

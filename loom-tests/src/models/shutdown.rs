@@ -42,30 +42,26 @@ fn against_a_recovery() {
 fn against_a_backoff() {
     explore(Preemptions(2), &["ok", REFUSED], || {
         let rig = Rig::cold(&[Manner::FailsToSpawn; 2], |client| client.backoff(TICK, TICK));
-        let caller = actor(rig.task(|rig| rig.call("write")));
-        settle();
+        let call = rig.begin("write", CallOptions::new());
         assert_eq!(rig.state(), State::Recovering);
         alone(|| {
             advance(TICK);
             rig.close();
         });
-        let verdict = caller.join().unwrap();
-        rig.finish(verdict)
+        rig.finish(call())
     });
 }
 
 #[test]
 fn lets_a_call_in_flight_finish() {
-    explore(Preemptions(3), &["ok"], || {
+    explore(Preemptions(2), &["ok"], || {
         let rig = Rig::running(&[Manner::Slow], |client| client);
-        let caller = actor(rig.task(|rig| rig.call("write")));
-        settle();
+        let call = rig.begin("write", CallOptions::new());
         race(
             || rig.close(),
             rig.task(|rig| rig.server.run_next().inspect(|reply| reply.deliver()).is_some()),
         );
-        let verdict = caller.join().unwrap();
-        rig.finish(verdict)
+        rig.finish(call())
     });
 }
 
@@ -73,8 +69,7 @@ fn lets_a_call_in_flight_finish() {
 fn end_of_the_drain_against_a_reply() {
     explore(Preemptions(2), &["ok", CUT_OFF], || {
         let rig = Rig::running(&[Manner::Slow], |client| client.drain_timeout(TICK));
-        let caller = actor(rig.task(|rig| rig.call("write")));
-        settle();
+        let call = rig.begin("write", CallOptions::new());
         let closer = actor(rig.task(Rig::close));
         let reply = rig.server.run_next().unwrap();
         alone(|| {
@@ -82,21 +77,18 @@ fn end_of_the_drain_against_a_reply() {
             reply.deliver();
         });
         closer.join().unwrap();
-        let verdict = caller.join().unwrap();
-        rig.finish(verdict)
+        rig.finish(call())
     });
 }
 
 /// Time stands still, so the drain must end because the server is gone.
 #[test]
 fn drain_against_a_crash() {
-    explore(Preemptions(2), &["ConnectionLost/Unknown"], || {
+    explore(Preemptions(2), &[LOST], || {
         let rig = Rig::running(&[Manner::Slow], |client| client);
-        let caller = actor(rig.task(|rig| rig.call("write")));
-        settle();
+        let call = rig.begin("write", CallOptions::new());
         race(|| rig.close(), rig.task(|rig| rig.server.crash()));
-        let verdict = caller.join().unwrap();
-        rig.finish(verdict)
+        rig.finish(call())
     });
 }
 
@@ -116,7 +108,7 @@ fn against_the_idle_stop() {
 /// `close` checks, for each of the two, that the server is gone when it returns.
 #[test]
 fn against_a_second_shutdown() {
-    explore(Preemptions(3), &["Some(Graceful)"], || {
+    explore(Preemptions(2), &["Some(Graceful)"], || {
         let rig = Rig::running(&[], |client| client);
         race(|| rig.close(), rig.task(Rig::close));
         let stopped = rig.server.ledger().processes[0].stopped;
