@@ -2,5 +2,7 @@
 
 #![cfg(unix)]
 
+#[cfg(feature = "cli")]
+mod cli;
 mod fault_server;
 mod support;

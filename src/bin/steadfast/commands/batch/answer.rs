@@ -1,0 +1,51 @@
+//! The line of stdout that answers a line of stdin.
+
+use std::fmt::Display;
+
+use serde_json::json;
+use serde_json::value::RawValue;
+use steadfast::{Delivery, Error, ErrorKind};
+
+use crate::commands::call::status_of;
+use crate::json;
+use crate::status::Status;
+
+pub struct Answer {
+    pub text: String,
+    pub status: Status,
+}
+
+impl Answer {
+    pub fn result(id: &RawValue, result: &RawValue) -> Self {
+        Self::new(id, "result", result, status_of(result))
+    }
+
+    pub fn error(id: &RawValue, error: &Error) -> Self {
+        let mut details = json!({ "delivery": error.delivery(), "kind": error.kind(), "message": error.to_string() });
+        if let Some(rpc) = error.rpc() {
+            details["rpc"] = json!(rpc);
+        }
+        Self::new(id, "error", details, error.delivery().into())
+    }
+
+    /// For a line that holds no call.
+    pub fn refusal(id: &RawValue, message: &str) -> Self {
+        let (delivery, kind) = (Delivery::NotSent, ErrorKind::InvalidRequest);
+        let details = json!({ "delivery": delivery, "kind": kind, "message": message });
+        Self::new(id, "error", details, Status::NotSent)
+    }
+
+    fn new(id: &RawValue, member: &str, value: impl Display, status: Status) -> Self {
+        Self { text: json::line(&format!(r#"{{"id":{id},"{member}":{value}}}"#)), status }
+    }
+
+    /// What must still be said if the answer cannot be printed.
+    pub fn verdict(&self) -> &'static str {
+        match self.status {
+            Status::Success => "the call succeeded",
+            Status::Failed => "the server answered with an error",
+            Status::NotSent | Status::Usage => "not sent",
+            Status::Unknown => "outcome unknown",
+        }
+    }
+}

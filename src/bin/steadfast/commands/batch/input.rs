@@ -1,0 +1,59 @@
+//! Cuts stdin into lines, in bounded memory.
+
+use std::io::{self, BufRead, Read};
+use std::thread;
+
+use crossbeam_channel::Sender;
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+pub type Input = io::Result<Line>;
+
+pub struct Line {
+    /// Counted from 1, blank lines included.
+    pub number: u64,
+    /// Its text, or why it has none.
+    pub text: Result<String, String>,
+}
+
+/// The thread is not joined, since nothing can wake it from a read. It ends with the process.
+pub fn spawn_reader(feed: Sender<Input>, limit: usize) -> io::Result<()> {
+    let read = move || {
+        if let Err(error) = read_lines(io::stdin().lock(), &feed, limit) {
+            _ = feed.send(Err(error));
+        }
+    };
+    thread::Builder::new().name("stdin".into()).spawn(read).map(drop)
+}
+
+fn read_lines(mut input: impl BufRead, feed: &Sender<Input>, limit: usize) -> io::Result<()> {
+    let room = limit.saturating_add(BOM.len() + b"\r\n".len());
+    for number in 1.. {
+        let mut bytes = Vec::new();
+        if input.by_ref().take(room as u64).read_until(b'\n', &mut bytes)? == 0 {
+            break;
+        }
+        let is_cut = bytes.len() == room && !bytes.ends_with(b"\n");
+        // On any line, since files that were joined keep their marks.
+        if bytes.starts_with(BOM) {
+            bytes.drain(..BOM.len());
+        }
+        bytes.truncate(bytes.trim_ascii_end().len());
+        let text = if is_cut || bytes.len() > limit {
+            Err(format!("longer than the limit of {limit} bytes (--max-message-size)"))
+        } else if bytes.is_empty() {
+            continue;
+        } else {
+            String::from_utf8(bytes).map_err(|error| {
+                format!("not valid UTF-8 at byte {}", error.utf8_error().valid_up_to() + 1)
+            })
+        };
+        if feed.send(Ok(Line { number, text })).is_err() {
+            break;
+        }
+        if is_cut {
+            input.skip_until(b'\n')?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! `steadfast batch`
+//!
+//! One thread reads stdin and hands each line to a free job, so it is never more than one line
+//! ahead. A job that has taken a line answers it.
+
+mod answer;
+mod input;
+mod line;
+
+use std::{io, thread};
+
+use clap::Args;
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
+use parking_lot::Mutex;
+
+use super::call::call_tool;
+use crate::print;
+use crate::server::{self, Session};
+use crate::status::{Failure, Outcome, Status};
+use answer::Answer;
+use input::{Input, Line};
+
+const CLOSED: &str = "stdout is closed";
+
+const HELP: &str = r#"Each line of stdin is a call, of which only "tool" is required:
+  {"id": 1, "tool": "charge", "arguments": {"amount": 5}, "timeout_ms": 500}
+
+Each answer is one line of stdout, printed as it completes:
+  {"id": 1, "result": {"content": [{"type": "text", "text": "done"}]}}
+  {"id": 1, "error": {"delivery": "not_sent" | "unknown" | "answered", "message": "..."}}
+
+Exit codes:
+  0  Every call succeeded
+  1  Any other failure
+  2  Bad usage or configuration
+  3  No line was sent: safe to run again
+  4  Some outcome is unknown: that call may have run"#;
+
+/// Run tool calls from stdin, one JSON object a line, on one supervised server
+#[derive(Args)]
+#[command(override_usage = server::usage("batch"), after_help = HELP)]
+pub struct Batch {
+    /// How many calls run at a time, up to 1024
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: u16,
+
+    #[command(flatten)]
+    server: server::Options,
+}
+
+impl Batch {
+    pub fn run(self) -> Outcome {
+        Session::run(&self.server, |session| {
+            let ((feed, input), (alarm, stopped)) = (bounded(0), bounded(0));
+            let ledger = Ledger { status: None, last_line: 0, cut_short: None, alarm: Some(alarm) };
+            let jobs = Jobs { session, input, stopped, ledger: Mutex::new(ledger) };
+            // The reader comes last, so that nothing has been sent if a thread cannot be had.
+            thread::scope(|scope| -> io::Result<()> {
+                for job in 1..=self.jobs {
+                    let thread = thread::Builder::new().name(format!("job-{job}"));
+                    thread.spawn_scoped(scope, || jobs.work())?;
+                }
+                input::spawn_reader(feed, self.server.max_message_size)
+            })
+            .map_err(|error| Failure::new(Status::NotSent, format!("cannot begin: {error}")))?;
+            jobs.ledger.into_inner().outcome()
+        })
+    }
+}
+
+struct Jobs<'a> {
+    session: &'a Session,
+    input: Receiver<Input>,
+    /// Disconnected once no more calls may start.
+    stopped: Receiver<()>,
+    ledger: Mutex<Ledger>,
+}
+
+impl Jobs<'_> {
+    fn work(&self) {
+        while let Some(line) = self.next_line() {
+            // A call whose answer nobody can read is better not made.
+            let answer = if print::stdout_is_closed() {
+                self.ledger.lock().stop(CLOSED.into());
+                Answer::refusal(line::parse(&line).0, CLOSED)
+            } else {
+                self.answer(&line)
+            };
+            self.ledger.lock().record(line.number, answer.status);
+            if let Err(error) = print::stdout(&answer.text) {
+                self.ledger.lock().stop(format!("cannot write to stdout: {error}"));
+                let (number, verdict) = (line.number, answer.verdict());
+                print::message(&format!("the answer to line {number} is lost ({verdict})"));
+            }
+        }
+    }
+
+    fn next_line(&self) -> Option<Line> {
+        let reason = select_biased! {
+            recv(self.stopped) -> _ => return None,
+            recv(self.session.interrupted()) -> _ => "interrupted".into(),
+            recv(self.input) -> input => match input.ok()? {
+                Ok(line) => return Some(line),
+                Err(error) => format!("cannot read stdin: {error}"),
+            },
+        };
+        self.ledger.lock().stop(reason);
+        None
+    }
+
+    fn answer(&self, line: &Line) -> Answer {
+        let (id, call) = line::parse(line);
+        match call {
+            Ok(call) => match call_tool(self.session, &call.tool, call.arguments, call.timeout) {
+                Ok(result) => Answer::result(id, &result),
+                Err(error) => Answer::error(id, &error),
+            },
+            Err(why) => Answer::refusal(id, &format!("line {}: {why}", line.number)),
+        }
+    }
+}
+
+struct Ledger {
+    /// Of all answers together.
+    status: Option<Status>,
+    last_line: u64,
+    cut_short: Option<String>,
+    alarm: Option<Sender<()>>,
+}
+
+impl Ledger {
+    fn record(&mut self, line: u64, status: Status) {
+        self.status = Some(self.status.map_or(status, |so_far| so_far.and(status)));
+        self.last_line = self.last_line.max(line);
+    }
+
+    fn stop(&mut self, reason: String) {
+        self.cut_short.get_or_insert(reason);
+        self.alarm = None;
+    }
+
+    fn outcome(self) -> Outcome {
+        let Some(reason) = self.cut_short else {
+            return Ok(self.status.unwrap_or(Status::Success));
+        };
+        // The rest of the input counts as not sent.
+        Err(match self.status {
+            Some(status) => Failure::new(
+                status.and(Status::NotSent),
+                format!("{reason}; nothing after line {} was started", self.last_line),
+            ),
+            None => Failure::new(Status::NotSent, format!("{reason}; no line was started")),
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! `steadfast call`
+
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use steadfast::{Error, Request};
+
+use crate::arguments;
+use crate::json::{self, Object};
+use crate::print::{self, content};
+use crate::server::{self, Session};
+use crate::status::{self, Failure, Outcome, Status};
+
+const EXAMPLES: &str = r#"Examples:
+  steadfast call git_log repo_path=. max_count:=3 -- mcp-server-git
+  steadfast call git_log '{"repo_path": ".", "max_count": 3}' --json -- mcp-server-git"#;
+
+/// Call one tool and print its result
+#[derive(Args)]
+#[command(
+    override_usage = server::usage("call TOOL [JSON | KEY=TEXT | KEY:=JSON]..."),
+    after_help = format!("{EXAMPLES}\n\n{}", status::HELP),
+)]
+pub struct Call {
+    /// The tool's name, as `steadfast tools` lists it
+    tool: String,
+
+    /// KEY=TEXT gives a string, KEY:=JSON any value, and a JSON object all its members
+    #[arg(value_name = "ARGUMENT")]
+    arguments: Vec<String>,
+
+    #[command(flatten)]
+    server: server::Options,
+}
+
+impl Call {
+    pub fn run(self) -> Outcome {
+        let arguments = arguments::parse(&self.arguments)?;
+        Session::run(&self.server, |session| {
+            let result = call_tool(session, &self.tool, Some(&arguments), None)?;
+            if self.server.json {
+                print::result(&json::line(result.get()))?;
+            } else {
+                print_plain(&result)?;
+            }
+            match status_of(&result) {
+                Status::Success => Ok(Status::Success),
+                failed => {
+                    Err(Failure::new(failed, format!("tool {} reported an error", self.tool)))
+                }
+            }
+        })
+    }
+}
+
+pub(super) fn call_tool(
+    session: &Session,
+    tool: &str,
+    arguments: Option<&RawValue>,
+    timeout: Option<Duration>,
+) -> Result<Box<RawValue>, Error> {
+    let request = Request::new("tools/call").param("name", tool);
+    let request = match arguments {
+        Some(arguments) => request.param("arguments", arguments),
+        None => request.param("arguments", serde_json::Map::new()),
+    };
+    session.request(&format!("tool {tool}"), request, |options| match timeout {
+        Some(timeout) => options.timeout(timeout),
+        None => options,
+    })
+}
+
+pub(super) fn status_of(result: &RawValue) -> Status {
+    match Object::of(result).and_then(|result| result.get("isError")).map(RawValue::get) {
+        Some("true") => Status::Failed,
+        _ => Status::Success,
+    }
+}
+
+fn print_plain(result: &RawValue) -> Result<(), Failure> {
+    let members = Object::of(result).unwrap_or_default();
+    let structured = members.get("structuredContent");
+    let blocks = match (members.array("content"), members.get("content"), structured) {
+        (Some(blocks), ..) => blocks,
+        (None, None, Some(_)) => Vec::new(),
+        _ => return Err(content::unreadable(result)),
+    };
+    let mut texts: Vec<_> = blocks.into_iter().map(content::block).collect();
+    match structured {
+        Some(structured) if texts.is_empty() => texts.push(json::line(structured.get())),
+        Some(structured) if !is_repeated(structured, &texts) => {
+            print::message("the result also has structured content, which --json shows");
+        }
+        _ => {}
+    }
+    print::text(&texts.concat())
+}
+
+/// MCP asks servers to repeat structured content in a text block.
+fn is_repeated(structured: &RawValue, texts: &[String]) -> bool {
+    let value = |json: &str| serde_json::from_str::<Value>(json).ok();
+    value(structured.get()).is_some_and(|structured| {
+        texts.iter().any(|text| value(text).as_ref() == Some(&structured))
+    })
+}

@@ -1,0 +1,35 @@
+//! The `steadfast` command: argument parsing and printing over the public library.
+//!
+//! Each command is a module of [`commands`]. One that talks to an MCP server takes
+//! [`server::Options`], opens a [`server::Session`], and ends with a [`status::Status`].
+
+mod arguments;
+mod commands;
+mod interrupt;
+mod json;
+mod print;
+mod server;
+mod status;
+mod units;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+const EXAMPLES: &str = "\
+Examples:
+  steadfast tools -- mcp-server-git
+  steadfast call git_log repo_path=. max_count:=3 -- mcp-server-git
+  steadfast batch --jobs 4 --idempotent git_log -- mcp-server-git < calls.jsonl";
+
+/// Calls MCP servers, keeps them alive, and never runs a mutating call twice
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = format!("{EXAMPLES}\n\n{}", status::HELP))]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|failure| failure.report()).into()
+}

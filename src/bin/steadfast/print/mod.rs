@@ -1,0 +1,75 @@
+//! All output. Results go to stdout and the rest to stderr, and a closed stream is no panic.
+
+pub mod content;
+pub mod escape;
+pub mod listing;
+pub mod status_line;
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::Serialize;
+
+use crate::json;
+use crate::status::{Failure, Status};
+
+static STDERR_IS_JSON: AtomicBool = AtomicBool::new(false);
+
+/// Writes and flushes `text` in one piece.
+pub fn stdout(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    let screen = status_line::erase();
+    // Elsewhere a slow reader of stdout would hold up stderr.
+    let _screen = stdout.is_terminal().then_some(screen);
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
+}
+
+/// Whether stdout is known to have lost its reader.
+pub fn stdout_is_closed() -> bool {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok()
+        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}
+
+/// Prints a command's result. A reader that leaves early, such as `head`, is no failure.
+pub fn result(text: &str) -> Result<(), Failure> {
+    match stdout(text) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::new(
+            Status::Failed,
+            format!("the server answered, but its result cannot be written: {error}"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Prints a server's own text: exactly for a file or a pipe, and made harmless for a terminal.
+pub fn text(text: &str) -> Result<(), Failure> {
+    if io::stdout().is_terminal() { result(&escape::lines(text)) } else { result(text) }
+}
+
+/// Makes messages events too, so that every line of stderr is a JSON object.
+pub fn messages_as_events() {
+    STDERR_IS_JSON.store(true, Relaxed);
+}
+
+/// Tells the user about an error, or about something that the output leaves out.
+pub fn message(text: &str) {
+    if STDERR_IS_JSON.load(Relaxed) {
+        event(&serde_json::json!({ "event": "message", "text": text }));
+    } else {
+        stderr(&format!("steadfast: {}\n", escape::lines(text)));
+    }
+}
+
+pub fn event(event: &impl Serialize) {
+    if let Ok(event) = serde_json::to_string(event) {
+        stderr(&json::line(&event));
+    }
+}
+
+fn stderr(text: &str) {
+    _ = status_line::erase().write_all(text.as_bytes());
+}

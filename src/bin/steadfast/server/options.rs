@@ -1,0 +1,116 @@
+//! Which server to use, and how to supervise it.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use steadfast::{Process, mcp};
+
+use crate::status::Failure;
+use crate::units::{self, Period};
+
+/// The usage lines of a command that takes [`Options`].
+pub fn usage(command: &str) -> String {
+    format!("steadfast {command} [OPTIONS] -- COMMAND [ARG]...")
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// Print results as JSON
+    #[arg(long)]
+    pub json: bool,
+
+    /// Print lifecycle events on stderr, one JSON object a line
+    #[arg(long)]
+    pub events: bool,
+
+    /// The time for a call, including the start and every attempt, such as 30s [default: 3m]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    timeout: Option<Duration>,
+
+    /// The time for the server to start and finish its handshake [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    start_timeout: Option<Duration>,
+
+    /// Stop the server after this long without a call; the next call starts it [default: off]
+    #[arg(long, value_name = "DURATION|off", value_parser = units::period)]
+    idle_timeout: Option<Period>,
+
+    /// Probe a server that has been silent for this long [default: 30s]
+    #[arg(long, value_name = "DURATION|off", value_parser = units::period)]
+    health_interval: Option<Period>,
+
+    /// Allow this tool to be replayed if the server is lost during a call; repeatable
+    #[arg(long, value_name = "TOOL")]
+    idempotent: Vec<String>,
+
+    /// Also replay the tools that the server marks read-only, or read-only or idempotent
+    #[arg(long, value_name = "HINT")]
+    trust_hints: Option<Hint>,
+
+    /// Ask the server which MCP it speaks, or speak only up to 2025-11-25, or only 2026-07-28
+    #[arg(long, default_value = "auto")]
+    era: Era,
+
+    /// The largest message, in either direction
+    #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "64MiB")]
+    pub max_message_size: usize,
+
+    /// The program that is the server, and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Hint {
+    ReadOnly,
+    Idempotent,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Era {
+    Auto,
+    Legacy,
+    Modern,
+}
+
+impl Options {
+    /// This starts nothing: the first call does.
+    pub(super) fn client(&self) -> Result<mcp::Client, Failure> {
+        let mut builder = self
+            .builder()?
+            .max_message_size(self.max_message_size)
+            .idempotent_tools(&self.idempotent)
+            .trust_hints(self.trust_hints.map(|hint| match hint {
+                Hint::ReadOnly => mcp::TrustHints::ReadOnly,
+                Hint::Idempotent => mcp::TrustHints::Idempotent,
+            }))
+            .era(match self.era {
+                Era::Auto => None,
+                Era::Legacy => Some(mcp::Era::Legacy),
+                Era::Modern => Some(mcp::Era::Modern),
+            });
+        if let Some(timeout) = self.timeout {
+            builder = builder.timeout(timeout);
+        }
+        if let Some(timeout) = self.start_timeout {
+            builder = builder.start_timeout(timeout);
+        }
+        if let Some(Period(timeout)) = self.idle_timeout {
+            builder = builder.idle_timeout(timeout);
+        }
+        if let Some(Period(interval)) = self.health_interval {
+            builder = builder.health_interval(interval);
+        }
+        Ok(builder.build())
+    }
+
+    fn builder(&self) -> Result<mcp::Builder, Failure> {
+        match self.command.split_first() {
+            Some((program, args)) if !program.is_empty() => {
+                Ok(mcp::Client::builder(Process::new(program).args(args)))
+            }
+            _ => Err(Failure::usage("the server's command is empty")),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Exit codes, and the failures that lead to them.
+
+use std::process::ExitCode;
+
+use steadfast::Delivery;
+
+use crate::print;
+
+pub const HELP: &str = "\
+Exit codes:
+  0  Success
+  1  The server answered with an error, or the tool's result has isError
+  2  Bad usage or configuration
+  3  Not sent: safe to run again
+  4  Outcome unknown: it may have run";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Success = 0,
+    Failed = 1,
+    Usage = 2,
+    NotSent = 3,
+    Unknown = 4,
+}
+
+impl Status {
+    /// The status of two calls together. It is safe to run both again only if neither was sent.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            _ if self == other => self,
+            (Self::Unknown, _) | (_, Self::Unknown) => Self::Unknown,
+            _ => Self::Failed,
+        }
+    }
+}
+
+impl From<Delivery> for Status {
+    fn from(delivery: Delivery) -> Self {
+        match delivery {
+            Delivery::NotSent => Self::NotSent,
+            Delivery::Unknown => Self::Unknown,
+            Delivery::Answered => Self::Failed,
+        }
+    }
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(status as u8)
+    }
+}
+
+/// How a command ends.
+pub type Outcome = Result<Status, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    status: Status,
+    message: String,
+}
+
+impl Failure {
+    pub fn new(status: Status, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Status::Usage, message)
+    }
+
+    pub fn report(self) -> Status {
+        print::message(&self.message);
+        self.status
+    }
+}
+
+impl From<steadfast::Error> for Failure {
+    fn from(error: steadfast::Error) -> Self {
+        let message = match error.rpc().and_then(|rpc| rpc.data.as_ref()) {
+            Some(data) => format!("{error}\n  data: {data}"),
+            None => error.to_string(),
+        };
+        Self::new(error.delivery().into(), message)
+    }
+}

@@ -1,0 +1,63 @@
+//! What the command does on a pseudo-terminal.
+
+use std::fs::File;
+use std::io::Read;
+use std::process::Command;
+use std::sync::Arc;
+use std::thread;
+
+use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags, open};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+
+use super::driver::{Running, answered_with, on};
+use crate::support::{Rig, eventually};
+
+struct Screen(Arc<Mutex<Vec<u8>>>);
+
+impl Screen {
+    fn start(mut command: Command) -> (Self, Running) {
+        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        fcntl_setfd(&master, FdFlags::CLOEXEC).unwrap();
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let terminal = open(ptsname(&master, []).unwrap(), flags, Mode::empty()).unwrap();
+        command.env("TERM", "xterm").stdout(terminal.try_clone().unwrap()).stderr(terminal);
+        let screen = Self(Arc::default());
+        let (shown, mut master) = (screen.0.clone(), File::from(master));
+        thread::spawn(move || {
+            let mut chunk = [0; 1024];
+            while let Ok(length @ 1..) = master.read(&mut chunk) {
+                shown.lock().extend(&chunk[..length]);
+            }
+        });
+        (screen, Running::start(command))
+    }
+
+    #[track_caller]
+    fn await_text(&self, text: &str) {
+        eventually(text, || String::from_utf8_lossy(&self.0.lock()).contains(text));
+    }
+}
+
+#[test]
+fn a_long_start_and_a_long_call_show_progress() {
+    let rig = Rig::new(&[]).with_held("hold-start", "start");
+    let until = format!("until={}", rig.path("reply"));
+    let (screen, running) = Screen::start(on(&rig, &["call", "hold", "key=a", &until]));
+    screen.await_text(" starting ");
+    rig.release("start");
+    screen.await_text(" waiting for ");
+    rig.release("reply");
+    screen.await_text("\r\x1b[2Khold a\r\n");
+    running.wait().exits(0);
+}
+
+#[test]
+fn a_result_cannot_steer_the_terminal() {
+    let result = r#"{"content":[{"type":"text","text":"a\u001b[2J\rb\r\n\tc"}]}"#;
+    let (screen, running) = Screen::start(answered_with(result, &["call", "any"]));
+    screen.await_text("a\\u{1b}[2J\\rb\r\n\tc\r\n");
+    running.wait().exits(0);
+}

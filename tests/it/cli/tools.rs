@@ -1,0 +1,40 @@
+use serde_json::json;
+
+use super::driver::{answered_with, on, run};
+use crate::support::Rig;
+
+#[test]
+fn lists_every_page_in_both_eras() {
+    for era in ["legacy", "modern"] {
+        let rig = Rig::new(&["--era", era, "--page-size", "3"]);
+        let done = run(on(&rig, &["tools"])).exits(0);
+        assert!(done.stdout.starts_with("read\nput\ncharge\necho\n"), "{done:?}");
+        assert!(done.stdout.contains("\nadd_tool\n") && done.stderr.is_empty(), "{done:?}");
+        assert!(rig.survivors().is_empty());
+    }
+}
+
+#[test]
+fn json_is_one_array_with_schemas_and_hints() {
+    let answers = run(on(&Rig::new(&[]), &["tools", "--json"])).exits(0).answers();
+    let read = json!({
+        "name": "read", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true },
+    });
+    assert_eq!((answers.len(), &answers[0][0]), (1, &read));
+}
+
+#[test]
+fn names_and_descriptions_cannot_steer_a_terminal() {
+    let tools = json!({ "tools": [
+        { "name": "a\u{1b}[2J\nb", "description": "\n  First\u{9b}\u{202e} line\nSecond line" },
+        { "name": "café", "title": "Title" },
+    ]});
+    let done = run(answered_with(&tools.to_string(), &["tools"])).exits(0);
+    assert_eq!(done.stdout, "a\\u{1b}[2J\\nb  First\\u{9b}\\u{202e} line\ncafé           Title\n");
+}
+
+#[test]
+fn an_empty_list_is_said_to_be_empty() {
+    let done = run(answered_with(r#"{"tools":[]}"#, &["tools"])).exits(0).says("has no tools");
+    assert_eq!(done.stdout, "");
+}
