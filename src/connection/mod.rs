@@ -208,6 +208,13 @@ impl Connection {
     }
 }
 
+impl Drop for Connection {
+    /// A link's destructor is not our code, and this may be the supervisor's thread.
+    fn drop(&mut self) {
+        _ = sync::contain(|| self.link.take().map(drop));
+    }
+}
+
 /// An oversize message is to blame only on calls that the server had read. Others may try again.
 fn cause_for(delivery: Delivery, obituary: &Fault) -> Fault {
     match (delivery, obituary.kind()) {

@@ -126,6 +126,7 @@ impl Machine {
     pub(crate) fn ready(&mut self, epoch: Epoch, now: Instant) {
         if self.is_starting(epoch) {
             self.outage = None;
+            self.failed_start = None;
             self.enter(
                 Phase::Running { since: now, quiet_since: now, health: Health::new(now) },
                 "ready",
@@ -194,7 +195,9 @@ impl Machine {
             self.enter(Phase::Idle { hold: Some(hold) }, &why);
         } else {
             let pause = after(now, self.policy.backoff_after(self.strikes)) - now;
-            let step = Recover::Backoff { until: now + pause.mul_f64(jitter) };
+            // A server may say when to come back, but cannot keep us away for longer than a hold.
+            let asked = cause.retry().unwrap_or_default().min(self.policy.hold.1);
+            let step = Recover::Backoff { until: after(now, pause.mul_f64(jitter).max(asked)) };
             self.enter(Phase::Recovering { cause, step }, "reaped");
         }
     }

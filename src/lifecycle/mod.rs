@@ -50,7 +50,7 @@ pub(crate) struct Machine {
     strikes: u32,
     /// Why there is no server, from a failure until the next successful start.
     outage: Option<Outage>,
-    /// The latest start that failed, which every waiter must hear of once.
+    /// The latest start that failed, which every waiter hears of once unless a later one succeeds.
     failed_start: Option<(Epoch, Fault)>,
     /// Whether a supervisor thread exists or has been asked for.
     supervised: bool,
@@ -161,10 +161,8 @@ impl Machine {
         if self.is_closing() {
             return Admission::Refused(Fault::shut_down());
         }
-        let running = matches!(self.phase, Phase::Running { .. });
         if let Some((epoch, cause)) = &self.failed_start
             && *epoch > ticket.seen
-            && !running
         {
             ticket.seen = *epoch;
             return Admission::StartFailed(cause.clone());
