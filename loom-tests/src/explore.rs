@@ -51,7 +51,10 @@ pub fn explore(
     let (runs, seen) = &*tally.lock();
     assert_eq!(*seen, allowed, "an expected outcome never occurred");
     let bound = loom.preemption_bound.map_or("none".to_owned(), |bound| bound.to_string());
-    println!("| `{}` | {bound} | {runs} |", std::thread::current().name().unwrap_or_default());
+    println!(
+        "| `{}` | {bound} | {runs} |",
+        std::thread::current().name().unwrap_or_default().trim_start_matches("models::")
+    );
 }
 
 /// Runs `here` and `there` on two threads, in every order, along with the client's own threads.

@@ -23,6 +23,7 @@ shipped! {
     wire = "../../src/wire/mod.rs";
 }
 
+mod documented;
 mod explore;
 mod fake;
 mod invariant;

@@ -28,6 +28,8 @@ pub enum Manner {
     /// Does not even answer the handshake.
     Mute,
     FailsToSpawn,
+    /// Is needed only if an idle stop took the server before it from under a caller.
+    Needless,
     PanicsOnSpawn,
     /// Breaks halfway through the first write after the handshake.
     BreaksMidWrite,
@@ -137,6 +139,7 @@ impl Transport for Server {
         OneOpenEpoch.holds(ledger.all_stopped(), "a server was spawned beside another");
         CloseIsFinal.holds(!ledger.client_closed, "a server was spawned after shutdown");
         let manner = ledger.script.pop_front().unwrap_or_default();
+        NoIdleStopInUse.holds(manner != Manner::Needless, "a server was stopped under its waiter");
         match manner {
             Manner::FailsToSpawn => return Err(Fault::lost("no spawn")),
             Manner::PanicsOnSpawn => {

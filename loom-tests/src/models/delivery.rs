@@ -17,7 +17,7 @@ fn finish_reply_race(rig: Rig, verdict: String) -> String {
 
 #[test]
 fn reply_against_the_timeout() {
-    explore(Preemptions(3), &["ok", "Timeout/Unknown"], || {
+    explore(Unbounded, &["ok", "Timeout/Unknown"], || {
         let rig = Rig::running(&[Manner::Slow], |client| client);
         let call = rig.begin("read", CallOptions::new().timeout(TICK));
         let reply = rig.server.run_next().unwrap();
@@ -54,7 +54,7 @@ fn reply_against_the_loss_of_the_connection() {
 /// The server runs whatever is in its pipe afterwards, so a `NotSent` that was written is caught.
 #[test]
 fn timeout_against_the_write() {
-    explore(Preemptions(3), &["Timeout/NotSent", "Timeout/Unknown"], || {
+    explore(Unbounded, &["Timeout/NotSent", "Timeout/Unknown"], || {
         let rig = Rig::running(&[Manner::Slow], |client| client);
         let_time_race();
         let verdict = alone(|| {
@@ -82,7 +82,7 @@ fn cancellation_against_the_start_and_the_write() {
 
 #[test]
 fn cancellation_against_a_start_that_hangs() {
-    explore(Preemptions(2), &["Cancelled/NotSent"], || {
+    explore(Unbounded, &["Cancelled/NotSent"], || {
         let (rig, token) =
             (Rig::cold(&[Manner::Mute], |client| client.eager(true)), CancelToken::new());
         let options = CallOptions::new().cancel_token(&token);
@@ -121,7 +121,7 @@ fn proof_against_the_servers_read() {
 
 #[test]
 fn a_start_that_would_block() {
-    explore(Preemptions(2), &["first, second"], || {
+    explore(Unbounded, &["first, second"], || {
         let rig = Rig::running(&[Manner::WarmsUp], |client| client.attempts(1));
         let first = rig.begin("first", CallOptions::new());
         let second = alone(|| {
@@ -166,7 +166,7 @@ fn finish_with_settings(rig: Rig) -> String {
 
 #[test]
 fn state_replay_against_a_new_change() {
-    explore(Preemptions(2), &["a, b", "b, a"], || {
+    explore(Preemptions(3), &["a, b", "b, a"], || {
         let rig = Rig::running(&[], |client| client);
         let pin = rig.pin();
         change(&rig, "b");
@@ -178,7 +178,7 @@ fn state_replay_against_a_new_change() {
 
 #[test]
 fn two_changes_of_state() {
-    explore(Preemptions(2), &["a, b", "b, a"], || {
+    explore(Preemptions(3), &["a, b", "b, a"], || {
         let rig = Rig::running(&[], |client| client);
         race(|| change(&rig, "a"), rig.task(|rig| change(rig, "b")));
         finish_with_settings(rig)

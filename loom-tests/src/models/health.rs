@@ -134,7 +134,7 @@ fn reply_and_timeout_against_shutdown() {
 /// The old server's reply must not teach the client that the new one answers probes, or is alive.
 #[test]
 fn reply_to_a_probe_of_an_old_epoch() {
-    explore(Preemptions(2), &["replaced in its turn"], || {
+    explore(Unbounded, &["replaced in its turn"], || {
         let (rig, reply) = on_its_last_chance(|client| client);
         let pin = rig.pin();
         // A call that is slow to end keeps the old connection reachable.

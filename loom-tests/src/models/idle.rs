@@ -30,7 +30,7 @@ fn stop_against_a_new_call() {
 
 #[test]
 fn stop_against_a_release() {
-    explore(Preemptions(3), &["stopped at once", "stopped later"], || {
+    explore(Unbounded, &["stopped at once", "stopped later"], || {
         let rig = idling(&[Manner::Slow]);
         let call = rig.begin("write", CallOptions::new());
         let reply = rig.server.run_next().unwrap();
@@ -49,7 +49,7 @@ fn stop_against_a_release() {
 
 #[test]
 fn stop_against_a_pin() {
-    explore(Preemptions(3), &["kept", "started again"], || {
+    explore(Unbounded, &["kept", "started again"], || {
         let rig = idling(&[]);
         let (pin, pinned_first) = timer_expires_during(|| {
             let pin = rig.pin();
@@ -71,12 +71,10 @@ fn stop_against_a_pin() {
 /// With no idle time at all, the server is due to stop the moment that it is ready.
 #[test]
 fn stop_against_a_waiter_that_has_not_woken() {
-    explore(Preemptions(3), &["ok"], || {
-        let rig = Rig::cold(&[], |client| client.idle_timeout(Duration::ZERO).attempts(1));
-        // If the stop could win, it could win for ever, so the second spawn ends the model.
-        rig.server.ledger().script.extend([Manner::Prompt, Manner::FailsToSpawn]);
+    explore(Unbounded, &["ok"], || {
+        let script = [Manner::Prompt, Manner::Needless];
+        let rig = Rig::cold(&script, |client| client.idle_timeout(Duration::ZERO));
         let verdict = alone(|| rig.call("write"));
-        NoIdleStopInUse.holds(verdict == "ok", "the server was stopped under its waiter");
         assert_eq!(rig.state(), State::Idle);
         rig.finish(verdict)
     });

@@ -6,6 +6,7 @@
 mod delivery;
 mod health;
 mod idle;
+mod limit;
 mod recovery;
 mod shutdown;
 
@@ -16,6 +17,6 @@ use crate::explore::{actor, alone, explore, race};
 use crate::fake::{Manner, Rig, TICK};
 use crate::invariant::Invariant::*;
 use crate::lifecycle::State;
-use crate::world::{advance, let_time_race, pass, settle};
+use crate::world::{advance, let_time_race, pass};
 
 const LOST: &str = "ConnectionLost/Unknown";

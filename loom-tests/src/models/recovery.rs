@@ -1,5 +1,7 @@
 //! One crash, seen by several threads at once.
 
+use std::time::Duration;
+
 use super::*;
 
 #[test]
@@ -32,7 +34,7 @@ fn a_crash_replays_the_read_and_not_the_write() {
 /// The thread that saw the crash first is the last to report it.
 #[test]
 fn a_late_fault_from_the_old_epoch() {
-    explore(Preemptions(2), &["2 server"], || {
+    explore(Unbounded, &["2 server"], || {
         let rig = Rig::running(&[], |client| client.health_interval(TICK));
         let pin = rig.pin();
         pass(TICK);
@@ -78,7 +80,7 @@ fn a_recovery_that_panics() {
     const PANICKED: &str = "RecoveryPanicked/NotSent";
     explore(Preemptions(2), &["both told", "one told, one served", "both served"], || {
         let rig = Rig::running(&[Manner::Prompt, Manner::PanicsOnSpawn], |client| {
-            client.attempts(1).backoff(TICK * 0, TICK * 0)
+            client.attempts(1).backoff(Duration::ZERO, Duration::ZERO)
         });
         let pin = rig.pin();
         let verdicts = alone(|| {
@@ -105,28 +107,5 @@ fn a_deadline_that_passes_during_recovery() {
         let verdict = call();
         EveryWaiterWakes.holds(rig.call("later") == "ok", "the recovery ended with its caller");
         rig.finish(verdict)
-    });
-}
-
-/// Time stands still, so each waiter must be woken by the release or the withdrawal before it.
-#[test]
-fn waiters_for_one_slot() {
-    explore(Preemptions(2), &["ok, ok", "Cancelled/NotSent, ok"], || {
-        let rig = Rig::running(&[], |client| client.max_in_flight(1));
-        let token = crate::patience::CancelToken::new();
-        let holding_the_slot = |_: &mut crate::client::Attempt<'_>| {
-            let first = rig.begin("first", CallOptions::new().cancel_token(&token));
-            let second = rig.begin("second", CallOptions::new());
-            assert_eq!(rig.in_flight(), 1, "the limit was passed");
-            // The race is with the release, so it begins in here.
-            loom::explore();
-            Ok((first, second))
-        };
-        let (first, second) = rig.run("hold", &CallOptions::new(), holding_the_slot).unwrap();
-        token.cancel();
-        let outcome = format!("{}, {}", first(), second());
-        loom::stop_exploring();
-        assert_eq!(rig.server.ledger().processes[0].history.last().unwrap(), "second");
-        rig.finish(outcome)
     });
 }

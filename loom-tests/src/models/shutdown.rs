@@ -13,7 +13,7 @@ fn close_against_a_call(rig: Rig) -> String {
 
 #[test]
 fn against_a_start() {
-    explore(Preemptions(2), &["ok", REFUSED], || {
+    explore(Preemptions(3), &["ok", REFUSED], || {
         close_against_a_call(Rig::cold(&[], |client| client))
     });
 }
@@ -21,7 +21,7 @@ fn against_a_start() {
 /// Time stands still, so only the abort can end this handshake.
 #[test]
 fn against_a_start_that_hangs() {
-    explore(Preemptions(2), &[REFUSED], || {
+    explore(Preemptions(3), &[REFUSED], || {
         close_against_a_call(Rig::cold(&[Manner::Mute], |client| client))
     });
 }
@@ -40,7 +40,7 @@ fn against_a_recovery() {
 
 #[test]
 fn against_a_backoff() {
-    explore(Preemptions(2), &["ok", REFUSED], || {
+    explore(Preemptions(3), &["ok", REFUSED], || {
         let rig = Rig::cold(&[Manner::FailsToSpawn; 2], |client| client.backoff(TICK, TICK));
         let call = rig.begin("write", CallOptions::new());
         assert_eq!(rig.state(), State::Recovering);
@@ -94,7 +94,7 @@ fn drain_against_a_crash() {
 
 #[test]
 fn against_the_idle_stop() {
-    explore(Preemptions(3), &["0 idle stop", "1 idle stop"], || {
+    explore(Unbounded, &["0 idle stop", "1 idle stop"], || {
         let rig = Rig::running(&[], |client| client.idle_timeout(TICK));
         alone(|| {
             advance(TICK);
@@ -118,7 +118,7 @@ fn against_a_second_shutdown() {
 
 #[test]
 fn last_drop_against_a_call_on_a_clone() {
-    explore(Preemptions(3), &["ok"], || {
+    explore(Unbounded, &["ok"], || {
         let rig = Rig::cold(&[], |client| client.eager(true));
         let (server, call) = (rig.server.clone(), rig.task(|rig| rig.call("write")));
         let (_, verdict) = race(move || (rig.state(), drop(rig)), call);

@@ -1,0 +1,148 @@
+//! Keeps the docs equal to the code. These are plain tests, and do not run under loom.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use crate::error::Fault;
+use crate::lifecycle::{Admission, Machine, Policy, Reaped};
+
+const LIFECYCLE: &str = include_str!("../../docs/lifecycle.md");
+const VERIFICATION: &str = include_str!("../../docs/verification.md");
+
+/// The state before, the operation, and the state after.
+type Edge = [String; 3];
+
+/// Every change of state that the machine makes on a long, fixed, random walk.
+fn edges_in_the_code() -> BTreeSet<Edge> {
+    let second = Duration::from_secs(1);
+    let policy = Policy {
+        idle_timeout: Some(second * 3),
+        health_interval: Some(second),
+        ..Policy::default()
+    };
+    let (mut edges, mut seed) = (BTreeSet::new(), 1u64);
+    let mut roll = |sides: u64| {
+        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (seed >> 33) % sides
+    };
+    for _ in 0..1000 {
+        let (mut machine, mut now) = (Machine::new(policy.clone()), Instant::now());
+        let (mut tickets, mut pins, mut hired) = (Vec::new(), 0, false);
+        // Each walk leaves out some operations, or the rare paths would never get their turn.
+        let enabled = roll(1 << 16) | roll(1 << 16);
+        for _ in 0..300 {
+            let (choice, epoch, fault) = (roll(16), machine.epoch(), Fault::lost("lost"));
+            let (operation, ()) = match choice {
+                _ if enabled & (1 << choice) == 0 => continue,
+                0 => ("enqueue", tickets.push(machine.enqueue())),
+                1 if !tickets.is_empty() => match machine.admit(&mut tickets[0], now) {
+                    Admission::Granted => ("admit", _ = tickets.remove(0)),
+                    _ => ("admit", ()),
+                },
+                2 if !tickets.is_empty() => ("withdraw", machine.withdraw(&tickets.remove(0))),
+                3 if machine.leases() > 0 => ("release", machine.release(now)),
+                4 if machine.leases() > 0 => ("requeue", tickets.push(machine.requeue(now))),
+                5 => {
+                    pins += 1;
+                    ("pin", machine.pin(now))
+                }
+                6 if pins > 0 => {
+                    pins -= 1;
+                    ("unpin", machine.unpin(now))
+                }
+                7 => ("heard", machine.heard(epoch, now, roll(2) == 0)),
+                8 => ("timed_out", machine.timed_out(epoch, now, now, false)),
+                9 => ("fault", machine.fault(epoch, now, fault)),
+                10 => ("ready", machine.ready(epoch, now)),
+                11 => ("respawn", _ = machine.respawn(epoch)),
+                12 => (
+                    "reaped",
+                    machine.reaped(epoch, now, Reaped { cause: fault, served: false, jitter: 1.0 }),
+                ),
+                13 => {
+                    now += second;
+                    ("next_order", drop(machine.next_order(now, None)))
+                }
+                14 if hired => ("unsupervised", machine.unsupervised(now, fault)),
+                15 if roll(10) == 0 => ("shutdown", machine.shutdown(now)),
+                _ => continue,
+            };
+            let effects = machine.take_effects();
+            hired = effects.hire;
+            let changes = effects.transitions.iter();
+            edges.extend(
+                changes.map(|it| [it.from.to_string(), operation.to_owned(), it.to.to_string()]),
+            );
+        }
+    }
+    edges
+}
+
+fn section<'a>(page: &'a str, heading: &str) -> &'a str {
+    let (_, rest) = page.split_once(&format!("\n## {heading}\n")).expect(heading);
+    rest.split("\n## ").next().unwrap()
+}
+
+fn rows(section: &str) -> impl Iterator<Item = Vec<&str>> {
+    let rows = section.lines().filter(|line| line.starts_with('|')).skip(2);
+    rows.map(|row| row.split('|').skip(1).map(|cell| cell.trim_matches([' ', '`'])).collect())
+}
+
+#[test]
+fn the_table_and_the_diagram_are_the_machine() {
+    let code = edges_in_the_code();
+    let table = rows(section(LIFECYCLE, "Transitions"))
+        .map(|row| [row[0], row[1], row[3]].map(str::to_owned));
+    assert_eq!(table.collect::<BTreeSet<Edge>>(), code);
+
+    let arrows = section(LIFECYCLE, "States").lines().filter_map(|line| {
+        let (from, rest) = line.trim().split_once(" --> ")?;
+        let (to, operations) = rest.split_once(": ")?;
+        Some(operations.split(", ").map(move |operation| [from, operation, to].map(str::to_owned)))
+    });
+    assert_eq!(arrows.flatten().collect::<BTreeSet<Edge>>(), code);
+}
+
+/// Each model as `family::name`, with its source text.
+fn models() -> Vec<(String, String)> {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/models")).unwrap();
+    let mut models = Vec::new();
+    for path in files.map(|file| file.unwrap().path()) {
+        let family = path.file_stem().unwrap().to_str().unwrap();
+        for model in std::fs::read_to_string(&path).unwrap().split("#[test]\nfn ").skip(1) {
+            models.push((
+                format!("{family}::{}", model.split('(').next().unwrap()),
+                model.to_owned(),
+            ));
+        }
+    }
+    models
+}
+
+#[test]
+fn each_invariant_is_asserted_and_links_to_models_that_exist() {
+    let (models, invariants) =
+        (models(), rows(section(LIFECYCLE, "Invariants")).collect::<Vec<_>>());
+    assert_eq!(invariants.len(), 9);
+    for row in invariants {
+        assert!(include_str!("invariant.rs").contains(&format!("    {}", row[1])), "{}", row[1]);
+        let links: Vec<_> =
+            row[3].split("[`").skip(1).map(|link| link.split('`').next().unwrap()).collect();
+        assert!(!links.is_empty(), "{} has no model", row[1]);
+        for link in links {
+            assert!(models.iter().any(|(name, _)| name == link), "there is no model {link}");
+        }
+    }
+}
+
+#[test]
+fn every_model_is_listed_with_its_bound() {
+    let listed =
+        rows(section(VERIFICATION, "Models")).map(|row| (row[0].to_owned(), row[1].to_owned()));
+    let written = models().into_iter().map(|(name, source)| {
+        let bound =
+            source.split_once("explore(").unwrap().1.trim_start().strip_prefix("Preemptions(");
+        (name, bound.map_or("none", |rest| &rest[..1]).to_owned())
+    });
+    assert_eq!(listed.collect::<BTreeSet<_>>(), written.collect());
+}
