@@ -19,7 +19,7 @@ use crate::wire::{Request, RequestId};
 /// each request, and from that the client works out the [`Delivery`] and whether to try again.
 /// Protocol code only has to pass a [`Fault`] on with `?`.
 pub struct Attempt<'a> {
-    core: &'a Arc<Core>,
+    pub(super) core: &'a Arc<Core>,
     pub(super) connection: &'a Arc<Connection>,
     pub(super) course: &'a mut Course,
     options: &'a CallOptions,

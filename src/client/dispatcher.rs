@@ -26,15 +26,23 @@ struct Handler {
 
 impl Dispatcher {
     pub(super) fn run(&self, job: impl FnOnce() + Send + 'static) -> Result<(), Fault> {
+        self.run_within(MAX_RUNNING, job)
+    }
+
+    pub(super) fn run_within(
+        &self,
+        limit: usize,
+        job: impl FnOnce() + Send + 'static,
+    ) -> Result<(), Fault> {
         let mut handlers = self.0.lock();
         let ended = handlers.extract_if(.., |handler| {
             handler.running.try_recv() == Err(TryRecvError::Disconnected)
         });
         ended.for_each(|handler| _ = handler.thread.join());
-        if handlers.len() >= MAX_RUNNING {
+        if handlers.len() >= limit {
             return Err(Fault::new(
                 ErrorKind::TooLarge,
-                format!("{MAX_RUNNING} handlers are already running"),
+                format!("{limit} handlers are already running"),
             ));
         }
         let (alive, running) = bounded(0);

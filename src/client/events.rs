@@ -48,6 +48,20 @@ pub enum Event {
         /// What it was.
         what: String,
     },
+    /// A subscription ended while its guard is held, and not because the server went away.
+    #[non_exhaustive]
+    SubscriptionLost {
+        /// What it is a subscription to.
+        topic: String,
+        /// Why it ended, or was not restored.
+        cause: String,
+    },
+    /// A subscription is live again after a gap. Read what it covers afresh.
+    #[non_exhaustive]
+    UpdatesMissed {
+        /// What it is a subscription to.
+        topic: String,
+    },
     /// This subscriber's queue was full, so events after this one may be missing.
     Lagged,
 }

@@ -63,9 +63,10 @@ impl<P: Protocol> Client<P> {
     }
 
     /// Sends a notification. Success means that it was written, not that it was read.
-    pub fn notify(&self, notification: Request) -> Result<(), Error> {
-        self.run(notification.method(), &CallOptions::new(), |attempt| {
-            attempt.notify(&notification)
+    pub fn notify(&self, mut notification: Request) -> Result<(), Error> {
+        let operation = notification.method().to_owned();
+        self.run(&operation, &CallOptions::new(), |attempt| {
+            self.protocol().notify(attempt, &mut notification)
         })
     }
 

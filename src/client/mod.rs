@@ -6,11 +6,14 @@
 //! | `supervisor` | its own | Starts, probes, stops and reaps servers |
 //! | `retry`, `attempt`, `record` | the caller's | Leases, requests, and the verdict on a call |
 //! | `mirror` | the caller's | State replay |
+//! | `aside` | the caller's, or its own | Waiting for a handler, and talking without a lease |
 //! | `inbox`, `peer` | the transport's | What comes from the server, and answers to it |
 //!
 //! Locks are taken in this order: the state, a connection's table, then a leaf such as a cancel
 //! token or the event board.
 
+#[cfg(feature = "mcp")]
+mod aside;
 mod attempt;
 mod builder;
 mod dispatcher;

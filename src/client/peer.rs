@@ -68,9 +68,20 @@ impl Peer {
         id: &RawValue,
         work: impl FnOnce() -> Result<T, RpcError> + Send + 'static,
     ) {
+        self.respond_later_if(id, || Some(work()));
+    }
+
+    /// Like `respond_later`, with no answer for `None`: the server has taken its request back.
+    pub(crate) fn respond_later_if<T: Serialize>(
+        &self,
+        id: &RawValue,
+        work: impl FnOnce() -> Option<Result<T, RpcError>> + Send + 'static,
+    ) {
         let (peer, owned_id) = (self.clone(), id.to_owned());
         let job = move || {
-            if let Err(panic) = sync::contain(|| peer.respond(&owned_id, work())) {
+            if let Err(panic) =
+                sync::contain(|| work().map(|answer| peer.respond(&owned_id, answer)))
+            {
                 peer.refuse(&owned_id, &Fault::panicked("the handler", &panic));
             }
         };

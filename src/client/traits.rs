@@ -86,6 +86,11 @@ pub trait Protocol: Send + Sync + 'static {
         attempt.request(request)
     }
 
+    /// Sends a caller's notification. This is the place to add metadata to it.
+    fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {
+        attempt.notify(notification)
+    }
+
     /// Takes in what the server sends unasked. By default, requests are refused.
     ///
     /// This runs on the transport's reading thread, in order, so it must neither block nor call

@@ -178,9 +178,20 @@ impl Connection {
 
     /// Waits until `until`, unless the connection fails or patience ends first.
     pub(crate) fn pause(&self, until: Instant, patience: &Patience) -> Result<(), Fault> {
+        self.pause_unless(until, patience, || false)
+    }
+
+    /// Like `pause`, but also ends once `ready`, which runs under the lock.
+    pub(crate) fn pause_unless(
+        &self,
+        until: Instant,
+        patience: &Patience,
+        ready: impl Fn() -> bool,
+    ) -> Result<(), Fault> {
         let shorter = Patience { deadline: until.min(patience.deadline), ..patience.clone() };
-        let fault =
-            self.wait_for(&shorter, |table| table.fault.is_some()).map(|table| table.fault.clone());
+        let fault = self
+            .wait_for(&shorter, |table| table.fault.is_some() || ready())
+            .map(|table| table.fault.clone());
         fault.ok().flatten().map_or_else(|| patience.check(), Err)
     }
 

@@ -67,6 +67,8 @@ pub enum ErrorKind {
     Unsupported,
     /// A callback or the protocol panicked during the call.
     Panicked,
+    /// A handler returned an error instead of the input that the server needed to go on.
+    HandlerFailed,
 }
 
 /// A JSON-RPC error object.

@@ -1,0 +1,102 @@
+//! What a protocol does between its requests: waiting for a handler, and tending its streams.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::monitor::Poll;
+use super::{Attempt, CallOptions, Course, Event, Peer};
+use crate::connection::Purpose;
+use crate::error::{Delivery, Fault};
+use crate::patience::{Rouse, after};
+use crate::sync::{self, Mutex};
+
+/// Each is one call's, so this only matters if handlers outlive their calls and pile up.
+const MAX_CONSULTATIONS: usize = 1024;
+
+impl Attempt<'_> {
+    /// Runs a user's code on a thread of its own, so that the call can end without it.
+    ///
+    /// The wait outlasts the server, since the next one may take the answer. No fault from here
+    /// invites another attempt.
+    pub(crate) fn consult<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Fault> {
+        let slot = Arc::new(Mutex::new(None));
+        let (filled, core) = (slot.clone(), Arc::downgrade(self.core));
+        let job = move || {
+            let outcome = sync::contain(work);
+            *filled.lock() = Some(outcome);
+            core.upgrade().inspect(|core| core.rouse());
+        };
+        self.core.dispatcher.run_within(MAX_CONSULTATIONS, job).map_err(Fault::permanent)?;
+        let patience = &self.course.patience;
+        self.core.wait_for(|guarded, now| match (slot.lock().take(), patience.check_at(now)) {
+            (Some(outcome), _) => {
+                Poll::Ready(outcome.map_err(|panic| Fault::panicked("the handler", &panic)))
+            }
+            (None, Err(impatience)) => Poll::Ready(Err(impatience)),
+            // The handler itself may be waiting for this call to drain.
+            _ if guarded.machine.is_closing() => Poll::Ready(Err(Fault::shut_down())),
+            _ => Poll::Pending(Some(patience.deadline)),
+        })
+    }
+
+    /// Like [`pause`](Self::pause), but it ends early once `ready`. That is asked under a lock of
+    /// the connection's, and again after each [`Peer::rouse`].
+    pub(crate) fn pause_unless(
+        &mut self,
+        until: Instant,
+        ready: impl Fn() -> bool,
+    ) -> Result<(), Fault> {
+        let paused = self.connection.pause_unless(until, &self.course.patience, ready);
+        paused.map_err(|fault| self.interrupt(fault))
+    }
+
+    /// Counts an idempotent request that a `Mirror` sends on this call's behalf.
+    pub(crate) fn note(&mut self, delivery: Delivery) {
+        self.course.record = self.course.record.after(delivery, true);
+    }
+}
+
+impl Peer {
+    /// Runs the protocol's own work on a thread that a shutdown joins.
+    pub(crate) fn spawn(&self, job: impl FnOnce() + Send + 'static) -> Result<(), Fault> {
+        self.with(|core, _| core.dispatcher.run_within(usize::MAX, job)).unwrap_or(Ok(()))
+    }
+
+    /// Talks to this server without a lease, so that it neither starts one nor keeps one up.
+    pub(crate) fn converse<T>(
+        &self,
+        timeout: Duration,
+        talk: impl FnOnce(&mut Attempt<'_>) -> T,
+    ) -> Option<T> {
+        self.with(|core, connection| {
+            let (now, options) = (sync::now(), CallOptions::new());
+            let mut course = Course::new(now, after(now, timeout), &options);
+            talk(&mut Attempt::new(core, connection, &mut course, &options, Purpose::Lookup))
+        })
+    }
+
+    /// Whether this server has failed or was stopped.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.with(|_, connection| connection.fault().is_some()).unwrap_or(true)
+    }
+
+    /// Ends the connection, so that the next call begins with a handshake.
+    pub(crate) fn fail(&self, fault: Fault) {
+        self.with(|_, connection| connection.fail(fault));
+    }
+
+    pub(crate) fn rouse(&self) {
+        self.with(|_, connection| connection.rouse());
+    }
+
+    pub(crate) fn publish(&self, event: Event) {
+        self.with(|core, _| core.events.publish(|| event));
+    }
+
+    pub(crate) fn skipped(&self, what: String) {
+        self.with(|core, _| core.events.skipped(what));
+    }
+}
