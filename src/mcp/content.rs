@@ -1,16 +1,43 @@
 //! The blocks that a result is made of.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::{Resource, ResourceContents};
+
 /// One block of a result: text, an image, audio, a resource, or a kind that MCP adds later.
 ///
-/// It keeps every member that the server sent.
+/// It keeps every member that the server sent. Each accessor gives `None` for other kinds.
+///
+/// ```
+/// use steadfast::mcp::Content;
+///
+/// let image = Content::from_image(b"GIF89a", "image/gif");
+/// assert_eq!((image.kind(), image.mime_type()), ("image", Some("image/gif")));
+/// assert_eq!(image.bytes().unwrap(), b"GIF89a");
+/// assert_eq!(image.text(), None);
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Content(Map<String, Value>);
 
 impl Content {
+    /// A text block. For a kind with no constructor, such as `tool_use`, deserialize its JSON.
+    pub fn from_text(text: impl Into<String>) -> Self {
+        Self::of([("type", "text".to_owned()), ("text", text.into())])
+    }
+
+    /// An image block.
+    pub fn from_image(bytes: &[u8], mime_type: &str) -> Self {
+        Self::media("image", bytes, mime_type)
+    }
+
+    /// An audio block.
+    pub fn from_audio(bytes: &[u8], mime_type: &str) -> Self {
+        Self::media("audio", bytes, mime_type)
+    }
+
     /// Its `type`, such as `text`, `image`, `audio`, `resource` or `resource_link`.
     pub fn kind(&self) -> &str {
         self.get("type").and_then(Value::as_str).unwrap_or_default()
@@ -21,8 +48,48 @@ impl Content {
         self.get("text").filter(|_| self.kind() == "text")?.as_str()
     }
 
+    /// The decoded data of an image or of audio, unless it is not Base64.
+    pub fn bytes(&self) -> Option<Vec<u8>> {
+        let data = self.get("data").filter(|_| matches!(self.kind(), "image" | "audio"))?;
+        BASE64_STANDARD.decode(data.as_str()?).ok()
+    }
+
+    /// The media type of an image, audio, a link or an embedded resource.
+    pub fn mime_type(&self) -> Option<&str> {
+        self.described_by("mimeType")
+    }
+
+    /// The URI of a link or of an embedded resource.
+    pub fn uri(&self) -> Option<&str> {
+        self.described_by("uri")
+    }
+
+    /// What a `resource` block embeds.
+    pub fn resource(&self) -> Option<ResourceContents> {
+        ResourceContents::deserialize(self.get("resource").filter(|_| self.kind() == "resource")?)
+            .ok()
+    }
+
+    /// What a `resource_link` block points to.
+    pub fn link(&self) -> Option<Resource> {
+        (self.kind() == "resource_link").then(|| Resource::deserialize(&self.0).ok())?
+    }
+
     /// Any member, by its name in the protocol.
     pub fn get(&self, member: &str) -> Option<&Value> {
         self.0.get(member)
+    }
+
+    fn described_by(&self, member: &str) -> Option<&str> {
+        self.get(member).or_else(|| self.get("resource")?.get(member))?.as_str()
+    }
+
+    fn media(kind: &str, bytes: &[u8], mime_type: &str) -> Self {
+        let data = BASE64_STANDARD.encode(bytes);
+        Self::of([("type", kind.to_owned()), ("data", data), ("mimeType", mime_type.to_owned())])
+    }
+
+    fn of<const N: usize>(members: [(&str, String); N]) -> Self {
+        Self(members.into_iter().map(|(name, text)| (name.to_owned(), text.into())).collect())
     }
 }

@@ -1,34 +1,39 @@
 //! MCP as a [`Protocol`].
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::handshake::MODERN;
+use super::changes::Changes;
+use super::handlers::Handlers;
+use super::json::{decode, value};
 use super::listing::Listing;
+use super::logging::Logging;
 use super::replay::Allowlist;
-use super::{Builder, Client, Era, ServerInfo, Tool};
-use crate::error::{ErrorKind, Fault, RpcError};
+use super::session::{Envelope, Session};
+use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
+use crate::error::Fault;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};
 use crate::wire::Request;
-
-type Meta = BTreeMap<Cow<'static, str>, Box<RawValue>>;
 
 /// The protocol behind [`Client`]. Set it up through [`Builder`].
 pub struct Mcp {
     pub(super) identity: Value,
     pub(super) forced_era: Option<Era>,
     pub(super) allowlist: Allowlist,
+    pub(super) handlers: Handlers,
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
-    server: Mutex<Option<Arc<ServerInfo>>>,
+    session: Mutex<Option<Arc<Session>>>,
+    pub(super) logging: Logging,
+    pub(super) changes: Arc<Changes>,
     pub(super) tools: Listing<Tool>,
+    pub(super) prompts: Listing<Prompt>,
+    pub(super) resources: Listing<Resource>,
+    pub(super) templates: Listing<ResourceTemplate>,
 }
 
 impl Default for Mcp {
@@ -37,9 +42,15 @@ impl Default for Mcp {
             identity: json!({ "name": "steadfast", "version": env!("CARGO_PKG_VERSION") }),
             forced_era: None,
             allowlist: Allowlist::default(),
+            handlers: Handlers::default(),
             skip_probe: Mutex::default(),
-            server: Mutex::default(),
-            tools: Listing::new("tools/list", "tools"),
+            session: Mutex::default(),
+            logging: Logging::default(),
+            changes: Arc::default(),
+            tools: Listing::default(),
+            prompts: Listing::default(),
+            resources: Listing::default(),
+            templates: Listing::default(),
         }
     }
 }
@@ -61,62 +72,73 @@ impl Builder {
 impl Client {
     /// What the latest server said in its handshake. This starts nothing.
     pub fn server_info(&self) -> Option<ServerInfo> {
-        self.protocol().server.lock().as_deref().cloned()
+        Some(self.protocol().session().ok()?.info.clone())
     }
 }
 
 impl Mcp {
-    pub(super) fn era(&self) -> Era {
-        self.server.lock().as_ref().map_or(Era::Legacy, |server| server.era)
+    /// The latest. An attempt that lags behind it can no longer write to its own server.
+    pub(super) fn session(&self) -> Result<Arc<Session>, Fault> {
+        self.session.lock().clone().ok_or_else(|| Fault::lost("no server has been greeted"))
     }
 
-    pub(super) fn capabilities(&self) -> Value {
-        json!({})
-    }
-
-    pub(super) fn modern_meta(&self) -> Value {
-        json!({
-            "io.modelcontextprotocol/protocolVersion": MODERN,
-            "io.modelcontextprotocol/clientInfo": self.identity,
-            "io.modelcontextprotocol/clientCapabilities": self.capabilities(),
-        })
-    }
-
-    /// Gives a request the `_meta` that this server's era demands, keeping the caller's own.
-    fn stamp(&self, request: &mut Request) -> Result<(), Fault> {
-        let (modern, given) = (self.era() == Era::Modern, request.get("_meta"));
-        if !modern && given.is_none() {
-            return Ok(());
-        }
-        let invalid =
-            |error| Fault::new(ErrorKind::InvalidRequest, format!("invalid _meta: {error}"));
-        let mut meta: Meta =
-            serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
-        for (name, value) in self.modern_meta().as_object().into_iter().flatten() {
-            if modern {
-                meta.insert(name.clone().into(), to_raw_value(value).map_err(invalid)?);
-            } else {
-                // An earlier attempt may have gone to a modern server.
-                meta.remove(name.as_str());
+    fn notified(&self, peer: &Peer, method: &str, params: &RawValue) {
+        match method {
+            "notifications/tools/list_changed" => self.tools.invalidate(),
+            "notifications/prompts/list_changed" => self.prompts.invalidate(),
+            "notifications/resources/list_changed" => {
+                self.resources.invalidate();
+                self.templates.invalidate();
             }
+            "notifications/progress" => {
+                if let (Some(id), Ok(report)) =
+                    (our_id(&value(params)["progressToken"]), decode(params))
+                {
+                    peer.progress(id, report);
+                }
+            }
+            "notifications/subscriptions/acknowledged" => {
+                let params = value(params);
+                if let Some(id) = our_id(&params["_meta"]["io.modelcontextprotocol/subscriptionId"])
+                {
+                    self.changes.acknowledged(peer, id, &params["notifications"]);
+                }
+            }
+            // A legacy server means a request of its own, and a modern one a stream of ours.
+            "notifications/cancelled" => {
+                let id = &value(params)["requestId"];
+                self.handlers.cancel(peer, id);
+                if let Some(id) = our_id(id) {
+                    self.changes.torn_down(peer, id);
+                }
+            }
+            _ => {}
         }
-        request.set("_meta", meta);
-        Ok(())
     }
+}
+
+/// Some servers echo a number as a string.
+fn our_id(id: &Value) -> Option<RequestId> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
 
 impl Protocol for Mcp {
     fn handshake(&self, attempt: &mut Attempt<'_>) -> Result<Greeting, Fault> {
-        let Some(server) = self.greet(attempt)? else { return Ok(Greeting::Respawn) };
-        *self.server.lock() = Some(Arc::new(server));
+        let Some(info) = self.greet(attempt)? else { return Ok(Greeting::Respawn) };
+        let envelope = Envelope::new(self, attempt, &info.protocol_version);
+        let session = Arc::new(Session { info, envelope });
+        *self.session.lock() = Some(session.clone());
+        self.logging.restore(attempt, &session)?;
+        self.changes.restore(attempt, session)?;
         Ok(Greeting::Ready)
     }
 
     fn probe(&self) -> Request {
-        match self.era() {
-            Era::Legacy => Request::new("ping"),
-            Era::Modern => self.discover_request(),
-        }
+        let Ok(session) = self.session() else { return Request::new("ping") };
+        session.envelope.request(match session.info.era {
+            Era::Legacy => "ping",
+            Era::Modern => "server/discover",
+        })
     }
 
     fn exchange(
@@ -124,54 +146,43 @@ impl Protocol for Mcp {
         attempt: &mut Attempt<'_>,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
-        #[derive(Deserialize)]
-        struct Kind {
-            #[serde(rename = "resultType")]
-            result_type: String,
-        }
-
-        self.stamp(request)?;
+        let session = self.session()?;
         // A hint holds for this server only, so it must not last into the next attempt.
         let declared = request.is_idempotent();
         let allowed = attempt.may_replay(request) || self.allows_replay(attempt, request)?;
         request.set_idempotent(allowed);
-        let result = attempt.request(request);
+        let result = self.all_rounds(attempt, &session, request);
         request.set_idempotent(declared);
+        result
+    }
 
-        let result = result?;
-        if self.era() == Era::Modern
-            && serde_json::from_str(result.get())
-                .is_ok_and(|kind: Kind| kind.result_type == "input_required")
-        {
-            attempt.checkpoint();
-            return Err(Fault::new(
-                ErrorKind::Unsupported,
-                "the server asked for input, which this client cannot give",
-            ));
-        }
-        Ok(result)
+    fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {
+        self.session()?.envelope.label(notification, &[]);
+        attempt.notify(notification)
     }
 
     fn receive(&self, peer: &Peer, message: Incoming<'_>) {
         match message {
             Incoming::Request { id, method: "ping", .. } => peer.respond(id, Ok(json!({}))),
-            Incoming::Request { id, method, .. } => {
-                peer.respond(id, Err::<(), _>(RpcError::method_not_found(method)))
+            Incoming::Request { id, method, params } => {
+                self.handlers.serve(peer, id, method, params)
             }
-            Incoming::Notification { method: "notifications/tools/list_changed", .. } => {
-                self.tools.invalidate()
+            Incoming::Notification { method, params } => {
+                self.notified(peer, method, params.unwrap_or(RawValue::NULL));
             }
-            _ => {}
+            Incoming::StreamEnded { id, outcome } => self.changes.ended(peer, id, outcome.err()),
         }
     }
 
     fn cancel_notice(&self, id: RequestId) -> Option<Request> {
-        Some(Request::new("notifications/cancelled").param("requestId", id))
+        let notice = self.session().ok()?.envelope.notification("notifications/cancelled");
+        Some(notice.param("requestId", id))
     }
 }
 
 impl fmt::Debug for Mcp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mcp").field("server", &self.server.lock()).finish_non_exhaustive()
+        let server = self.session().ok().map(|session| session.info.clone());
+        f.debug_struct("Mcp").field("server", &server).finish_non_exhaustive()
     }
 }

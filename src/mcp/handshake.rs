@@ -3,7 +3,9 @@
 //! | The server's answer to `server/discover` | What follows |
 //! |---|---|
 //! | A result | Modern |
-//! | An error | `initialize` |
+//! | "Unsupported version" | Once more if it lists ours, else `initialize` if it lists a legacy one |
+//! | Another of the modern era's own errors | The start fails with it |
+//! | Any other error | `initialize` |
 //! | Silence | `initialize` too. If that is refused, the server is modern and was only slow |
 //! | It exits | A fresh process, with `initialize` first |
 
@@ -13,7 +15,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Mcp, ServerInfo, decode};
+use super::json::decode;
+use super::session::{Envelope, HEADER_MISMATCH, MISSING_CAPABILITY, supported_versions};
+use super::{Mcp, ServerInfo};
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::Attempt;
 use crate::wire::Request;
@@ -21,7 +25,6 @@ use crate::wire::Request;
 pub(super) const MODERN: &str = "2026-07-28";
 /// The newest first.
 const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-const UNSUPPORTED_VERSION: i64 = -32022;
 const DISCOVER_SILENCE: Duration = Duration::from_secs(2);
 
 /// The two families of MCP revisions.
@@ -55,7 +58,7 @@ impl Mcp {
     }
 
     fn discover_first(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
-        let probe = attempt.send(&self.discover_request())?;
+        let probe = attempt.send(&self.discover_request(attempt))?;
         match attempt.wait(&probe, DISCOVER_SILENCE) {
             Ok(Some(result)) => match discovered(&result) {
                 // Some old servers answer every unknown method with an empty result.
@@ -74,17 +77,17 @@ impl Mcp {
                     _ => Err(refusal),
                 }
             }),
-            Err(fault) => match fault.rpc() {
-                Some(error) if error.code == UNSUPPORTED_VERSION => {
-                    let offered =
-                        error.data.as_ref().map_or(&Value::Null, |data| &data["supported"]);
-                    if offers_legacy(offered) {
-                        self.initialize(attempt)
-                    } else {
-                        Err(no_common_version(offered))
-                    }
+            Err(fault) => match (supported_versions(&fault), fault.rpc().map(|error| error.code)) {
+                // Servers behind one address can differ for a while.
+                (Some(offered), _) if offers(offered, MODERN) => {
+                    self.discover(attempt).or_else(|again| match supported_versions(&again) {
+                        Some(offered) if offers_legacy(offered) => self.initialize(attempt),
+                        _ => Err(again),
+                    })
                 }
-                None if fault.kind() != ErrorKind::InvalidReply => Err(fault),
+                (Some(offered), _) if !offers_legacy(offered) => Err(no_common_version(offered)),
+                (_, Some(HEADER_MISMATCH | MISSING_CAPABILITY)) => Err(fault),
+                (_, None) if fault.kind() != ErrorKind::InvalidReply => Err(fault),
                 _ => self.initialize(attempt),
             },
         }
@@ -98,17 +101,17 @@ impl Mcp {
     }
 
     fn discover(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
-        discovered(&attempt.request(&self.discover_request())?)
+        discovered(&attempt.request(&self.discover_request(attempt))?)
     }
 
-    pub(super) fn discover_request(&self) -> Request {
-        Request::new("server/discover").param("_meta", self.modern_meta())
+    fn discover_request(&self, attempt: &Attempt<'_>) -> Request {
+        Envelope::new(self, attempt, MODERN).request("server/discover")
     }
 
     fn initialize(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
         let hello = json!({
             "protocolVersion": LEGACY[0],
-            "capabilities": self.capabilities(),
+            "capabilities": self.handlers.capabilities(Era::Legacy),
             "clientInfo": self.identity,
         });
         let result: Value = decode(&attempt.request(&Request::new("initialize").params(hello))?)?;
@@ -117,7 +120,9 @@ impl Mcp {
             .into_iter()
             .find(|version| offered == version)
             .ok_or_else(|| no_common_version(offered))?;
-        attempt.notify(&Request::new("notifications/initialized"))?;
+        attempt.notify(
+            &Envelope::new(self, attempt, version).notification("notifications/initialized"),
+        )?;
         Ok(ServerInfo::from_result(Era::Legacy, version, &result))
     }
 }
@@ -125,7 +130,7 @@ impl Mcp {
 fn discovered(result: &RawValue) -> Result<ServerInfo, Fault> {
     let result: Value = decode(result)?;
     match &result["supportedVersions"] {
-        Value::Array(offered) if offered.iter().any(|version| version == MODERN) => {
+        offered if offers(offered, MODERN) => {
             Ok(ServerInfo::from_result(Era::Modern, MODERN, &result))
         }
         offered @ Value::Array(_) => Err(no_common_version(offered)),
@@ -136,12 +141,12 @@ fn discovered(result: &RawValue) -> Result<ServerInfo, Fault> {
     }
 }
 
+pub(super) fn offers(offered: &Value, version: &str) -> bool {
+    offered.as_array().into_iter().flatten().any(|offered| offered == version)
+}
+
 fn offers_legacy(offered: &Value) -> bool {
-    offered
-        .as_array()
-        .into_iter()
-        .flatten()
-        .any(|version| LEGACY.iter().any(|legacy| version == legacy))
+    LEGACY.iter().any(|version| offers(offered, version))
 }
 
 fn no_common_version(offered: &Value) -> Fault {

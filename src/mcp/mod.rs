@@ -12,36 +12,52 @@
 //! println!("{}", now.text());
 //! # Ok::<(), steadfast::Error>(())
 //! ```
+//!
+//! `docs/mcp.md` covers resources, prompts, subscriptions and handlers.
 
+mod changes;
+mod completion;
 mod content;
 mod dialect;
+mod elicitation;
+mod exchange;
+mod handlers;
 mod handshake;
+mod headers;
+mod json;
 mod listing;
+mod logging;
+mod notification;
+mod prompts;
 mod replay;
+mod resources;
+mod roots;
+mod rounds;
+mod sampling;
 mod server;
+mod session;
+mod subscription;
 mod tools;
 
+pub use completion::{Completion, CompletionRequest};
 pub use content::Content;
 pub use dialect::Mcp;
+pub use elicitation::{Elicitation, Elicited, UrlElicitation};
+pub use handlers::Context;
 pub use handshake::Era;
+pub use logging::{LogLevel, LogMessage};
+pub use notification::Notification;
+pub use prompts::{Prompt, PromptArgument, PromptMessage, PromptResult};
 pub use replay::TrustHints;
+pub use resources::{Resource, ResourceContents, ResourceResult, ResourceTemplate};
+pub use roots::Root;
+pub use sampling::{SamplingMessage, SamplingRequest, SamplingResult};
 pub use server::ServerInfo;
+pub use subscription::{Subscription, Topic};
 pub use tools::{Tool, ToolAnnotations, ToolResult};
-
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
-
-use crate::error::{ErrorKind, Fault};
 
 /// A supervised MCP client. All of [`crate::Client`] applies.
 pub type Client = crate::Client<Mcp>;
 
 /// Sets up a [`Client`]. All of [`crate::Builder`] applies.
 pub type Builder = crate::Builder<Mcp>;
-
-fn decode<T: DeserializeOwned>(result: &RawValue) -> Result<T, Fault> {
-    serde_json::from_str(result.get()).map_err(|error| {
-        Fault::new(ErrorKind::InvalidReply, format!("cannot decode the server's result: {error}"))
-            .with_source(error)
-    })
-}

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::json::text_param;
+use super::listing::if_listed;
 use super::{Builder, Mcp, ToolAnnotations};
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 use crate::protocol::Attempt;
 use crate::wire::Request;
 
@@ -61,28 +63,17 @@ impl Mcp {
             return Ok(READS.contains(&request.method()));
         }
         let Allowlist { tools, trust } = &self.allowlist;
-        let name =
-            request.get("name").and_then(|name| serde_json::from_str::<String>(name.get()).ok());
-        let (name, trust) = match (name, *trust) {
+        let (name, trust) = match (text_param(request, "name"), *trust) {
             (Some(name), _) if tools.contains(&name) => return Ok(true),
             (Some(name), Some(trust)) => (name, trust),
             _ => return Ok(false),
         };
         // Fetched before the call: after a crash, the server that ran it can no longer be asked.
-        match self.tools.of_this_server(self, attempt) {
-            Ok(tools) => {
-                let hints = tools
-                    .iter()
-                    .find(|tool| tool.name == name)
-                    .and_then(|tool| tool.annotations.as_ref());
-                Ok(hints.is_some_and(|hints| trust.accepts(hints)))
-            }
-            // A server that cannot list its tools has given no hints, but may still run them.
-            Err(fault) if matches!(fault.kind(), ErrorKind::Server | ErrorKind::InvalidReply) => {
-                Ok(false)
-            }
-            Err(fault) => Err(fault),
-        }
+        let tools = if_listed(self.tools.trustworthy(self, attempt))?;
+        let tool = tools.iter().find(|tool| tool.name == name);
+        Ok(tool
+            .and_then(|tool| tool.annotations.as_ref())
+            .is_some_and(|hints| trust.accepts(hints)))
     }
 }
 

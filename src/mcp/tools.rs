@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{Client, Content, decode};
+use super::json::{lenient, split};
+use super::listing::Listed;
+use super::{Client, Content, Topic, headers};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
 use crate::protocol::Protocol;
@@ -36,6 +38,16 @@ pub struct Tool {
     /// All other members.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
+}
+
+impl Listed for Tool {
+    const METHOD: &str = "tools/list";
+    const MEMBER: &str = "tools";
+    const TOPIC: Topic = Topic::Tools;
+
+    fn check_for_headers(&self) -> Result<(), String> {
+        headers::mirrored(&self.input_schema).map(drop)
+    }
 }
 
 /// A server's claims about a tool. See [`TrustHints`](super::TrustHints).
@@ -70,6 +82,7 @@ pub struct ToolResult {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Parts {
+    #[serde(default, deserialize_with = "lenient")]
     content: Option<Vec<Content>>,
     structured_content: Option<Box<RawValue>>,
     is_error: Option<bool>,
@@ -108,6 +121,8 @@ impl ToolResult {
 impl Client {
     /// All the server's tools, from every page. The answer comes from memory only if the server
     /// allowed that with `ttlMs`, and has neither restarted nor announced a change.
+    ///
+    /// An entry that cannot be used is left out, with an [`Event::Skipped`](crate::Event::Skipped).
     pub fn list_tools(&self) -> Result<Vec<Tool>, Error> {
         self.list_tools_with(&CallOptions::new())
     }
@@ -115,7 +130,7 @@ impl Client {
     /// Like [`list_tools`](Self::list_tools), with options.
     pub fn list_tools_with(&self, options: &CallOptions) -> Result<Vec<Tool>, Error> {
         let mcp = self.protocol();
-        self.run("tools/list", options, |attempt| Ok(mcp.tools.current(mcp, attempt)?.to_vec()))
+        self.run(Tool::METHOD, options, |attempt| Ok(mcp.tools.current(mcp, attempt)?.to_vec()))
     }
 
     /// The tools as they were last listed. This starts nothing, so it works while Idle.
@@ -149,7 +164,7 @@ impl Client {
         }
         self.run(&operation, options, |attempt| {
             let raw = self.protocol().exchange(attempt, &mut request)?;
-            Ok(ToolResult { parts: decode(&raw)?, raw })
+            Ok(ToolResult { parts: split(&raw)?, raw })
         })
     }
 }

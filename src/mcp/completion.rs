@@ -1,0 +1,116 @@
+//! Suggestions for an argument of a prompt or of a resource template.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Client;
+use super::json::decode;
+use crate::client::CallOptions;
+use crate::error::Error;
+use crate::wire::Request;
+
+/// An argument that the user has begun to type.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct CompletionRequest(Value);
+
+impl CompletionRequest {
+    /// For an argument of the prompt with this name.
+    pub fn prompt(name: &str, argument: &str, typed: &str) -> Self {
+        Self::new(json!({ "type": "ref/prompt", "name": name }), argument, typed)
+    }
+
+    /// For a variable of this resource template.
+    pub fn resource(uri_template: &str, variable: &str, typed: &str) -> Self {
+        Self::new(json!({ "type": "ref/resource", "uri": uri_template }), variable, typed)
+    }
+
+    /// Adds another argument whose value is already chosen.
+    pub fn given(mut self, argument: &str, value: &str) -> Self {
+        self.0["context"]["arguments"][argument] = value.into();
+        self
+    }
+
+    fn new(reference: Value, name: &str, value: &str) -> Self {
+        Self(json!({ "ref": reference, "argument": { "name": name, "value": value } }))
+    }
+}
+
+/// A server's suggestions.
+#[derive(Clone, Debug)]
+pub struct Completion {
+    parts: Parts,
+    raw: Box<RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    completion: Parts,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Parts {
+    values: Vec<String>,
+    total: Option<u64>,
+    has_more: Option<bool>,
+}
+
+impl Completion {
+    /// The suggestions, the best first.
+    pub fn values(&self) -> &[String] {
+        &self.parts.values
+    }
+
+    /// How many there are in all, if the server knows.
+    pub fn total(&self) -> Option<u64> {
+        self.parts.total
+    }
+
+    /// Whether the server says that it left some out.
+    pub fn has_more(&self) -> bool {
+        self.parts.has_more == Some(true)
+    }
+
+    /// The whole result, exactly as the server wrote it.
+    pub fn raw(&self) -> &RawValue {
+        &self.raw
+    }
+}
+
+impl Client {
+    /// Asks for suggestions.
+    ///
+    /// ```no_run
+    /// use steadfast::mcp::CompletionRequest;
+    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
+    ///
+    /// let typed = CompletionRequest::prompt("review", "framework", "ax").given("language", "Rust");
+    /// println!("{:?}", client.complete(&typed)?.values());
+    /// # Ok::<(), steadfast::Error>(())
+    /// ```
+    pub fn complete(&self, request: &CompletionRequest) -> Result<Completion, Error> {
+        self.complete_with(request, &CallOptions::new())
+    }
+
+    /// Like [`complete`](Self::complete), with options.
+    pub fn complete_with(
+        &self,
+        request: &CompletionRequest,
+        options: &CallOptions,
+    ) -> Result<Completion, Error> {
+        const METHOD: &str = "completion/complete";
+        self.request_if_capable(
+            METHOD,
+            options,
+            Request::new(METHOD).params(&request.0),
+            |session| match session.info.protocol_version.as_str() {
+                // This revision has the method, but no capability for it.
+                "2024-11-05" => Ok(()),
+                _ => session.require("completions"),
+            },
+            |raw| Ok(Completion { parts: decode::<Reply>(&raw)?.completion, raw }),
+        )
+    }
+}

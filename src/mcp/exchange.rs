@@ -1,0 +1,97 @@
+//! One of a caller's requests, with its metadata, and the refusals that concern that metadata.
+
+use serde_json::value::RawValue;
+
+use super::handshake::offers;
+use super::headers::{self, Header};
+use super::json::text_param;
+use super::listing::if_listed;
+use super::session::{HEADER_MISMATCH, Session, supported_versions};
+use super::{Client, Mcp, Tool};
+use crate::client::CallOptions;
+use crate::error::{Error, Fault};
+use crate::protocol::{Attempt, Protocol};
+use crate::wire::Request;
+
+impl Client {
+    /// Makes a call that needs one of the server's capabilities, and reads its result.
+    pub(super) fn request_if_capable<T>(
+        &self,
+        operation: &str,
+        options: &CallOptions,
+        mut request: Request,
+        capable: impl Fn(&Session) -> Result<(), Fault>,
+        read: impl Fn(Box<RawValue>) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        let mcp = self.protocol();
+        self.run(operation, options, |attempt| {
+            capable(&*mcp.session()?)?;
+            read(mcp.exchange(attempt, &mut request)?)
+        })
+    }
+}
+
+impl Mcp {
+    pub(super) fn one_round(
+        &self,
+        attempt: &mut Attempt<'_>,
+        session: &Session,
+        request: &mut Request,
+    ) -> Result<Box<RawValue>, Fault> {
+        if !session.envelope.mirrors_params() || request.method() != "tools/call" {
+            return self.send(attempt, session, request, &[]);
+        }
+        let sent = self.param_headers(attempt, request)?;
+        self.send(attempt, session, request, &sent).or_else(|fault| {
+            if fault.rpc().is_none_or(|error| error.code != HEADER_MISMATCH) {
+                return Err(fault);
+            }
+            // The code alone proves nothing, since a tool that ran may pass it on from elsewhere.
+            // Headers that the server's own schema contradicts were refused before dispatch.
+            self.tools.invalidate();
+            let tools = if_listed(self.tools.of_this_server(self, attempt))?;
+            match headers_for(&tools, request)? {
+                Some(due) if due != sent => self.send(attempt, session, request, &due),
+                _ => Err(fault),
+            }
+        })
+    }
+
+    fn param_headers(
+        &self,
+        attempt: &mut Attempt<'_>,
+        request: &Request,
+    ) -> Result<Vec<Header>, Fault> {
+        let tools = if_listed(self.tools.of_this_server(self, attempt))?;
+        Ok(headers_for(&tools, request)?.unwrap_or_default())
+    }
+
+    fn send(
+        &self,
+        attempt: &mut Attempt<'_>,
+        session: &Session,
+        request: &mut Request,
+        params: &[Header],
+    ) -> Result<Box<RawValue>, Fault> {
+        let progress_token = attempt.wants_progress().then(|| attempt.next_id());
+        session.envelope.stamp(request, progress_token, self.logging.level())?;
+        session.envelope.label(request, params);
+        attempt.request(request).inspect_err(|fault| {
+            // Behind a URL, a server can be replaced by one of another revision without a break.
+            let version = &session.info.protocol_version;
+            if attempt.carries_headers()
+                && supported_versions(fault).is_some_and(|offered| !offers(offered, version))
+            {
+                attempt.peer().fail(Fault::lost(format!("the server no longer speaks {version}")));
+            }
+        })
+    }
+}
+
+/// `None` for a tool that is not listed.
+fn headers_for(tools: &[Tool], call: &Request) -> Result<Option<Vec<Header>>, Fault> {
+    let name = text_param(call, "name");
+    let tool = tools.iter().find(|tool| Some(&tool.name) == name.as_ref());
+    let arguments = call.get("arguments").unwrap_or(RawValue::NULL);
+    tool.map(|tool| headers::params(&tool.input_schema, arguments)).transpose()
+}

@@ -1,0 +1,66 @@
+//! Reads what a server wrote, including the JSON that a [`Value`] cannot hold.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{DeserializeOwned, Error as _, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::error::{ErrorKind, Fault};
+use crate::wire::Request;
+
+/// Half a surrogate pair, which JavaScript leaves when it cuts a string, becomes replacement
+/// characters. A number beyond the range of `f64` becomes null.
+pub(super) fn value(raw: &RawValue) -> Value {
+    let json = raw.get();
+    let piecewise = |_| match json.as_bytes().first() {
+        Some(b'"') => serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy),
+        Some(b'[') => serde_json::from_str(json)
+            .map(|items: Vec<&RawValue>| items.into_iter().map(value).collect()),
+        _ => serde_json::from_str(json).map(|members: BTreeMap<String, &RawValue>| {
+            members.into_iter().map(|(name, member)| (name, value(member))).collect()
+        }),
+    };
+    serde_json::from_str(json).or_else(piecewise).unwrap_or_default()
+}
+
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Value, E> {
+        Ok(String::from_utf8_lossy(bytes).into())
+    }
+}
+
+pub(super) fn decode<T: DeserializeOwned>(result: &RawValue) -> Result<T, Fault> {
+    serde_json::from_value(value(result)).map_err(undecodable)
+}
+
+/// Like [`decode`], for a type that keeps parts of the server's own text.
+pub(super) fn split<'a, T: Deserialize<'a>>(result: &'a RawValue) -> Result<T, Fault> {
+    serde_json::from_str(result.get()).map_err(undecodable)
+}
+
+/// Like [`decode`], for one member of a type that is [`split`].
+pub(super) fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    from: D,
+) -> Result<T, D::Error> {
+    serde_json::from_value(value(Deserialize::deserialize(from)?)).map_err(D::Error::custom)
+}
+
+pub(super) fn text_param(request: &Request, name: &str) -> Option<String> {
+    serde_json::from_str(request.get(name)?.get()).ok()
+}
+
+fn undecodable(error: serde_json::Error) -> Fault {
+    Fault::new(ErrorKind::InvalidReply, format!("cannot decode the server's result: {error}"))
+        .with_source(error)
+}

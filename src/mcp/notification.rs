@@ -1,0 +1,51 @@
+//! Typed access to what a server announces.
+
+use serde_json::value::RawValue;
+
+use super::json::{decode, value};
+use super::{LogMessage, Topic};
+use crate::client::Event;
+
+/// One of MCP's own notifications.
+///
+/// ```no_run
+/// use steadfast::mcp::{Client, Notification};
+/// # let client = Client::builder(steadfast::Process::new("mcp-server-everything")).build();
+///
+/// for event in client.events() {
+///     match Notification::from_event(&event) {
+///         Some(Notification::Log(entry)) => eprintln!("{:?}: {}", entry.level, entry.data),
+///         Some(Notification::Changed(topic)) => println!("{topic} changed"),
+///         _ => {}
+///     }
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Notification {
+    /// A list or a resource has changed.
+    Changed(Topic),
+    /// The server logged something.
+    Log(LogMessage),
+    /// The user has finished with the page of the [`UrlElicitation`](super::UrlElicitation) that
+    /// had this id.
+    ElicitationComplete(String),
+}
+
+impl Notification {
+    /// `None` for any other event, and for a notification that lacks what its kind must have.
+    pub fn from_event(event: &Event) -> Option<Self> {
+        let Event::Notification { method, params } = event else { return None };
+        let params = params.as_deref().unwrap_or(RawValue::NULL);
+        let text = |name: &str| value(params)[name].as_str().map(str::to_owned);
+        Some(match method.strip_prefix("notifications/")? {
+            "tools/list_changed" => Self::Changed(Topic::Tools),
+            "prompts/list_changed" => Self::Changed(Topic::Prompts),
+            "resources/list_changed" => Self::Changed(Topic::Resources),
+            "resources/updated" => Self::Changed(Topic::Resource(text("uri")?)),
+            "message" => Self::Log(decode(params).ok()?),
+            "elicitation/complete" => Self::ElicitationComplete(text("elicitationId")?),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! Listing and getting prompts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::json::decode;
+use super::listing::Listed;
+use super::{Client, Content, Topic};
+use crate::client::CallOptions;
+use crate::error::Error;
+use crate::wire::Request;
+
+/// A template for messages that a server offers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// What to get it by.
+    pub name: String,
+    /// A name for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// What it is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// What it can be given.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<PromptArgument>,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+impl Listed for Prompt {
+    const METHOD: &str = "prompts/list";
+    const MEMBER: &str = "prompts";
+    const TOPIC: Topic = Topic::Prompts;
+}
+
+/// A text that a [`Prompt`] can be given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PromptArgument {
+    /// What to give it by.
+    pub name: String,
+    /// What it means.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Whether it must be given.
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub required: bool,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+/// One message of a prompt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PromptMessage {
+    /// `user` or `assistant`.
+    pub role: String,
+    /// What it says.
+    pub content: Content,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+/// A prompt with its arguments filled in.
+#[derive(Clone, Debug)]
+pub struct PromptResult {
+    parts: Parts,
+    raw: Box<RawValue>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Parts {
+    description: Option<String>,
+    messages: Vec<PromptMessage>,
+}
+
+impl PromptResult {
+    /// What the prompt is for.
+    pub fn description(&self) -> Option<&str> {
+        self.parts.description.as_deref()
+    }
+
+    /// The messages, in order.
+    pub fn messages(&self) -> &[PromptMessage] {
+        &self.parts.messages
+    }
+
+    /// The whole result, exactly as the server wrote it.
+    pub fn raw(&self) -> &RawValue {
+        &self.raw
+    }
+}
+
+impl Client {
+    /// All the server's prompts, listed as [`list_tools`](Self::list_tools) does.
+    pub fn list_prompts(&self) -> Result<Vec<Prompt>, Error> {
+        self.list_prompts_with(&CallOptions::new())
+    }
+
+    /// Like [`list_prompts`](Self::list_prompts), with options.
+    pub fn list_prompts_with(&self, options: &CallOptions) -> Result<Vec<Prompt>, Error> {
+        self.list(&self.protocol().prompts, options)
+    }
+
+    /// Gets a prompt, with the names and values of its arguments.
+    ///
+    /// ```no_run
+    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
+    /// for message in client.get_prompt("review", &[("language", "Rust")])?.messages() {
+    ///     println!("{}: {}", message.role, message.content.text().unwrap_or("(not text)"));
+    /// }
+    /// # Ok::<(), steadfast::Error>(())
+    /// ```
+    pub fn get_prompt(
+        &self,
+        name: &str,
+        arguments: &[(&str, &str)],
+    ) -> Result<PromptResult, Error> {
+        self.get_prompt_with(name, arguments, &CallOptions::new())
+    }
+
+    /// Like [`get_prompt`](Self::get_prompt), with options.
+    pub fn get_prompt_with(
+        &self,
+        name: &str,
+        arguments: &[(&str, &str)],
+        options: &CallOptions,
+    ) -> Result<PromptResult, Error> {
+        let arguments: BTreeMap<_, _> = arguments.iter().copied().collect();
+        self.request_if_capable(
+            &format!("prompt {name}"),
+            options,
+            Request::new("prompts/get").param("name", name).param("arguments", arguments),
+            |session| session.require("prompts"),
+            |raw| Ok(PromptResult { parts: decode(&raw)?, raw }),
+        )
+    }
+}

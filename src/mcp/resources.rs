@@ -1,0 +1,202 @@
+//! Listing and reading resources.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::json::decode;
+use super::listing::Listed;
+use super::{Client, Topic};
+use crate::client::CallOptions;
+use crate::error::Error;
+use crate::wire::Request;
+
+/// Something that a server offers for reading.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Resource {
+    /// What to read it by.
+    pub uri: String,
+    /// Its name, or empty if it has none.
+    #[serde(default)]
+    pub name: String,
+    /// A name for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// What it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Its media type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mime_type: Option<String>,
+    /// Its size in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+impl Listed for Resource {
+    const METHOD: &str = "resources/list";
+    const MEMBER: &str = "resources";
+    const TOPIC: Topic = Topic::Resources;
+}
+
+/// A family of resources whose URIs follow a pattern.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ResourceTemplate {
+    /// The pattern, as in RFC 6570.
+    pub uri_template: String,
+    /// The family's name, or empty if it has none.
+    #[serde(default)]
+    pub name: String,
+    /// A name for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// What these resources hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The media type that they share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mime_type: Option<String>,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+impl Listed for ResourceTemplate {
+    const METHOD: &str = "resources/templates/list";
+    const MEMBER: &str = "resourceTemplates";
+    const TOPIC: Topic = Topic::Resources;
+}
+
+/// What one resource holds: text or binary data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ResourceContents {
+    /// Which resource it is, or empty if the server did not say.
+    #[serde(default)]
+    pub uri: String,
+    /// Its media type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mime_type: Option<String>,
+    /// Its text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// Its binary data, in Base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blob: Option<String>,
+    /// All other members.
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+impl ResourceContents {
+    /// The text as UTF-8, or the decoded blob. `None` if there is neither, or it is not Base64.
+    pub fn bytes(&self) -> Option<Vec<u8>> {
+        match &self.text {
+            Some(text) => Some(text.clone().into_bytes()),
+            None => BASE64_STANDARD.decode(self.blob.as_ref()?).ok(),
+        }
+    }
+}
+
+/// What reading a resource gave. One URI, such as a directory's, can give several contents.
+#[derive(Clone, Debug)]
+pub struct ResourceResult {
+    parts: Parts,
+    raw: Box<RawValue>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Parts {
+    contents: Vec<ResourceContents>,
+    #[serde(default)]
+    ttl_ms: Value,
+}
+
+impl ResourceResult {
+    /// All contents.
+    pub fn contents(&self) -> &[ResourceContents] {
+        &self.parts.contents
+    }
+
+    /// The contents that are text, with a line break between them.
+    pub fn text(&self) -> String {
+        self.contents().iter().filter_map(|it| it.text.as_deref()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// How long the server allows it to be reused. The client itself keeps no copy.
+    pub fn ttl(&self) -> Duration {
+        Duration::from_millis(self.parts.ttl_ms.as_f64().unwrap_or(0.0) as u64)
+    }
+
+    /// The whole result, exactly as the server wrote it.
+    pub fn raw(&self) -> &RawValue {
+        &self.raw
+    }
+}
+
+impl Client {
+    /// All the server's resources, listed as [`list_tools`](Self::list_tools) does.
+    ///
+    /// ```no_run
+    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
+    /// for resource in client.list_resources()? {
+    ///     println!("{}: {}", resource.name, client.read_resource(&resource.uri)?.text());
+    /// }
+    /// # Ok::<(), steadfast::Error>(())
+    /// ```
+    pub fn list_resources(&self) -> Result<Vec<Resource>, Error> {
+        self.list_resources_with(&CallOptions::new())
+    }
+
+    /// Like [`list_resources`](Self::list_resources), with options.
+    pub fn list_resources_with(&self, options: &CallOptions) -> Result<Vec<Resource>, Error> {
+        self.list(&self.protocol().resources, options)
+    }
+
+    /// All the server's resource templates, listed as [`list_tools`](Self::list_tools) does.
+    pub fn list_resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
+        self.list_resource_templates_with(&CallOptions::new())
+    }
+
+    /// Like [`list_resource_templates`](Self::list_resource_templates), with options.
+    pub fn list_resource_templates_with(
+        &self,
+        options: &CallOptions,
+    ) -> Result<Vec<ResourceTemplate>, Error> {
+        self.list(&self.protocol().templates, options)
+    }
+
+    /// Reads a resource.
+    pub fn read_resource(&self, uri: &str) -> Result<ResourceResult, Error> {
+        self.read_resource_with(uri, &CallOptions::new())
+    }
+
+    /// Like [`read_resource`](Self::read_resource), with options.
+    pub fn read_resource_with(
+        &self,
+        uri: &str,
+        options: &CallOptions,
+    ) -> Result<ResourceResult, Error> {
+        // A URI may hold a secret, so errors do not name it.
+        const METHOD: &str = "resources/read";
+        self.request_if_capable(
+            METHOD,
+            options,
+            Request::new(METHOD).param("uri", uri),
+            |session| session.require("resources"),
+            |raw| Ok(ResourceResult { parts: decode(&raw)?, raw }),
+        )
+    }
+}

@@ -1,0 +1,160 @@
+//! The modern era's `input_required`: a call that takes several requests.
+//!
+//! | How a later round ends | What follows |
+//! |---|---|
+//! | It was not sent | It is sent again, with its `requestState` |
+//! | Its server is lost | `Unknown` |
+//! | Either, for an idempotent call | Round one again, since a new server may refuse the old state |
+//! | The client gives up before it | `Unknown` |
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::handlers::Context;
+use super::json::split;
+use super::session::Session;
+use super::{Era, Mcp};
+use crate::error::{ErrorKind, Fault, RpcError};
+use crate::protocol::Attempt;
+use crate::wire::Request;
+
+const MAX_ROUNDS: u32 = 16;
+/// A server that asks for nothing wants time. Each such round waits this much longer.
+const PAUSE_STEP: Duration = Duration::from_millis(50);
+const RESPONSES: &str = "inputResponses";
+const STATE: &str = "requestState";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Kind {
+    result_type: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct InputRequired<'a> {
+    #[serde(borrow)]
+    input_requests: Option<BTreeMap<String, InputRequest<'a>>>,
+    #[serde(borrow)]
+    request_state: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct InputRequest<'a> {
+    method: String,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+}
+
+impl Mcp {
+    /// If another attempt follows, `request` is left as that attempt must send it.
+    pub(super) fn all_rounds(
+        &self,
+        attempt: &mut Attempt<'_>,
+        session: &Session,
+        request: &mut Request,
+    ) -> Result<Box<RawValue>, Fault> {
+        let first =
+            [RESPONSES, STATE].map(|name| (name, request.get(name).map(RawValue::to_owned)));
+        if session.info.era == Era::Legacy {
+            // It would ignore them, and run the call from its beginning.
+            if first.iter().any(|(_, value)| value.is_some()) {
+                let message = "a server of the legacy era cannot continue a round of input";
+                return Err(Fault::new(ErrorKind::Unsupported, message));
+            }
+            return self.one_round(attempt, session, request);
+        }
+        let outcome = self.until_complete(attempt, session, request);
+        if outcome.is_ok() || attempt.may_replay(request) {
+            first.into_iter().for_each(|(name, value)| put(request, name, value));
+        }
+        outcome
+    }
+
+    fn until_complete(
+        &self,
+        attempt: &mut Attempt<'_>,
+        session: &Session,
+        request: &mut Request,
+    ) -> Result<Box<RawValue>, Fault> {
+        let mut pause = Duration::ZERO;
+        for round in 1..=MAX_ROUNDS {
+            let result = self.one_round(attempt, session, request)?;
+            match split(&result).as_ref().map_or("complete", |kind: &Kind| &kind.result_type) {
+                "complete" => return Ok(result),
+                "input_required" => attempt.checkpoint(),
+                other => {
+                    return Err(invalid(format!("the result is of the unknown type {other:?}")));
+                }
+            }
+            if round == MAX_ROUNDS {
+                break;
+            }
+            // Until `request` is changed, no fault may invite another attempt: that would repeat
+            // the round which has just run.
+            let InputRequired { input_requests, request_state } = split(&result)?;
+            let asked = input_requests.filter(|asked| !asked.is_empty());
+            if asked.is_none() && request_state.is_none() {
+                return Err(invalid("the server asked for input, and did not say for what"));
+            }
+            let responses = asked.map(|asked| self.gather(attempt, asked)).transpose()?;
+            put(request, STATE, request_state);
+            put(request, RESPONSES, responses.as_ref());
+            if responses.is_none() {
+                attempt.pause(pause)?;
+                pause += PAUSE_STEP;
+            }
+        }
+        let message =
+            format!("the server still needs input after the limit of {MAX_ROUNDS} rounds");
+        Err(Fault::new(ErrorKind::TooLarge, message))
+    }
+
+    fn gather(
+        &self,
+        attempt: &mut Attempt<'_>,
+        asked: BTreeMap<String, InputRequest<'_>>,
+    ) -> Result<BTreeMap<String, Value>, Fault> {
+        // All are checked first, so that nobody answers a question for a call that cannot go on.
+        let mut jobs = Vec::new();
+        for (key, InputRequest { method, params }) in asked {
+            let job = self.handlers.prepare(&method, params).map_err(|refusal| {
+                let kind = match refusal.code {
+                    RpcError::METHOD_NOT_FOUND => ErrorKind::Unsupported,
+                    _ => ErrorKind::InvalidReply,
+                };
+                Fault::new(kind, format!("the server asked for input: {}", refusal.message))
+            })?;
+            jobs.push((key, method, job));
+        }
+        let context = Context::of_call();
+        let cancel = context.cancel.clone();
+        let answers = attempt.consult(move || {
+            let wanted = jobs.into_iter().take_while(|_| !context.is_cancelled());
+            let answers = wanted.map(|(key, method, job)| match job(&context) {
+                Ok(answer) => Ok((key, answer)),
+                Err(error) => Err(Fault::new(
+                    ErrorKind::HandlerFailed,
+                    format!("the handler for {method} failed: {error}"),
+                )),
+            });
+            answers.collect()
+        });
+        answers.inspect_err(|_| cancel.cancel())?
+    }
+}
+
+fn put(request: &mut Request, name: &'static str, value: Option<impl serde::Serialize>) {
+    match value {
+        Some(value) => request.set(name, value),
+        None => request.remove(name),
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Fault {
+    Fault::new(ErrorKind::InvalidReply, message)
+}

@@ -1,0 +1,125 @@
+//! Subscriptions as the user holds them. `changes` keeps them alive.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Client;
+use super::changes::Changes;
+use crate::client::{CallOptions, PinGuard};
+use crate::error::Error;
+
+/// Something on a server that can change. As text, it is the list's name or the resource's URI.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Topic {
+    /// The list of tools.
+    Tools,
+    /// The list of prompts.
+    Prompts,
+    /// The lists of resources and of their templates.
+    Resources,
+    /// What the resource with this URI holds.
+    Resource(String),
+}
+
+impl Topic {
+    /// The topic of one resource.
+    pub fn resource(uri: impl Into<String>) -> Self {
+        Self::Resource(uri.into())
+    }
+
+    pub(super) fn capability(&self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources | Self::Resource(_) => "resources",
+        }
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Resource(uri) => uri,
+            list => list.capability(),
+        })
+    }
+}
+
+/// Keeps changes to a [`Topic`] coming, and its server up, until it is dropped.
+///
+/// It is restored on every new server, and when its stream breaks. Each time,
+/// [`Event::UpdatesMissed`](crate::Event::UpdatesMissed) says so. Dropping it does not block.
+#[must_use = "the subscription ends when this is dropped"]
+pub struct Subscription {
+    changes: Arc<Changes>,
+    topic: Topic,
+    _pin: PinGuard,
+}
+
+impl Subscription {
+    /// What it is a subscription to.
+    pub fn topic(&self) -> &Topic {
+        &self.topic
+    }
+
+    /// Whether a server is running and has accepted it.
+    pub fn is_live(&self) -> bool {
+        self.changes.is_live(&self.topic)
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.changes.release(&self.topic);
+    }
+}
+
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").field("topic", &self.topic).finish_non_exhaustive()
+    }
+}
+
+impl Client {
+    /// Subscribes, and returns once the server has accepted. Changes come as [events](Self::events).
+    ///
+    /// ```no_run
+    /// use steadfast::Event;
+    /// use steadfast::mcp::{Notification, Topic};
+    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
+    ///
+    /// let events = client.events();
+    /// let _subscription = client.subscribe(Topic::resource("file:///notes.txt"))?;
+    /// for event in events {
+    ///     let change = Notification::from_event(&event);
+    ///     if matches!(change, Some(Notification::Changed(Topic::Resource(_))))
+    ///         || matches!(event, Event::UpdatesMissed { .. } | Event::Lagged)
+    ///     {
+    ///         println!("{}", client.read_resource("file:///notes.txt")?.text());
+    ///     }
+    /// }
+    /// # Ok::<(), steadfast::Error>(())
+    /// ```
+    pub fn subscribe(&self, topic: Topic) -> Result<Subscription, Error> {
+        self.subscribe_with(topic, &CallOptions::new())
+    }
+
+    /// Like [`subscribe`](Self::subscribe), with options.
+    pub fn subscribe_with(
+        &self,
+        topic: Topic,
+        options: &CallOptions,
+    ) -> Result<Subscription, Error> {
+        let mcp = self.protocol();
+        self.run("subscribe", options, |attempt| {
+            super::changes::require(&*mcp.session()?, &topic)?;
+            // A failed attempt drops this, so a subscription that never worked is not restored.
+            let (changes, _pin) = (mcp.changes.clone(), self.pin());
+            changes.hold(&topic);
+            let subscription = Subscription { changes, topic: topic.clone(), _pin };
+            mcp.changes.establish(attempt, &topic)?;
+            Ok(subscription)
+        })
+    }
+}
