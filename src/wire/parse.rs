@@ -66,12 +66,15 @@ pub(crate) fn parse(frame: &[u8], each: &mut dyn FnMut(Parsed<'_>)) {
 
 /// MCP's revision 2025-03-26 allows an array of messages.
 fn parse_batch(frame: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
+    // serde would also read an envelope from an array, such as a row of a printed table.
+    if !frame.strip_prefix(b"[").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{")) {
+        return false;
+    }
     // Only messages are kept, so a long array of something else costs no memory.
     let Ok(batch) = serde_json::from_slice::<Vec<Envelope<'_>>>(frame) else { return false };
     let flaw = scan::is_too_deep(frame).then(too_deep);
-    let any = !batch.is_empty();
     batch.into_iter().for_each(|envelope| each(classify(envelope, flaw.clone())));
-    any
+    true
 }
 
 fn parse_message(bytes: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
