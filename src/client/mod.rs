@@ -24,7 +24,7 @@ mod mirror;
 mod monitor;
 mod options;
 mod peer;
-mod record;
+pub(crate) mod record;
 mod retry;
 mod supervisor;
 mod traits;

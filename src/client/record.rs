@@ -3,7 +3,7 @@
 use crate::error::Delivery::{self, Answered, NotSent, Unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Record {
+pub(crate) struct Record {
     delivery: Delivery,
     mutation: Mutation,
 }
@@ -17,20 +17,20 @@ enum Mutation {
 }
 
 impl Record {
-    pub(super) const CLEAN: Self = Self { delivery: NotSent, mutation: Mutation::NoneRan };
+    pub(crate) const CLEAN: Self = Self { delivery: NotSent, mutation: Mutation::NoneRan };
 
-    pub(super) fn delivery(self) -> Delivery {
+    pub(crate) fn delivery(self) -> Delivery {
         self.delivery
     }
 
     /// Whether another attempt cannot run anything twice that must run once.
-    pub(super) fn is_repeatable(self) -> bool {
+    pub(crate) fn is_repeatable(self) -> bool {
         self.mutation == Mutation::NoneRan
     }
 
     /// Adds the outcome of one request. Nothing leads back to `NotSent`.
     #[must_use]
-    pub(super) fn after(self, outcome: Delivery, idempotent: bool) -> Self {
+    pub(crate) fn after(self, outcome: Delivery, idempotent: bool) -> Self {
         let mutation = self.mutation.max(match (outcome, idempotent) {
             (NotSent, _) | (_, true) => Mutation::NoneRan,
             (Answered, false) => Mutation::Answered,
@@ -46,13 +46,13 @@ impl Record {
 
     /// The call did not get to its next request, so an earlier answer is not its last word.
     #[must_use]
-    pub(super) fn interrupted(self) -> Self {
+    pub(crate) fn interrupted(self) -> Self {
         self.after(NotSent, true)
     }
 
     /// The call will go on from its last answer, and will not repeat what led to it.
     #[must_use]
-    pub(super) fn checkpoint(self) -> Self {
+    pub(crate) fn checkpoint(self) -> Self {
         let mutation =
             if self.mutation == Mutation::Answered { Mutation::NoneRan } else { self.mutation };
         Self { mutation, ..self }.interrupted()

@@ -1,0 +1,142 @@
+//! What a server sends unasked, and the bounds on it.
+
+use serde_json::{Value, json};
+
+use super::memory::Fate::*;
+use super::memory::Memory;
+use super::{builder, skipped, started, work};
+use crate::checks::promptly;
+use crate::{CallOptions, Event, RpcError};
+
+#[test]
+fn the_outbox_holds_1024_letters_and_delivers_them_in_order() {
+    promptly(|| {
+        let (server, client) = started([]);
+        server.world().stalled = true;
+        (0..1026).for_each(|id| server.say(json!({ "id": id, "method": "echo" })));
+        assert_eq!(client.counters().skipped, 2);
+        server.world().stalled = false;
+        // A polite stop waits for the outbox only so long, which a loaded machine could outlast.
+        server.until(|world| world.messages.len() > 1000);
+        client.shutdown();
+        let world = server.world();
+        assert!(world.answers().iter().map(|answer| answer["id"].as_u64().unwrap()).eq(0..1024));
+        assert_eq!(world.messages.last().unwrap()["method"], "bye");
+    });
+}
+
+#[test]
+fn the_outbox_is_full_at_16_mib_and_has_room_again_once_written() {
+    use crate::connection::{Connection, Letter, Link, Outgoing, SendError, Stop};
+    use crate::protocol::{Fault, Framing};
+    use crate::wire::Frame;
+
+    /// Each write says that it has begun, and then waits for leave to end.
+    struct Turnstile(crossbeam_channel::Sender<()>);
+
+    impl Link for Turnstile {
+        fn send(&self, _: &Outgoing<'_>) -> Result<usize, SendError> {
+            (0..2).try_for_each(|_| self.0.send(())).map(|()| 1).map_err(|_| SendError::Abandoned)
+        }
+
+        fn close(&self, _: Stop) -> Option<std::process::ExitStatus> {
+            None
+        }
+    }
+
+    promptly(|| {
+        let (link, steps) = crossbeam_channel::bounded(0);
+        let connection = std::sync::Arc::new(Connection::new(1, drop));
+        connection.attach(Box::new(Turnstile(link)));
+        let post = |size: usize| {
+            let frame = Frame::new(vec![0; size - 1], Framing::Lines, usize::MAX).unwrap();
+            connection.post(Letter { frame, id: None, method: None, headers: Vec::new() }).is_ok()
+        };
+        assert_eq!([(16 << 20) - 1, 1, 1].map(post), [true, true, false]);
+        assert_eq!(steps.iter().take(3).count(), 3);
+        assert!((0..1023).all(|_| post(2)) && !post(2));
+        drop(steps);
+        connection.close(Stop::Abort, Fault::lost("over"));
+        assert!(post(1), "a moot letter is dropped quietly");
+        assert_eq!(std::sync::Arc::strong_count(&connection), 1, "the courier must have ended");
+    });
+}
+
+#[test]
+fn a_request_that_cannot_be_served_gets_an_error() {
+    promptly(|| {
+        let server = Memory::new([], []);
+        let client = builder(&server).max_message_size(256).build();
+        client.start().unwrap();
+        server.say(json!({ "id": 1, "method": "echo", "params": ["x".repeat(256)] }));
+        server.say(json!({ "id": 2, "method": "panic" }));
+        server.say(json!({ "id": 3, "method": "later", "params": [] }));
+        server.until(|world| world.answers().len() == 3);
+        for answer in server.world().answers() {
+            assert_eq!(answer["error"]["code"], RpcError::INTERNAL_ERROR);
+        }
+    });
+}
+
+#[test]
+fn sixteen_handlers_run_at_once_and_block_nothing() {
+    promptly(|| {
+        let (server, client) = started([]);
+        let turnstile = client.protocol().turnstile.lock();
+        (0..17).for_each(|id| server.say(json!({ "id": id, "method": "later" })));
+        server.until(|world| !world.answers().is_empty());
+        client.request(work(0, 0)).unwrap();
+        drop(turnstile);
+        server.until(|world| world.answers().len() == 17);
+        for answer in server.world().answers() {
+            assert_eq!(answer.get("error").is_some(), answer["id"] == 16);
+        }
+    });
+}
+
+#[test]
+fn a_stream_holds_no_lease_and_ends_by_a_reply_or_a_notice() {
+    promptly(|| {
+        let (server, client) = started([LoseReply, LoseReply]);
+        let opened = client.run("listen", &CallOptions::new(), |attempt| {
+            let ids = [attempt.open_stream(&work(0, 0))?, attempt.open_stream(&work(0, 1))?];
+            Ok((ids, attempt.peer()))
+        });
+        let ([answered, closed], peer) = opened.unwrap();
+        assert_eq!(client.in_flight(), 0);
+        peer.close_stream(closed);
+        for id in [answered, closed, answered] {
+            server.say(json!({ "id": id, "result": Value::Null }));
+        }
+        assert_eq!(*client.protocol().ended_streams.lock(), [(answered, true)]);
+        server.until(|world| world.params_of("cancel") == [json!([closed])]);
+    });
+}
+
+#[test]
+fn stderr_comes_as_bounded_lines_and_its_last_8_kib_go_into_the_error() {
+    promptly(|| {
+        let (server, client) = started([RunThenCrash]);
+        let (events, long) = (client.events(), "x".repeat(8192));
+        for part in ["on", "e\r\n\ntwo\n", &format!("{long}y\n"), "last words"] {
+            server.inbox().stderr(part.as_bytes());
+        }
+        let error = client.request(work(0, 0)).unwrap_err();
+        assert_eq!(error.stderr().unwrap(), format!("{}y\nlast words", &long[12..]));
+        client.shutdown();
+        let line = |event| if let Event::Stderr { line } = event { Some(line) } else { None };
+        let lines: Vec<_> = events.iter().filter_map(line).collect();
+        assert_eq!(lines, ["one", "two", &long, "y", "last words"]);
+    });
+}
+
+#[test]
+fn noise_and_an_unfinished_message_are_reported() {
+    promptly(|| {
+        let (server, client) = started([]);
+        let events = client.events();
+        server.inbox().decoder().feed(b"banner\n{\"jsonrpc\"");
+        let reports = skipped(events.try_iter());
+        assert!(matches!(&reports[..], [a, b] if a.contains("banner") && b.contains("unfinished")));
+    });
+}
