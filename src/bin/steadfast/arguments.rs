@@ -8,12 +8,27 @@ use serde_json::value::RawValue;
 use crate::json::{self, Object};
 use crate::status::Failure;
 
+/// A tool's arguments, in all three forms.
+pub fn values(words: &[String]) -> Result<Box<RawValue>, Failure> {
+    object(words, Members::add_word)
+}
+
+/// A prompt's arguments, which MCP allows to be text only.
+pub fn texts(words: &[String]) -> Result<Box<RawValue>, Failure> {
+    object(words, |members, word| match word.split_once('=') {
+        Some((key, _)) if !key.ends_with(':') && as_json(word).is_none() => members.add_word(word),
+        _ => Err("is not KEY=TEXT".into()),
+    })
+}
+
 /// Errors give a word's position and never the word, which may be a secret.
-pub fn parse(words: &[String]) -> Result<Box<RawValue>, Failure> {
+fn object(
+    words: &[String],
+    add: impl Fn(&mut Members, &str) -> Result<(), String>,
+) -> Result<Box<RawValue>, Failure> {
     let mut members = Members::default();
     for (position, word) in (1..).zip(words) {
-        members
-            .add_word(word)
+        add(&mut members, word)
             .map_err(|why| Failure::usage(format!("argument {position} {why}")))?;
     }
     RawValue::from_string(format!("{{{}}}", members.written.join(",")))
@@ -28,9 +43,7 @@ struct Members {
 
 impl Members {
     fn add_word(&mut self, word: &str) -> Result<(), String> {
-        // `"$(cat FILE)"` brings a file's byte order mark along.
-        let json = word.trim_start_matches('\u{feff}');
-        if json.trim_start().starts_with(['{', '[', '"', '\'']) {
+        if let Some(json) = as_json(word) {
             let value = raw(json).map_err(|error| format!("is not valid JSON: {error}"))?;
             let Object(members) = Object::of(value).ok_or("is JSON, but not an object")?;
             return members.into_iter().try_for_each(|(key, value)| {
@@ -60,6 +73,12 @@ impl Members {
         self.written.push(format!("{key}:{value}"));
         Ok(())
     }
+}
+
+/// The word, if it is meant as JSON. `"$(cat FILE)"` brings a file's byte order mark along.
+fn as_json(word: &str) -> Option<&str> {
+    let json = word.trim_start_matches('\u{feff}');
+    json.trim_start().starts_with(['{', '[', '"', '\'']).then_some(json)
 }
 
 fn raw(json: &str) -> serde_json::Result<&RawValue> {

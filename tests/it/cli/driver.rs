@@ -25,19 +25,23 @@ pub fn on(rig: &Rig, args: &[&str]) -> Command {
 
 /// The command with a server that answers every request with `result`, byte for byte.
 pub fn answered_with(result: &str, args: &[&str]) -> Command {
+    sending(r#"{"jsonrpc":"2.0","id":%s,"result":%s}"#, result, args)
+}
+
+/// The command with a server that reacts to a request by giving its id and `text` to `printf`.
+pub fn sending(format: &str, text: &str, args: &[&str]) -> Command {
     const SCRIPT: &str = r#"
-        hello='{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"resources":{},"prompts":{}}}'
+        hello='{"protocolVersion":"2025-11-25","capabilities":{"resources":{},"prompts":{}}}'
         while read -r line; do
-            case $line in
-                *'"method":"initialize"'*) result=$hello ;;
-                *'"id":'*) result=$1 ;;
-                *) continue ;;
-            esac
             id=${line#*'"id":'}
-            printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "${id%%,*}" "$result"
+            case $line in
+                *'"method":"initialize"'*)
+                    printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "${id%%,*}" "$hello" ;;
+                *'"id":'*) printf "$1\n" "${id%%,*}" "$2" ;;
+            esac
         done"#;
     let mut command = steadfast(args);
-    command.args(["--era", "legacy", "--", "sh", "-c", SCRIPT, "sh", result]);
+    command.args(["--era", "legacy", "--", "sh", "-c", SCRIPT, "sh", format, text]);
     command
 }
 

@@ -4,5 +4,7 @@ mod batch;
 mod call;
 mod driver;
 mod options;
+mod prompts;
+mod resources;
 mod terminal;
 mod tools;

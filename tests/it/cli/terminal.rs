@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags, open};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
-use super::driver::{Running, answered_with, on};
+use super::driver::{Running, answered_with, on, sending};
 use crate::support::{Rig, eventually};
 
 struct Screen(Arc<Mutex<Vec<u8>>>);
@@ -60,4 +60,13 @@ fn a_result_cannot_steer_the_terminal() {
     let (screen, running) = Screen::start(answered_with(result, &["call", "any"]));
     screen.await_text("a\\u{1b}[2J\\rb\r\n\tc\r\n");
     running.wait().exits(0);
+}
+
+#[test]
+fn the_servers_progress_reports_are_shown() {
+    let notice =
+        r#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,%s}}"#;
+    let report = r#""progress":1,"total":4,"message":"a\u0007b""#;
+    let (screen, _running) = Screen::start(sending(notice, report, &["call", "any"]));
+    screen.await_text("s): 1/4 a\\u{7}b");
 }

@@ -38,3 +38,10 @@ fn an_empty_list_is_said_to_be_empty() {
     let done = run(answered_with(r#"{"tools":[]}"#, &["tools"])).exits(0).says("has no tools");
     assert_eq!(done.stdout, "");
 }
+
+#[test]
+fn an_entry_that_is_left_out_is_reported() {
+    let tools = r#"{"tools":[{"name":"good"},{"name":"bad","description":5}]}"#;
+    let done = run(answered_with(tools, &["tools"])).exits(0).says("skipped").says("bad");
+    assert_eq!(done.stdout, "good\n");
+}

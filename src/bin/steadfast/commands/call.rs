@@ -37,14 +37,10 @@ pub struct Call {
 
 impl Call {
     pub fn run(self) -> Outcome {
-        let arguments = arguments::parse(&self.arguments)?;
+        let arguments = arguments::values(&self.arguments)?;
         Session::run(&self.server, |session| {
             let result = call_tool(session, &self.tool, Some(&arguments), None)?;
-            if self.server.json {
-                print::result(&json::line(result.get()))?;
-            } else {
-                print_plain(&result)?;
-            }
+            print::reply(&result, self.server.json, plain)?;
             match status_of(&result) {
                 Status::Success => Ok(Status::Success),
                 failed => {
@@ -66,10 +62,7 @@ pub(super) fn call_tool(
         Some(arguments) => request.param("arguments", arguments),
         None => request.param("arguments", serde_json::Map::new()),
     };
-    session.request(&format!("tool {tool}"), request, |options| match timeout {
-        Some(timeout) => options.timeout(timeout),
-        None => options,
-    })
+    session.request(&format!("tool {tool}"), request, timeout)
 }
 
 pub(super) fn status_of(result: &RawValue) -> Status {
@@ -79,13 +72,11 @@ pub(super) fn status_of(result: &RawValue) -> Status {
     }
 }
 
-fn print_plain(result: &RawValue) -> Result<(), Failure> {
-    let members = Object::of(result).unwrap_or_default();
-    let structured = members.get("structuredContent");
-    let blocks = match (members.array("content"), members.get("content"), structured) {
-        (Some(blocks), ..) => blocks,
-        (None, None, Some(_)) => Vec::new(),
-        _ => return Err(content::unreadable(result)),
+fn plain(result: &Object<'_>) -> Option<String> {
+    let structured = result.get("structuredContent");
+    let blocks = match (result.get("content"), structured) {
+        (None, Some(_)) => Vec::new(),
+        _ => result.array("content")?,
     };
     let mut texts: Vec<_> = blocks.into_iter().map(content::block).collect();
     match structured {
@@ -95,7 +86,7 @@ fn print_plain(result: &RawValue) -> Result<(), Failure> {
         }
         _ => {}
     }
-    print::text(&texts.concat())
+    Some(texts.concat())
 }
 
 /// MCP asks servers to repeat structured content in a text block.

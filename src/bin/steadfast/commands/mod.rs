@@ -2,6 +2,10 @@
 
 mod batch;
 mod call;
+mod prompt;
+mod prompts;
+mod read;
+mod resources;
 mod tools;
 
 use clap::Subcommand;
@@ -13,6 +17,10 @@ pub enum Command {
     Tools(tools::Tools),
     Call(call::Call),
     Batch(batch::Batch),
+    Resources(resources::Resources),
+    Read(read::Read),
+    Prompts(prompts::Prompts),
+    Prompt(prompt::Prompt),
 }
 
 impl Command {
@@ -21,6 +29,10 @@ impl Command {
             Self::Tools(command) => command.run(),
             Self::Call(command) => command.run(),
             Self::Batch(command) => command.run(),
+            Self::Resources(command) => command.run(),
+            Self::Read(command) => command.run(),
+            Self::Prompts(command) => command.run(),
+            Self::Prompt(command) => command.run(),
         }
     }
 }

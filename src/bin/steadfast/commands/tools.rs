@@ -1,6 +1,7 @@
 //! `steadfast tools`
 
 use clap::Args;
+use steadfast::mcp::Client;
 
 use crate::print::listing;
 use crate::server::{self, Session};
@@ -17,14 +18,10 @@ pub struct Tools {
 impl Tools {
     pub fn run(self) -> Outcome {
         Session::run(&self.server, |session| {
-            let tools = session.call(|client, options| client.list_tools_with(&options))?;
-            if self.server.json {
-                return listing::json(&tools);
-            }
-            let rows = tools
-                .iter()
-                .map(|tool| (&tool.name, tool.description.as_deref().or(tool.title.as_deref())));
-            listing::plain("tools", rows)
+            let tools = session.list(Client::list_tools_with)?;
+            listing::print("tools", &tools, self.server.json, |tool| {
+                (tool.name.clone(), tool.description.as_ref().or(tool.title.as_ref()))
+            })
         })
     }
 }

@@ -4,19 +4,22 @@ use serde_json::value::RawValue;
 
 use super::escape;
 use crate::json::{self, Object};
-use crate::status::{Failure, Status};
 
 /// One block, ending in a line break.
 pub fn block(block: &RawValue) -> String {
     let Some(members) = Object::of(block) else { return json::line(block.get()) };
     let Some(kind) = members.text("type") else { return json::line(block.get()) };
-    match (kind.as_str(), members.get("resource").and_then(Object::of)) {
+    match (kind.as_str(), members.get("resource")) {
         ("text", _) => members.text("text").map_or_else(|| json::line(block.get()), ended),
-        ("resource", Some(resource)) => {
-            summary(&kind, &resource) + &resource.text("text").map(ended).unwrap_or_default()
-        }
+        ("resource", Some(contents)) => resource(contents),
         _ => summary(&kind, &members),
     }
+}
+
+/// What one resource holds: a summary, then its text if it has any.
+pub fn resource(contents: &RawValue) -> String {
+    let Some(members) = Object::of(contents) else { return json::line(contents.get()) };
+    summary("resource", &members) + &members.text("text").map(ended).unwrap_or_default()
 }
 
 /// Such as `[image: image/png, 5120 bytes]`.
@@ -32,13 +35,6 @@ fn summary(kind: &str, members: &Object<'_>) -> String {
     ended(escape::inline(&format!("[{kind}{colon}{}]", facts.join(", "))))
 }
 
-fn ended(text: String) -> String {
+pub(super) fn ended(text: String) -> String {
     if text.ends_with('\n') { text } else { text + "\n" }
-}
-
-/// Prints a result that has no plain form as it is, since asking again might repeat its effect.
-pub fn unreadable(result: &RawValue) -> Failure {
-    let message = "the server answered, but its result does not have the shape that MCP promises";
-    let printed = super::result(&json::line(result.get()));
-    printed.err().unwrap_or_else(|| Failure::new(Status::Failed, message))
 }

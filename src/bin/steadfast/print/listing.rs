@@ -7,32 +7,35 @@ use crate::json;
 use crate::status::{Failure, Outcome, Status};
 
 /// One long name must not push every description off the screen.
-const MAX_NAME_WIDTH: usize = 40;
+const MAX_NAME_WIDTH: usize = 60;
 
-pub fn json(items: &[impl Serialize]) -> Outcome {
-    let array = serde_json::to_string(items)
-        .map_err(|error| Failure::new(Status::Failed, format!("cannot print the list: {error}")))?;
-    super::result(&json::line(&array))?;
+/// `row` gives an item's name and its description, of which the first line is printed.
+pub fn print<T: Serialize>(
+    what: &str,
+    items: &[T],
+    as_json: bool,
+    row: impl Fn(&T) -> (String, Option<&String>),
+) -> Outcome {
+    if as_json {
+        let failed = |error| Failure::new(Status::Failed, format!("cannot print {what}: {error}"));
+        super::result(&json::line(&serde_json::to_string(items).map_err(failed)?))?;
+    } else if items.is_empty() {
+        super::message(&format!("the server has no {what}"));
+    } else {
+        super::result(&table(items.iter().map(row)))?;
+    }
     Ok(Status::Success)
 }
 
-/// Prints each name with the first line of its description.
-pub fn plain<'a>(
-    what: &str,
-    items: impl Iterator<Item = (impl AsRef<str>, Option<&'a str>)>,
-) -> Outcome {
-    let rows: Vec<_> = items
+fn table<'a>(rows: impl Iterator<Item = (String, Option<&'a String>)>) -> String {
+    let rows: Vec<_> = rows
         .map(|(name, description)| {
             let summary = description.and_then(|text| text.trim().lines().next());
-            (escape::inline(name.as_ref()), escape::inline(summary.unwrap_or_default()))
+            (escape::inline(&name), escape::inline(summary.unwrap_or_default()))
         })
         .collect();
-    if rows.is_empty() {
-        super::message(&format!("the server has no {what}"));
-    }
     let widths = rows.iter().map(|(name, _)| name.chars().count());
     let width = widths.filter(|width| *width <= MAX_NAME_WIDTH).max().unwrap_or(0);
     let lines = rows.iter().map(|(name, summary)| format!("{name:width$}  {summary}"));
-    super::result(&lines.map(|line| format!("{}\n", line.trim_end())).collect::<String>())?;
-    Ok(Status::Success)
+    lines.map(|line| format!("{}\n", line.trim_end())).collect()
 }

@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
-use crate::json;
+use crate::json::{self, Object};
 use crate::status::{Failure, Status};
 
 static STDERR_IS_JSON: AtomicBool = AtomicBool::new(false);
@@ -35,7 +36,7 @@ pub fn stdout_is_closed() -> bool {
 }
 
 /// Prints a command's result. A reader that leaves early, such as `head`, is no failure.
-pub fn result(text: &str) -> Result<(), Failure> {
+fn result(text: &str) -> Result<(), Failure> {
     match stdout(text) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::new(
             Status::Failed,
@@ -45,9 +46,26 @@ pub fn result(text: &str) -> Result<(), Failure> {
     }
 }
 
-/// Prints a server's own text: exactly for a file or a pipe, and made harmless for a terminal.
-pub fn text(text: &str) -> Result<(), Failure> {
-    if io::stdout().is_terminal() { result(&escape::lines(text)) } else { result(text) }
+/// Prints a server's result as it wrote it, or in the form that `plain` gives it. That text is
+/// exact for a file or a pipe, and made harmless for a terminal.
+pub fn reply(
+    reply: &RawValue,
+    as_json: bool,
+    plain: impl FnOnce(&Object<'_>) -> Option<String>,
+) -> Result<(), Failure> {
+    if as_json {
+        return result(&json::line(reply.get()));
+    }
+    match Object::of(reply).as_ref().and_then(plain) {
+        Some(text) if io::stdout().is_terminal() => result(&content::ended(escape::lines(&text))),
+        Some(text) => result(&text),
+        None => {
+            // It is printed all the same, since asking again might repeat an effect.
+            result(&json::line(reply.get()))?;
+            let message = "the server answered, but not in the shape that MCP promises";
+            Err(Failure::new(Status::Failed, message))
+        }
+    }
 }
 
 /// Makes messages events too, so that every line of stderr is a JSON object.

@@ -3,11 +3,12 @@
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, never, select, tick};
 use serde_json::value::RawValue;
 use steadfast::protocol::Protocol;
-use steadfast::{CallOptions, Error, Request, mcp};
+use steadfast::{CallOptions, Error, Event, Request, mcp};
 
 use super::Options;
 use super::wait::{FRAME, Wait};
@@ -53,9 +54,19 @@ impl Session {
         &self.interrupted
     }
 
-    /// Makes one call, which Ctrl-C cancels and a terminal shows.
-    pub fn call<T>(&self, call: impl FnOnce(&mcp::Client, CallOptions) -> T) -> T {
-        self.wait.during(|| call(&self.client, self.options.clone()))
+    /// The library leaves out entries that it cannot use, and the user must hear of that.
+    pub fn list<T>(
+        &self,
+        list: impl FnOnce(&mcp::Client, &CallOptions) -> Result<Vec<T>, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let events = self.client.events();
+        let listed = self.wait.during(|| list(&self.client, &self.options));
+        for event in events.try_iter() {
+            if let Event::Skipped { what, .. } = event {
+                print::message(&format!("skipped {what}"));
+            }
+        }
+        listed
     }
 
     /// Gives the result as the server wrote it, even one that the library's types cannot hold.
@@ -63,12 +74,12 @@ impl Session {
         &self,
         operation: &str,
         mut request: Request,
-        adjust: impl FnOnce(CallOptions) -> CallOptions,
+        timeout: Option<Duration>,
     ) -> Result<Box<RawValue>, Error> {
-        self.call(|client, options| {
-            client.run(operation, &adjust(options), |attempt| {
-                client.protocol().exchange(attempt, &mut request)
-            })
+        let options = timeout.into_iter().fold(self.options.clone(), CallOptions::timeout);
+        let mcp = self.client.protocol();
+        self.wait.during(|| {
+            self.client.run(operation, &options, |attempt| mcp.exchange(attempt, &mut request))
         })
     }
 }

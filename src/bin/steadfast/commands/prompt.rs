@@ -1,0 +1,49 @@
+//! `steadfast prompt`
+
+use clap::Args;
+use serde_json::value::RawValue;
+use steadfast::Request;
+
+use crate::arguments;
+use crate::json::Object;
+use crate::print::{self, content, escape};
+use crate::server::{self, Session};
+use crate::status::{self, Outcome, Status};
+
+/// Print one prompt's messages
+#[derive(Args)]
+#[command(override_usage = server::usage("prompt NAME [KEY=TEXT]..."), after_help = status::HELP)]
+pub struct Prompt {
+    /// The prompt's name, as `steadfast prompts` lists it
+    name: String,
+
+    /// The prompt's arguments, which are always text
+    #[arg(value_name = "KEY=TEXT")]
+    arguments: Vec<String>,
+
+    #[command(flatten)]
+    server: server::Options,
+}
+
+impl Prompt {
+    pub fn run(self) -> Outcome {
+        let request = Request::new("prompts/get")
+            .param("name", &self.name)
+            .param("arguments", arguments::texts(&self.arguments)?);
+        Session::run(&self.server, |session| {
+            let result = session.request(&format!("prompt {}", self.name), request, None)?;
+            print::reply(&result, self.server.json, |result| {
+                let messages: Option<Vec<_>> =
+                    result.array("messages")?.into_iter().map(message).collect();
+                Some(messages?.join("\n"))
+            })?;
+            Ok(Status::Success)
+        })
+    }
+}
+
+fn message(message: &RawValue) -> Option<String> {
+    let message = Object::of(message)?;
+    let role = escape::inline(&message.text("role")?);
+    Some(format!("{role}:\n{}", content::block(message.get("content")?)))
+}

@@ -1,0 +1,40 @@
+//! `steadfast read`
+
+use clap::Args;
+use serde_json::value::RawValue;
+use steadfast::Request;
+
+use crate::json::Object;
+use crate::print::{self, content};
+use crate::server::{self, Session};
+use crate::status::{self, Outcome, Status};
+
+/// Print one resource; --json also gives binary data, in Base64
+#[derive(Args)]
+#[command(override_usage = server::usage("read URI"), after_help = status::HELP)]
+pub struct Read {
+    /// The resource's URI, as `steadfast resources` lists it
+    uri: String,
+
+    #[command(flatten)]
+    server: server::Options,
+}
+
+impl Read {
+    pub fn run(self) -> Outcome {
+        Session::run(&self.server, |session| {
+            let request = Request::new("resources/read").param("uri", &self.uri);
+            let result = session.request("resources/read", request, None)?;
+            print::reply(&result, self.server.json, plain)?;
+            Ok(Status::Success)
+        })
+    }
+}
+
+fn plain(result: &Object<'_>) -> Option<String> {
+    let contents = result.array("contents")?;
+    // A lone text gets nothing added, so that it can be saved as the file that it is.
+    let text = |only: &RawValue| Object::of(only)?.text("text");
+    let lone = if let [only] = contents[..] { text(only) } else { None };
+    lone.or_else(|| Some(contents.into_iter().map(content::resource).collect()))
+}
