@@ -137,12 +137,16 @@ fn an_idle_server_is_stopped_and_the_next_call_starts_another() {
 fn a_frozen_server_is_excused_by_a_call_but_not_by_a_stream() {
     promptly(|| {
         let server = Memory::new([], [LoseReply, LoseReply]);
+        // Until the call is written, a late answer to a probe could condemn the server too soon.
+        server.world().frozen = true;
         let client = builder(&server).health_interval(BRIEF).build();
         let events = client.events();
         client.run("listen", &CallOptions::new(), |a| a.open_stream(&work(0, 0))).unwrap();
         let call = in_background(&client, 1, CallOptions::new());
         let id = server.id_of(1);
-        server.until(|world| !world.params_of("ping").is_empty());
+        server.world().frozen = false;
+        let ignored = server.world().params_of("ping").len();
+        server.until(|world| world.params_of("ping").len() > ignored);
         server.world().frozen = true;
         let answered = server.world().params_of("ping").len();
         server.until(|world| world.params_of("ping").len() > answered + 4);

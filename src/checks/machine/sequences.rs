@@ -309,12 +309,18 @@ fn the_machine_agrees_with_the_model_on_every_transition() {
         2000,
         cases,
         move |(limits, flakiness, life, end)| {
-            let mut pair = Pair::new(limits, flakiness);
-            life.into_iter()
-                .chain([Event::Shutdown])
-                .chain(end)
-                .for_each(|event| pair.apply(event));
-            edges.lock().append(&mut pair.model.edges);
+            // Once in full, and once cut short, so that shutdown also meets the brief stages.
+            let brief = [Starting, Reaping, Parking, Parking][life.len() % 4];
+            for cut in [None, Some(brief)] {
+                let mut pair = Pair::new(limits, flakiness);
+                for event in &life {
+                    if Some(pair.model.stage) != cut {
+                        pair.apply(*event);
+                    }
+                }
+                [Event::Shutdown].iter().chain(&end).for_each(|event| pair.apply(*event));
+                edges.lock().append(&mut pair.model.edges);
+            }
         },
     );
     let (reached, all) = (reached.lock(), EDGES.iter().copied().collect());
