@@ -1,6 +1,6 @@
 //! The supervisor's side of the machine: it asks what to do, does it, and reports back.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::health::{Checkup, Health};
 use super::policy::STABLE_UPTIME;
@@ -227,6 +227,7 @@ fn as_failed_start(cause: Fault, had_run: bool) -> Fault {
         ConnectionLost | Timeout | Server | InvalidReply => StartFailed,
         specific => specific,
     };
-    let cause = if worth_repeating { cause.retry_after(Duration::ZERO) } else { cause };
+    let pause = cause.retry().unwrap_or_default();
+    let cause = if worth_repeating { cause.retry_after(pause) } else { cause };
     cause.with_kind(kind).context("the server did not start")
 }
