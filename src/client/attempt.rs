@@ -211,9 +211,20 @@ impl<'a> Attempt<'a> {
         purpose: Purpose,
     ) -> Result<(), Failure> {
         let letter = self.core.letter(request, id).map_err(Failure::not_sent)?;
-        self.connection
-            .send(&letter, purpose, &self.course.patience)
-            .map_err(|failure| self.completed(failure))
+        let offered_at = sync::now();
+        self.connection.send(&letter, purpose, &self.course.patience).map_err(|failure| {
+            let failure = self.completed(failure);
+            // Once a frozen server's pipe is full, this is the only way that calls time out.
+            if failure.fault.kind() == ErrorKind::Timeout && self.purpose != Purpose::Greeting {
+                self.report_timeout(offered_at);
+            }
+            failure
+        })
+    }
+
+    fn report_timeout(&self, written_at: Instant) {
+        let (epoch, busy) = (self.epoch(), self.connection.busy_since().is_some());
+        self.core.update(|guarded, now| guarded.machine.timed_out(epoch, now, written_at, busy));
     }
 
     /// If the connection has failed, the whole story is known only once the server is reaped.
@@ -250,10 +261,7 @@ impl<'a> Attempt<'a> {
             Abandoned::InFlight { written_at } => {
                 self.core.post_cancel_notice(self.connection, id);
                 if timed_out {
-                    let (epoch, busy) = (self.epoch(), self.connection.busy_since().is_some());
-                    self.core.update(|guarded, now| {
-                        guarded.machine.timed_out(epoch, now, written_at, busy)
-                    });
+                    self.report_timeout(written_at);
                 }
                 Err(Failure::unknown(reason))
             }
