@@ -15,6 +15,9 @@ use running::Running;
 use super::{Fault, Inbox, Link, Transport};
 use crate::error::ErrorKind;
 
+/// Where to look if nobody has a `PATH`. An empty one would mean the working directory.
+const DEFAULT_PATH: &str = "/usr/bin:/bin";
+
 /// Runs a server as a child process, in a process group that ends with it.
 ///
 /// No shell is involved: arguments and variables reach the server as they are.
@@ -99,10 +102,9 @@ impl Process {
     fn command(&self) -> Result<Command, Fault> {
         let directory = self.current_dir.as_deref().unwrap_or(Path::new("."));
         if !directory.is_dir() {
-            return Err(cannot_start(format!(
-                "its working directory {directory:?} does not exist"
-            ))
-            .permanent());
+            let flaw = if directory.exists() { "is not a directory" } else { "does not exist" };
+            let message = format!("its working directory {directory:?} {flaw}");
+            return Err(cannot_start(message).permanent());
         }
         let mut command = Command::new(self.locate(directory)?);
         if !self.inherit_env {
@@ -127,7 +129,7 @@ impl Process {
             .get(OsStr::new("PATH"))
             .cloned()
             .or_else(|| env::var_os("PATH"))
-            .unwrap_or_default();
+            .unwrap_or_else(|| DEFAULT_PATH.into());
         let mut candidates =
             env::split_paths(&path).map(|entry| directory.join(entry).join(&self.program));
         let runnable = |file: &PathBuf| {
@@ -158,8 +160,18 @@ impl Transport for Process {
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
-        let (group, pipes) = group::Group::spawn(self.command()?, self.watchdog)
-            .map_err(|error| self.cannot_run(error))?;
+        let command = self.command()?;
+        let exists = Path::new(command.get_program()).is_file();
+        let (group, pipes) = group::Group::spawn(command, self.watchdog).map_err(|error| {
+            // This is all that `exec` says of a script in a moved virtual environment.
+            let misleading = exists && error.kind() == io::ErrorKind::NotFound;
+            let fault = self.cannot_run(error);
+            if misleading {
+                fault.remark("the file exists, so check its interpreter")
+            } else {
+                fault
+            }
+        })?;
         Ok(Box::new(Running::new(group, pipes, &inbox)?))
     }
 }
