@@ -5,4 +5,8 @@
 #[cfg(feature = "cli")]
 mod cli;
 mod fault_server;
+#[cfg(feature = "mcp")]
+mod library;
+#[cfg(feature = "mcp")]
+mod real_stdio;
 mod support;

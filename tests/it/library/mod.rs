@@ -1,0 +1,29 @@
+//! The library through its public API, one file per topic.
+//!
+//! A short timeout is used only where it is certain to expire, so no test needs a fast machine.
+
+mod bad_input;
+mod bench;
+mod calls;
+mod cancel;
+mod custom;
+mod extremes;
+mod handshake;
+mod health;
+#[cfg(target_os = "linux")]
+mod host;
+mod idle;
+mod observe;
+mod process;
+#[cfg(target_os = "linux")]
+mod proof;
+mod recovery;
+mod reexec;
+mod replay;
+mod scripted;
+mod shutdown;
+mod sockets;
+mod start;
+mod tools;
+
+pub use bench::{failure, time_out};

@@ -1,0 +1,57 @@
+//! Linux's proof that a request was never read.
+
+use rustix::process::Signal;
+use steadfast::CallOptions;
+use steadfast::Delivery::{NotSent, Unknown};
+use steadfast::ErrorKind::ConnectionLost;
+
+use super::bench::{Bench, failure};
+use crate::support::Rig;
+
+#[test]
+fn of_two_mutating_calls_only_the_unread_one_is_sent_again() {
+    let bench = Bench::new(&[]);
+    let read = bench.begin("block", "read", CallOptions::new());
+    let unread = bench.write("unread");
+    bench.signal(Signal::KILL);
+    failure(read.join().unwrap(), Unknown, ConnectionLost, &[]);
+    unread.join().unwrap().unwrap();
+    assert_eq!((bench.rig.runs("read"), bench.rig.runs("unread")), (1, 1));
+    assert_eq!((bench.client.counters().resends, bench.client.counters().replays), (1, 0));
+}
+
+#[test]
+fn an_unread_call_with_no_attempt_left_is_not_sent() {
+    let bench = Bench::with(&[], |builder| builder.attempts(1));
+    bench.stop_reading();
+    let calls = [bench.write("k"), bench.write("k")];
+    bench.signal(Signal::KILL);
+    for call in calls {
+        failure(call.join().unwrap(), NotSent, ConnectionLost, &[]);
+    }
+    bench.assert_serves("next");
+    assert_eq!(bench.rig.runs("k"), 0);
+}
+
+#[test]
+fn a_half_written_frame_that_nobody_read_is_sent_again() {
+    let bench = Bench::new(&[]);
+    bench.stop_reading();
+    let call = bench.write_half("k", CallOptions::new());
+    bench.signal(Signal::KILL);
+    call.join().unwrap().unwrap();
+    assert_eq!((bench.rig.runs("k"), bench.client.epoch()), (1, 2));
+}
+
+#[test]
+fn there_is_no_proof_while_an_escaped_grandchild_can_read() {
+    let rig = Rig::new(&["--first-starts", "1"]).with_held("grandchild-reads", "grandchild");
+    let bench = Bench::on(rig, |builder| builder);
+    bench.stop_reading();
+    let call = bench.write("k");
+    bench.signal(Signal::KILL);
+    failure(call.join().unwrap(), Unknown, ConnectionLost, &[]);
+    assert_eq!(bench.rig.runs("k"), 0);
+    bench.rig.release("grandchild");
+    bench.await_runs("k", 1);
+}
