@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::patience::CancelToken;
+use crate::wire::Request;
 
 /// A reply is either the call's result, or is reported as late and answered with a cancel notice.
 fn finish_reply_race(rig: Rig, verdict: String) -> String {
@@ -146,6 +147,22 @@ fn would_block_against_a_crash() {
         assert_eq!(call(), "ok");
         let spawns = rig.spawns();
         rig.finish(format!("{spawns} server"))
+    });
+}
+
+/// Time stands still, so the handler's end and the cancellation must each wake the call.
+#[test]
+fn a_handler_against_a_cancellation() {
+    explore(Preemptions(2), &["Ok(7)", "Err((Cancelled, Unknown))"], || {
+        let (rig, token) = (Rig::running(&[], |client| client), CancelToken::new());
+        let (options, mut racing) = (CallOptions::new().cancel_token(&token), Some(token));
+        let outcome = rig.run("rounds", &options, |attempt| {
+            attempt.request(&Request::new("write"))?;
+            attempt.checkpoint();
+            let token = racing.take().unwrap();
+            race(|| attempt.consult(|| 7), move || token.cancel()).0
+        });
+        rig.finish(format!("{:?}", outcome.map_err(|error| (error.kind(), error.delivery()))))
     });
 }
 
