@@ -53,6 +53,11 @@ impl Inbox {
         });
     }
 
+    /// Reports something from the server that was left out, as an event.
+    pub fn skipped(&self, what: impl fmt::Display) {
+        self.peer.with(|core, _| core.events.skipped(what.to_string()));
+    }
+
     /// Fails one request and leaves the connection open. `NotSent` needs proof.
     pub fn fail_request(&self, id: RequestId, delivery: Delivery, fault: Fault) {
         self.peer.with(|core, connection| {

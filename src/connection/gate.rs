@@ -22,18 +22,21 @@ impl Connection {
         let outcome = self.write(letter, patience);
 
         let mut table = self.table.lock();
-        let (written, unsent, broken) = match outcome {
+        let (written, failure, broken) = match outcome {
             Ok(written) => (Some(written), None, None),
-            Err(Stopped::Cleanly(fault)) => (Some(0), Some(fault), None),
-            Err(Stopped::Broken(written, fault)) => {
-                (written, (written == Some(0)).then(|| fault.clone()), Some(fault))
-            }
+            Err(Stopped::Cleanly(fault)) => (Some(0), Some(Failure::not_sent(fault)), None),
+            Err(Stopped::InDoubt(fault)) => (None, Some(Failure::unknown(fault)), None),
+            Err(Stopped::Broken(written, fault)) => (
+                written,
+                (written == Some(0)).then(|| Failure::not_sent(fault.clone())),
+                Some(fault),
+            ),
         };
         // The count, the gate and the fault change in one step. Otherwise the proof could use a
         // stale count, or the next writer could append to half a frame.
         table.written = table.written.zip(written).map(|(before, more)| before + more as u64);
         table.writers -= 1;
-        if let (Some(id), Some(_)) = (letter.id, &unsent) {
+        if let (Some(id), Some(_)) = (letter.id, &failure) {
             table.slots.remove(&id);
         }
         self.changed.notify_all();
@@ -42,8 +45,8 @@ impl Connection {
             None => drop(table),
         }
 
-        match (unsent, broken) {
-            (Some(fault), _) => Err(Failure::not_sent(fault)),
+        match (failure, broken) {
+            (Some(failure), _) => Err(failure),
             // Half a request stays pending: the server may run it, or the proof may clear it.
             (None, Some(fault)) if letter.id.is_none() => Err(Failure::unknown(fault)),
             (None, _) => Ok(()),
@@ -85,6 +88,9 @@ impl Connection {
                 Ok(Ok(written)) => return Ok(written),
                 Ok(Err(SendError::WouldBlock)) => {}
                 Ok(Err(SendError::Refused(fault))) => return Err(Stopped::Cleanly(fault)),
+                Ok(Err(SendError::InDoubt(fault))) => {
+                    return Err(Stopped::InDoubt(patience.check().err().unwrap_or(fault)));
+                }
                 Ok(Err(SendError::Broken { written, fault })) => {
                     return Err(Stopped::Broken(written, fault));
                 }
@@ -131,6 +137,8 @@ impl Connection {
 enum Stopped {
     /// Nothing was written, and the connection is none the worse.
     Cleanly(Fault),
+    /// The server may have the message, and the connection is none the worse.
+    InDoubt(Fault),
     Broken(Option<usize>, Fault),
 }
 

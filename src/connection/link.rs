@@ -71,6 +71,8 @@ pub enum SendError {
     Abandoned,
     /// Nothing was written, for a reason that concerns this message alone.
     Refused(Fault),
+    /// The server may have this message, or part of it. The connection is not serial, and goes on.
+    InDoubt(Fault),
     /// The connection is over.
     Broken {
         /// How many bytes of this message were written, or `None` if that is not known.

@@ -69,6 +69,10 @@ pub enum ErrorKind {
     Panicked,
     /// A handler returned an error instead of the input that the server needed to go on.
     HandlerFailed,
+    /// The server did not accept the credentials, or there were none to be had.
+    Unauthorized,
+    /// The server asks the client to slow down.
+    RateLimited,
 }
 
 /// A JSON-RPC error object.
