@@ -5,6 +5,8 @@
 
 #[cfg(unix)]
 mod fd;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(unix)]
 mod process;
 #[cfg(unix)]
@@ -12,6 +14,8 @@ mod socket;
 #[cfg(unix)]
 mod worker;
 
+#[cfg(feature = "http")]
+pub use http::Http;
 #[cfg(unix)]
 pub use process::Process;
 #[cfg(unix)]

@@ -7,6 +7,8 @@ mod cli;
 mod fault_server;
 #[cfg(feature = "mcp")]
 mod library;
+#[cfg(feature = "http")]
+mod real_http;
 #[cfg(feature = "mcp")]
 mod real_stdio;
 mod support;

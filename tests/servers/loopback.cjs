@@ -1,10 +1,7 @@
 // Keeps a Node server on 127.0.0.1, whatever host it asks for: `node --require ./loopback.cjs ...`.
-//
-// With STEADFAST_PORT_FILE set, it also writes there the port that the server got.
 // @ts-check
 "use strict";
 
-const fs = require("node:fs");
 const net = require("node:net");
 
 const LOOPBACK = "127.0.0.1";
@@ -27,14 +24,6 @@ function confined(given) {
   return [{ port, host: LOOPBACK }, ...given.filter((item) => typeof item === "function")];
 }
 
-/** @param {net.Server} server */
-function announce(server) {
-  const [file, address] = [process.env.STEADFAST_PORT_FILE, server.address()];
-  if (file && address && typeof address === "object") {
-    fs.writeFileSync(file, `${address.port}\n`);
-  }
-}
-
 const listen = net.Server.prototype.listen;
 
 /**
@@ -43,6 +32,5 @@ const listen = net.Server.prototype.listen;
  * @returns {net.Server}
  */
 net.Server.prototype.listen = function (...given) {
-  this.once("listening", () => announce(this));
   return Reflect.apply(listen, this, confined(given));
 };

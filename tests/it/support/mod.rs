@@ -5,12 +5,16 @@
 mod binary;
 #[path = "../../../examples/fault_server/server/journal.rs"]
 mod journal;
+#[cfg(feature = "http")]
+mod port;
 mod rig;
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub use journal::Kind;
+#[cfg(feature = "http")]
+pub use port::Port;
 pub use rig::Rig;
 
 /// How long a test waits for something that must happen. Only a failing test waits it out.

@@ -1,0 +1,75 @@
+//! What only the server's own origin may see, and no error may show.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ureq::http::header::AUTHORIZATION;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::token::Tokens;
+use super::{Address, Fault, misconfigured};
+
+/// A user's value for these would break the framing of a request or the session.
+const RESERVED: [&str; 5] =
+    ["content-length", "transfer-encoding", "expect", "mcp-session-id", "last-event-id"];
+/// Hiding anything shorter would garble ordinary words.
+const SHORTEST_SECRET: usize = 4;
+
+pub(super) struct Credentials {
+    pub(super) headers: HeaderMap,
+    pub(super) tokens: Option<Arc<Tokens>>,
+    secrets: Vec<String>,
+}
+
+impl Credentials {
+    pub(super) fn new(
+        home: &Address,
+        given: &[(String, String)],
+        tokens: Option<Arc<Tokens>>,
+    ) -> Result<Self, Fault> {
+        let mut headers = HeaderMap::new();
+        let mut secrets: Vec<String> = home.query_values().collect();
+        let basic = home.userinfo().map(|userinfo| {
+            let text = String::from_utf8_lossy(userinfo);
+            secrets.extend(text.splitn(2, ':').map(str::to_owned));
+            let colon: &[u8] = if text.contains(':') { b"" } else { b":" };
+            let encoded = BASE64_STANDARD.encode([userinfo, colon].concat());
+            (AUTHORIZATION.to_string(), format!("Basic {encoded}"))
+        });
+        let overridden = given.iter().any(|(name, _)| AUTHORIZATION == name.trim());
+        for (index, (name, value)) in given.iter().chain(&basic.filter(|_| !overridden)).enumerate()
+        {
+            // A bad name is not shown, since it may be a whole line with its value.
+            let name = HeaderName::try_from(name.trim()).map_err(|_| {
+                misconfigured(format!("the name of header number {} is invalid", index + 1))
+            })?;
+            if RESERVED.contains(&name.as_str()) {
+                return Err(misconfigured(format!("the header {name} is the transport's own")));
+            }
+            let sensitive = sensitive(value).ok_or_else(|| {
+                misconfigured(format!("the header {name} has a line break or a control character"))
+            })?;
+            headers.try_append(name, sensitive).map_err(|_| misconfigured("too many headers"))?;
+            secrets.push(value.trim().to_owned());
+            secrets.extend(value.split_whitespace().last().map(str::to_owned));
+        }
+        Ok(Self { headers, tokens, secrets })
+    }
+
+    /// Takes the secrets out of a server's words, since some quote what they refuse.
+    pub(super) fn redact(&self, text: &str, session_id: Option<&str>) -> String {
+        let tokens = self.tokens.as_ref().map(|tokens| tokens.recent()).unwrap_or_default();
+        let mut secrets: Vec<&str> =
+            self.secrets.iter().chain(&tokens).map(String::as_str).chain(session_id).collect();
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+    }
+}
+
+/// A header's value that `Debug` hides, or `None` if `text` cannot be one.
+pub(super) fn sensitive(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text.trim()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

@@ -1,0 +1,164 @@
+//! One message or stream in progress. This is where `NotSent` is proved.
+//!
+//! A body can leave only through [`Exchange::body`], which marks the exchange as exposed under the
+//! lock that [`Exchange::cut`] takes. So either the cut sees the mark, or no byte ever leaves.
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use parking_lot::{Mutex, MutexGuard};
+use ureq::Agent;
+
+use crate::error::Delivery;
+use crate::wire::RequestId;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// A request whose reply somebody awaits.
+    Call(RequestId),
+    /// A request that stays open for notifications.
+    Subscription(RequestId),
+    /// A notification, an answer, a GET or a DELETE.
+    Errand,
+}
+
+pub(super) struct Exchange {
+    pub(super) role: Role,
+    state: Mutex<State>,
+    over: Receiver<()>,
+}
+
+struct State {
+    /// Whether the server may act on the body.
+    exposed: bool,
+    /// Taken away by a cut, for good.
+    line: Option<Agent>,
+    /// Dropped once the exchange is settled or cut, which wakes its waits.
+    open: Option<Sender<()>>,
+}
+
+impl Exchange {
+    pub(super) fn new(role: Role, line: Agent) -> Self {
+        let (open, over) = bounded(0);
+        let state = State { exposed: false, line: Some(line), open: Some(open) };
+        Self { role, state: Mutex::new(state), over }
+    }
+
+    pub(super) fn id(&self) -> Option<RequestId> {
+        match self.role {
+            Role::Call(id) | Role::Subscription(id) => Some(id),
+            Role::Errand => None,
+        }
+    }
+
+    pub(super) fn line(&self) -> Option<Agent> {
+        self.state.lock().line.clone()
+    }
+
+    /// Gives up the line for another exchange to use, unless it was cut.
+    pub(super) fn release(&self) -> Option<Agent> {
+        self.state.lock().line.take()
+    }
+
+    pub(super) fn body<'a>(&'a self, bytes: &'a [u8]) -> impl Read + 'a {
+        Body { exchange: self, rest: bytes }
+    }
+
+    /// Notes that the server's refusal proves that it did not act on the body.
+    pub(super) fn turned_away(&self) {
+        self.state.lock().exposed = false;
+    }
+
+    /// Final only once the exchange is cut, or its own thread has stopped sending.
+    pub(super) fn delivery(&self) -> Delivery {
+        if self.state.lock().exposed { Delivery::Unknown } else { Delivery::NotSent }
+    }
+
+    /// Revokes the body and closes the connection. Returns whether the message is `NotSent`.
+    pub(super) fn cut(&self) -> bool {
+        Self::cut_locked(self.state.lock())
+    }
+
+    /// Cuts the exchange only if that makes it `NotSent`.
+    pub(super) fn withdraw(&self) -> bool {
+        let state = self.state.lock();
+        !state.exposed && Self::cut_locked(state)
+    }
+
+    fn cut_locked(mut state: MutexGuard<'_, State>) -> bool {
+        let (line, exposed) = (state.line.take(), state.exposed);
+        state.open = None;
+        drop(state);
+        line.into_iter().for_each(Agent::shutdown);
+        !exposed
+    }
+
+    /// Notes that the verdict is in. The connection may still be read to its end, to be reused.
+    pub(super) fn settle(&self) {
+        self.state.lock().open = None;
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.state.lock().open.is_some()
+    }
+
+    /// Whether it is settled, and still holds a connection.
+    pub(super) fn is_lingering(&self) -> bool {
+        let state = self.state.lock();
+        state.open.is_none() && state.line.is_some()
+    }
+
+    /// Disconnects when the exchange is no longer open.
+    pub(super) fn over(&self) -> &Receiver<()> {
+        &self.over
+    }
+
+    /// Waits for `span`, and returns whether the exchange is still open.
+    pub(super) fn outlasts(&self, span: Duration) -> bool {
+        self.over.recv_timeout(span) == Err(RecvTimeoutError::Timeout)
+    }
+}
+
+struct Body<'a> {
+    exchange: &'a Exchange,
+    rest: &'a [u8],
+}
+
+impl Read for Body<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut state = self.exchange.state.lock();
+        if state.line.is_none() {
+            return Err(io::Error::other("the request was withdrawn"));
+        }
+        state.exposed = true;
+        drop(state);
+        self.rest.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn exchange() -> Exchange {
+        Exchange::new(Role::Call(1), Agent::new_with_defaults())
+    }
+
+    #[test]
+    fn a_body_cannot_be_read_after_a_cut() {
+        let exchange = exchange();
+        let mut body = exchange.body(b"{}");
+        assert!(exchange.cut());
+        assert!(body.read(&mut [0; 2]).is_err());
+        assert_eq!(exchange.delivery(), Delivery::NotSent);
+    }
+
+    #[test]
+    fn one_byte_read_is_too_late_to_withdraw() {
+        let exchange = exchange();
+        exchange.body(b"{}").read_exact(&mut [0]).unwrap();
+        assert!(!exchange.withdraw() && exchange.is_open());
+        assert!(!exchange.cut());
+    }
+}

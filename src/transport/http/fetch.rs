@@ -1,0 +1,152 @@
+//! One HTTP request, with the redirects and the fresh token that it may take.
+
+use std::fmt::Display;
+use std::io::Read;
+
+use ureq::SendBody;
+use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use ureq::http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
+
+use super::exchange::Exchange;
+use super::{Address, Fault, Session, cut_off, setback};
+use crate::error::ErrorKind;
+
+pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+pub(super) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+const MAX_REDIRECTS: usize = 5;
+
+pub(super) struct Fetch<'a> {
+    pub(super) method: Method,
+    pub(super) address: &'a Address,
+    pub(super) headers: &'a HeaderMap,
+    pub(super) body: Option<&'a [u8]>,
+}
+
+pub(super) struct Fetched {
+    pub(super) response: Response<ureq::Body>,
+    /// Who answered.
+    pub(super) address: Address,
+    /// Whether the request stayed on the server's origin, and so had the credentials.
+    pub(super) at_home: bool,
+    pub(super) had_session_id: bool,
+}
+
+impl Fetch<'_> {
+    pub(super) fn run(&self, session: &Session, exchange: &Exchange) -> Result<Fetched, Fault> {
+        let tokens = session.credentials.tokens.as_ref();
+        let (mut address, mut at_home) = (self.address.clone(), true);
+        let (mut grant, mut refreshed, mut redirects) = (None, false, 0);
+        loop {
+            at_home &= address.origin() == session.home.origin();
+            let mut headers = HeaderMap::new();
+            if at_home {
+                headers.clone_from(&session.credentials.headers);
+                headers.extend(session.id.get().map(|id| (SESSION_ID, id.clone())));
+                if let Some(tokens) = tokens {
+                    let current = grant.take().map_or_else(|| tokens.grant(None), Ok)?;
+                    headers.insert(AUTHORIZATION, grant.insert(current).header(exchange)?);
+                }
+            }
+            headers.extend(self.headers.clone());
+            let had_session_id = headers.contains_key(SESSION_ID);
+            let response = self.once(session, exchange, &address, headers)?;
+
+            if response.status() == StatusCode::UNAUTHORIZED {
+                // A refused GET proves nothing about the POST whose stream it was to resume.
+                if self.body.is_some() {
+                    exchange.turned_away();
+                }
+                if let Some(tokens) = tokens.filter(|_| at_home && !refreshed) {
+                    (grant, refreshed) = (Some(tokens.grant(grant.as_ref())?), true);
+                    continue;
+                }
+            }
+            let Some(location) = self.redirection(&response) else {
+                return Ok(Fetched { response, address, at_home, had_session_id });
+            };
+            redirects += 1;
+            if redirects > MAX_REDIRECTS {
+                return Err(bad_redirect(format!("the limit is {MAX_REDIRECTS} in a row")));
+            }
+            address = address.follow(location).map_err(bad_redirect)?;
+        }
+    }
+
+    /// The other redirects turn a POST into a GET, and may mean that it has run.
+    fn redirection<'r>(&self, response: &'r Response<ureq::Body>) -> Option<&'r str> {
+        match (response.status().as_u16(), &self.method) {
+            (307 | 308, _) | (301..=303, &Method::GET) => {
+                response.headers().get(LOCATION)?.to_str().ok()
+            }
+            _ => None,
+        }
+    }
+
+    fn once(
+        &self,
+        session: &Session,
+        exchange: &Exchange,
+        address: &Address,
+        mut headers: HeaderMap,
+    ) -> Result<Response<ureq::Body>, Fault> {
+        let line = exchange.line().ok_or_else(cut_off)?;
+        headers.extend(self.body.map(|body| (CONTENT_LENGTH, body.len().into())));
+        let request = Request::builder().method(&self.method).uri(address.reveal()).body(());
+        let sent = request.map_err(ureq::Error::from).and_then(|mut request| {
+            *request.headers_mut() = headers;
+            let Some(bytes) = self.body else { return line.run(request) };
+            let mut reader = exchange.body(bytes);
+            let body = SendBody::from_reader(&mut reader);
+            line.run(request.map(|()| body))
+        });
+        sent.map_err(|error| self.failure(session, error))
+    }
+
+    fn failure(&self, session: &Session, error: ureq::Error) -> Fault {
+        #[cfg(feature = "tls")]
+        if super::tls::is_objection(&error) {
+            let error = error.into_io();
+            return Fault::lost(format!("TLS failed: {error}")).permanent().with_source(error);
+        }
+        let failed = |why: &dyn Display| setback(format!("the {} failed: {why}", self.method));
+        match error {
+            ureq::Error::Io(error) => failed(&error).with_source(error),
+            ureq::Error::BadUri(_) => failed(&"the URL is invalid").permanent(),
+            error => failed(&session.redact(&error.to_string())),
+        }
+    }
+}
+
+impl Fetched {
+    pub(super) fn status(&self) -> StatusCode {
+        self.response.status()
+    }
+
+    pub(super) fn is_event_stream(&self) -> bool {
+        let given = self.response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let essence = given.and_then(|given| given.split(';').next());
+        essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"))
+    }
+
+    /// The whole body. One that announces more than `limit` bytes is not read at all.
+    pub(super) fn read(&mut self, limit: usize) -> Result<Vec<u8>, Fault> {
+        let (body, mut bytes) = (self.response.body_mut(), Vec::new());
+        if body.content_length().is_some_and(|length| length > limit as u64) {
+            return Err(too_large(limit));
+        }
+        let read = body.as_reader().take((limit as u64).saturating_add(1)).read_to_end(&mut bytes);
+        read.map_err(|error| setback(format!("the reply broke off: {error}")))?;
+        if bytes.len() > limit { Err(too_large(limit)) } else { Ok(bytes) }
+    }
+}
+
+pub(super) fn too_large(limit: usize) -> Fault {
+    Fault::new(
+        ErrorKind::TooLarge,
+        format!("the server's message is over the limit of {limit} bytes"),
+    )
+}
+
+fn bad_redirect(why: String) -> Fault {
+    Fault::new(ErrorKind::InvalidReply, format!("the server's redirect was not followed: {why}"))
+}

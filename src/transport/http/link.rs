@@ -1,0 +1,171 @@
+//! What the client calls: each message becomes an exchange on a thread of its own.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{RecvTimeoutError, bounded};
+use ureq::http::{HeaderMap, Method};
+
+use super::crew::{MAX_CALLS, MAX_THREADS};
+use super::exchange::{Exchange, Role};
+use super::fetch::{Fetch, VERSION};
+use super::post::Post;
+use super::{Fault, GLANCE, Link, Session, cut_off, stream};
+use crate::error::Delivery;
+use crate::transport::{Outgoing, SendError, Stop};
+use crate::wire::RequestId;
+
+/// How long a handshake waits for the GET stream, whose head some servers hold back.
+const LISTEN_TIMEOUT: Duration = Duration::from_secs(1);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
+/// Only a thread that is resolving or connecting takes this long. It can send nothing any more.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct HttpLink(pub(super) Arc<Session>);
+
+impl Link for HttpLink {
+    fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
+        let post = Arc::new(Post::new(&self.0, message).map_err(SendError::Refused)?);
+        match (post.id, post.method.as_str()) {
+            (Some(id), _) => self.request(message, &post, id)?,
+            // Closing the stream was the cancellation.
+            (None, "notifications/cancelled") if post.is_modern() => return Ok(0),
+            (None, method) => {
+                self.notify(message, &post)?;
+                if method == "notifications/initialized" && self.0.endpoint.get().is_none() {
+                    self.listen();
+                }
+            }
+        }
+        Ok(message.body().len())
+    }
+
+    fn close(&self, stop: Stop) -> Option<ExitStatus> {
+        let session = &self.0;
+        *session.closed.write() = true;
+        let end = session.end();
+        let cause = match (&end, stop) {
+            (Some(end), _) => Fault::lost(end.cause.message()),
+            (None, Stop::Graceful) => Fault::shut_down(),
+            (None, Stop::Abort) => Fault::lost("the connection was given up"),
+        };
+        // What is still pending after this, the client calls `Unknown`.
+        let clear = |id| session.inbox.fail_request(id, Delivery::NotSent, cause.clone());
+
+        let exchanges = session.crew.exchanges();
+        exchanges.iter().filter_map(|it| it.id().filter(|_| it.withdraw())).for_each(clear);
+        let until = Instant::now() + end.map_or(Duration::ZERO, |end| end.last_chance);
+        for call in exchanges.iter().filter(|it| matches!(it.role, Role::Call(_))) {
+            call.outlasts(until.saturating_duration_since(Instant::now()));
+        }
+        exchanges.iter().filter(|it| it.cut()).filter_map(|it| it.id()).for_each(clear);
+
+        if stop == Stop::Graceful && session.id.get().is_some() {
+            self.delete();
+        }
+        session.crew.join(JOIN_TIMEOUT);
+        session.lines.close();
+        None
+    }
+
+    fn is_serial(&self) -> bool {
+        false
+    }
+
+    fn abandon(&self, id: RequestId) -> bool {
+        self.0.crew.find(id).is_some_and(|exchange| exchange.cut())
+    }
+}
+
+impl HttpLink {
+    fn request(
+        &self,
+        message: &Outgoing<'_>,
+        post: &Arc<Post>,
+        id: RequestId,
+    ) -> Result<(), SendError> {
+        let (role, limit) = match post.method.as_str() {
+            "subscriptions/listen" => (Role::Subscription(id), MAX_CALLS),
+            "ping" | "server/discover" => (Role::Call(id), MAX_THREADS),
+            _ => (Role::Call(id), MAX_CALLS),
+        };
+        let post = post.clone();
+        self.start(message, role, limit, move |session, exchange| {
+            post.run(session, exchange, |outcome| {
+                let Err(fault) = outcome else { return };
+                let delivery = fault.rpc().map_or(exchange.delivery(), |_| Delivery::Answered);
+                session.inbox.fail_request(id, delivery, fault);
+            });
+        })?;
+        Ok(())
+    }
+
+    /// Returns only when the server has taken the message, so that no later one overtakes it.
+    fn notify(&self, message: &Outgoing<'_>, post: &Arc<Post>) -> Result<(), SendError> {
+        let (post, (report, outcome)) = (post.clone(), bounded(1));
+        let exchange =
+            self.start(message, Role::Errand, MAX_THREADS, move |session, exchange| {
+                post.run(session, exchange, |outcome| _ = report.send(outcome));
+            })?;
+        let fault = loop {
+            match outcome.recv_timeout(GLANCE) {
+                Ok(Ok(())) => return Ok(()),
+                Ok(Err(fault)) => break Some(fault),
+                Err(RecvTimeoutError::Timeout) if !message.is_abandoned() => {}
+                Err(_) => break None,
+            }
+        };
+        Err(match (exchange.cut(), fault) {
+            (true, Some(fault)) => SendError::Refused(fault),
+            (true, None) => SendError::Abandoned,
+            (false, fault) => SendError::InDoubt(fault.unwrap_or_else(cut_off)),
+        })
+    }
+
+    /// Waits until there is room for one more exchange, and starts it.
+    fn start(
+        &self,
+        message: &Outgoing<'_>,
+        role: Role,
+        limit: usize,
+        work: impl FnOnce(&Arc<Session>, &Exchange) + Clone + Send + 'static,
+    ) -> Result<Arc<Exchange>, SendError> {
+        loop {
+            let closed = self.0.closed.read();
+            if *closed || message.is_abandoned() {
+                return Err(SendError::Abandoned);
+            }
+            let started = self.0.start(role, limit, work.clone()).map_err(SendError::Refused)?;
+            drop(closed);
+            match started {
+                Some(exchange) => return Ok(exchange),
+                None => _ = self.0.crew.await_fewer(limit, GLANCE),
+            }
+        }
+    }
+
+    /// Opens the GET stream before the first call, since servers drop what they cannot send on it.
+    fn listen(&self) {
+        let (trying, tried) = bounded(0);
+        match self.0.start_stream(|session, exchange| stream::listen(session, exchange, trying)) {
+            Ok(_) => _ = tried.recv_timeout(LISTEN_TIMEOUT),
+            Err(fault) => self.0.inbox.skipped(fault.context("the GET stream")),
+        }
+    }
+
+    /// The session is over for us whatever the server makes of this.
+    fn delete(&self) {
+        let started = self.0.start(Role::Errand, usize::MAX, |session, exchange| {
+            let version = session.version.lock().clone();
+            let headers: HeaderMap = version.map(|it| (VERSION, it)).into_iter().collect();
+            let address = &session.home;
+            _ = Fetch { method: Method::DELETE, address, headers: &headers, body: None }
+                .run(session, exchange);
+        });
+        if let Ok(Some(exchange)) = started {
+            exchange.outlasts(DELETE_TIMEOUT);
+            exchange.cut();
+        }
+    }
+}

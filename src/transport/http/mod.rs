@@ -1,0 +1,167 @@
+//! MCP over HTTP. `docs/http.md` has the delivery table that this module implements.
+//!
+//! ```text
+//! link      what the client calls; starts one exchange for each message
+//! crew      the exchanges' threads: bounded, and joined at the end
+//! exchange  whether a body has left, and how to cut one exchange off
+//! post      one message, from its POST to its verdict
+//! refusal   what a status other than 2xx proves
+//! stream    event streams: replies, resumption, the GET stream, HTTP+SSE
+//! fetch     one HTTP request, with its redirects and its token
+//! session   what the exchanges of one connection share
+//! ```
+
+mod address;
+mod credentials;
+mod crew;
+mod exchange;
+mod fetch;
+mod lines;
+mod link;
+mod post;
+mod refusal;
+mod session;
+mod stream;
+#[cfg(feature = "tls")]
+mod tls;
+mod token;
+
+use std::fmt;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Fault, Inbox, Link, Transport};
+use crate::error::ErrorKind;
+use address::Address;
+use credentials::Credentials;
+use lines::Lines;
+use link::HttpLink;
+use session::Session;
+use token::Tokens;
+
+/// How often a wait looks whether its caller has given up, which nothing signals.
+const GLANCE: Duration = Duration::from_millis(20);
+
+/// An MCP server at a URL, over Streamable HTTP or the older HTTP+SSE, whichever it speaks.
+///
+/// Calls run concurrently. A call is `NotSent` only if its body never left, or if the server
+/// refused it in a way that proves it did not run. `docs/http.md` lists every case.
+///
+/// A bad URL, header or CA file fails the first call, with [`ErrorKind::StartFailed`].
+///
+/// ```no_run
+/// use steadfast::{Http, mcp};
+///
+/// let server = Http::new("https://mcp.example.com/mcp")
+///     .header("X-Tenant", "acme")
+///     .bearer_token(|| std::fs::read_to_string("/run/secrets/mcp-token"));
+/// let tools = mcp::Client::builder(server).build().list_tools()?;
+/// # Ok::<(), steadfast::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Http {
+    url: String,
+    headers: Vec<(String, String)>,
+    tokens: Option<Arc<Tokens>>,
+    #[cfg(feature = "tls")]
+    ca_files: Vec<std::path::PathBuf>,
+    /// When a server that rate-limited a handshake may be greeted again.
+    welcome_at: Arc<Mutex<Instant>>,
+}
+
+impl Http {
+    /// The server at `url`, which needs the feature `tls` if it is `https`. A user name and
+    /// password in it are sent as Basic authentication.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self {
+            url: url.into(),
+            headers: Vec::new(),
+            tokens: None,
+            #[cfg(feature = "tls")]
+            ca_files: Vec::new(),
+            welcome_at: Arc::new(Mutex::new(Instant::now())),
+        }
+    }
+
+    /// Adds a header to every request to the URL's origin. Its value is treated as a secret.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sends `Authorization: Bearer` with the token that `provider` returns.
+    ///
+    /// The token is kept until the server answers it with a 401. The provider is then asked once,
+    /// however many calls were refused, and each of them is sent again. It runs on a thread of its
+    /// own, so it may block: calls wait for it until their deadlines, and are `NotSent`.
+    #[must_use]
+    pub fn bearer_token<E: fmt::Display>(
+        mut self,
+        provider: impl Fn() -> Result<String, E> + Send + Sync + 'static,
+    ) -> Self {
+        let provider = move || provider().map_err(|error| error.to_string());
+        self.tokens = Some(Arc::new(Tokens::new(provider)));
+        self
+    }
+
+    /// Trusts the certificates in a PEM file, besides Mozilla's roots. Each start reads it anew.
+    #[cfg(feature = "tls")]
+    #[must_use]
+    pub fn ca_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.ca_files.push(path.into());
+        self
+    }
+
+    fn await_welcome(&self, inbox: &Inbox) {
+        let until = inbox.start_deadline().min(*self.welcome_at.lock());
+        while Instant::now() < until && !inbox.is_closed() {
+            thread::sleep(GLANCE);
+        }
+    }
+}
+
+impl Transport for Http {
+    fn carries_headers(&self) -> bool {
+        true
+    }
+
+    /// Only the origin, since services put keys in the path as well as in the query.
+    fn name(&self) -> String {
+        Address::parse(&self.url).map_or_else(|_| "an invalid URL".into(), |home| home.origin())
+    }
+
+    fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
+        let home = Address::parse(&self.url).map_err(misconfigured)?;
+        let credentials = Credentials::new(&home, &self.headers, self.tokens.clone())?;
+        let config = lines::config(&home);
+        #[cfg(feature = "tls")]
+        let config = config.tls_config(tls::config(&self.ca_files)?);
+        self.await_welcome(&inbox);
+        let (lines, welcome_at) = (Lines::new(config.build()), self.welcome_at.clone());
+        Ok(Box::new(HttpLink(Arc::new(Session::new(inbox, home, credentials, lines, welcome_at)))))
+    }
+}
+
+impl fmt::Debug for Http {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Http").field("origin", &self.name()).finish_non_exhaustive()
+    }
+}
+
+fn misconfigured(flaw: impl Into<String>) -> Fault {
+    Fault::new(ErrorKind::StartFailed, flaw).permanent()
+}
+
+/// A failure that may pass. The pause keeps a call from using up its attempts in one instant.
+fn setback(what: impl Into<String>) -> Fault {
+    Fault::lost(what).retry_after(Duration::from_millis(250))
+}
+
+/// Ends the work of an exchange that nobody waits for.
+fn cut_off() -> Fault {
+    Fault::lost("the exchange was cut off")
+}

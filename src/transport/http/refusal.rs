@@ -1,0 +1,124 @@
+//! What a response that is no success says, and what it proves.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+use ureq::http::StatusCode;
+use ureq::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+
+use super::fetch::Fetched;
+use super::session::replies_in;
+use super::{Fault, Session, setback};
+use crate::error::{ErrorKind, RpcError};
+use crate::wire::{self, RequestId};
+
+/// With these words the official SDKs turn an id away, before they look at the message.
+const ID_REJECTIONS: [&str; 2] =
+    ["Bad Request: No valid session ID provided", "Bad Request: Server not initialized"];
+const ID_REJECTION_CODE: i64 = -32000;
+/// How long to stay away after a 429 that names no time.
+const USUAL_PAUSE: Duration = Duration::from_secs(1);
+const CHALLENGE_SHOWN: usize = 1000;
+/// A longer body is not searched for secrets, so none of it is shown.
+const LONGEST_QUOTED: usize = 1 << 20;
+
+pub(super) struct Refusal {
+    pub(super) status: StatusCode,
+    /// `None` if it could not be read to its end, and so might hold anything.
+    pub(super) body: Option<Vec<u8>>,
+    /// The JSON-RPC error in the body, whatever its id, without secrets.
+    pub(super) error: Option<RpcError>,
+    had_session_id: bool,
+    retry_after: Option<Duration>,
+    summary: String,
+}
+
+impl Refusal {
+    pub(super) fn read(session: &Session, mut fetched: Fetched) -> Self {
+        let status = fetched.status();
+        // A stream may never end, and a 401 has said it all in its head.
+        let readable = status != StatusCode::UNAUTHORIZED && !fetched.is_event_stream();
+        let body = readable.then(|| fetched.read(session.inbox.max_message_size()).ok()).flatten();
+        Self::new(session, &fetched, body)
+    }
+
+    pub(super) fn new(session: &Session, fetched: &Fetched, body: Option<Vec<u8>>) -> Self {
+        let (status, headers) = (fetched.status(), fetched.response.headers());
+        let mut summary = format!("the server answered {status}");
+        let challenges = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
+        let challenges = session.redact(&challenges.collect::<Vec<_>>().join(", "));
+        if !challenges.is_empty() {
+            summary += &format!(", and asks for {challenges:.CHALLENGE_SHOWN$}");
+        }
+        let text = body.as_deref().unwrap_or_default().trim_ascii();
+        let error = error_in(session, text);
+        if let Some(error) = &error {
+            summary += &format!(": {}", wire::excerpt(error.message.as_bytes()));
+        } else if (1..=LONGEST_QUOTED).contains(&text.len()) {
+            let text = session.redact(&String::from_utf8_lossy(text));
+            summary += &format!(": {}", wire::excerpt(text.as_bytes()));
+        }
+        let retry_after = headers.get(RETRY_AFTER).and_then(|it| pause(it.to_str().ok()?));
+        Self { status, body, error, had_session_id: fetched.had_session_id, retry_after, summary }
+    }
+
+    pub(super) fn replies_to(&self, id: Option<RequestId>) -> bool {
+        id.zip(self.body.as_ref()).is_some_and(|(id, body)| replies_in(body).contains(&id))
+    }
+
+    /// Whether the server has forgotten the session, and so cannot have dispatched the message.
+    pub(super) fn is_lost_session(&self, id: Option<RequestId>) -> bool {
+        let Some(body) = self.body.as_ref().filter(|_| self.had_session_id) else { return false };
+        match (self.status, &self.error) {
+            (StatusCode::NOT_FOUND, _) => !self.replies_to(id),
+            (StatusCode::BAD_REQUEST, Some(error)) => {
+                error.code == ID_REJECTION_CODE && ID_REJECTIONS.contains(&error.message.as_str())
+            }
+            (StatusCode::BAD_REQUEST, None) => body.trim_ascii() == ID_REJECTIONS[0].as_bytes(),
+            _ => false,
+        }
+    }
+
+    pub(super) fn lost_session(&self) -> Fault {
+        Fault::lost(format!("the session is gone: {}", self.summary))
+    }
+
+    pub(super) fn fault(&self) -> Fault {
+        let summary = self.summary.clone();
+        match (self.status.as_u16(), self.retry_after) {
+            (401 | 403, _) => Fault::new(ErrorKind::Unauthorized, summary),
+            (429, pause) => {
+                let pause = pause.unwrap_or(USUAL_PAUSE);
+                let fault = Fault::new(ErrorKind::RateLimited, summary).retry_after(pause);
+                fault.remark(format_args!("try again in {} s", pause.as_secs_f64().ceil()))
+            }
+            (408 | 500.., Some(pause)) => Fault::lost(summary).retry_after(pause),
+            (408 | 500.., None) => setback(summary),
+            _ => Fault::new(ErrorKind::InvalidReply, summary),
+        }
+    }
+}
+
+fn error_in(session: &Session, body: &[u8]) -> Option<RpcError> {
+    /// `jsonrpc` tells it from the errors of gateways, which have a code and a message too.
+    #[derive(Deserialize)]
+    struct Reply {
+        #[serde(rename = "jsonrpc")]
+        _version: String,
+        error: RpcError,
+    }
+
+    let Reply { mut error, .. } = serde_json::from_slice(body).ok()?;
+    error.message = session.redact(&error.message);
+    error.data =
+        error.data.and_then(|data| serde_json::from_str(&session.redact(&data.to_string())).ok());
+    Some(error)
+}
+
+/// `Retry-After` holds either seconds or a date.
+fn pause(value: &str) -> Option<Duration> {
+    value.trim().parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = httpdate::parse_http_date(value).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}

@@ -1,0 +1,100 @@
+//! Bearer tokens: one call of the provider at a time, shared by all who need its result.
+
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_channel::{Receiver, bounded, select};
+use parking_lot::Mutex;
+use ureq::http::HeaderValue;
+
+use super::credentials::sensitive;
+use super::exchange::Exchange;
+use super::{Fault, cut_off};
+use crate::error::ErrorKind;
+use crate::sync;
+
+type Provider = dyn Fn() -> Result<String, String> + Send + Sync;
+
+pub(super) struct Tokens {
+    provider: Arc<Provider>,
+    /// The newest first. The one before it may still be on its way to being refused.
+    grants: Mutex<[Option<Arc<Grant>>; 2]>,
+}
+
+/// One call of the provider.
+pub(super) struct Grant {
+    token: OnceLock<Result<String, Fault>>,
+    pending: Receiver<()>,
+}
+
+impl Tokens {
+    pub(super) fn new(
+        provider: impl Fn() -> Result<String, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { provider: Arc::new(provider), grants: Mutex::default() }
+    }
+
+    /// The grant to use now. `refused` is the one that has just earned this caller a 401.
+    pub(super) fn grant(&self, refused: Option<&Arc<Grant>>) -> Result<Arc<Grant>, Fault> {
+        let [newest, previous] = &mut *self.grants.lock();
+        let usable = newest.as_ref().filter(|newest| match refused {
+            // Even a failed refresh is shared, or each refused caller would ask for its own.
+            Some(refused) => !Arc::ptr_eq(newest, refused),
+            None => !matches!(newest.token.get(), Some(Err(_))),
+        });
+        if let Some(usable) = usable {
+            return Ok(usable.clone());
+        }
+        let grant = self.ask()?;
+        *previous = newest.replace(grant.clone());
+        Ok(grant)
+    }
+
+    pub(super) fn recent(&self) -> Vec<String> {
+        self.grants
+            .lock()
+            .iter()
+            .flatten()
+            .filter_map(|grant| grant.token.get()?.clone().ok())
+            .collect()
+    }
+
+    /// The thread is never joined, since the provider may block for ever. There is at most one.
+    fn ask(&self) -> Result<Arc<Grant>, Fault> {
+        let (working, pending) = bounded(0);
+        let grant = Arc::new(Grant { token: OnceLock::new(), pending });
+        let (provider, shared) = (self.provider.clone(), grant.clone());
+        sync::spawn("token", move || {
+            shared.token.get_or_init(|| match sync::contain(|| provider()) {
+                Ok(Ok(token)) => usable(token.trim()),
+                Ok(Err(error)) => Err(failed(&error)),
+                Err(panic) => Err(Fault::panicked("the token provider", &panic)),
+            });
+            drop(working);
+        })
+        .map_err(|error| failed(&format!("cannot spawn a thread: {error}")))?;
+        Ok(grant)
+    }
+}
+
+impl Grant {
+    /// Waits for the value of `Authorization`, for as long as the exchange is wanted.
+    pub(super) fn header(&self, exchange: &Exchange) -> Result<HeaderValue, Fault> {
+        select! {
+            recv(self.pending) -> _ => {}
+            recv(exchange.over()) -> _ => {}
+        }
+        let token = self.token.get().ok_or_else(cut_off)?.as_ref().map_err(Fault::clone)?;
+        sensitive(&format!("Bearer {token}")).ok_or_else(cut_off)
+    }
+}
+
+fn usable(token: &str) -> Result<String, Fault> {
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(failed("its token is empty, or is not one word of visible ASCII"));
+    }
+    Ok(token.to_owned())
+}
+
+fn failed(why: &str) -> Fault {
+    Fault::new(ErrorKind::Unauthorized, format!("the token provider failed: {why}"))
+}
