@@ -2,7 +2,11 @@
 
 use std::net::IpAddr;
 
+use fluent_uri::pct_enc::{EStr, Encoder};
 use fluent_uri::{Uri, UriRef};
+
+/// A shorter segment of a path is taken for a word, which helps in "Cannot POST /word".
+const SHORTEST_KEY: usize = 12;
 
 #[derive(Clone)]
 pub(super) struct Address {
@@ -81,13 +85,17 @@ impl Address {
         self.userinfo.as_deref()
     }
 
-    /// The values in the query, as written and decoded.
-    pub(super) fn query_values(&self) -> impl Iterator<Item = String> {
+    /// The values in the query and what may be keys in the path, as written and decoded.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = String> {
         let pairs = self.url.query().into_iter().flat_map(|query| query.split('&'));
-        pairs
-            .map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value))
-            .flat_map(|value| [value.to_string(), value.decode().to_string_lossy().into_owned()])
+        let values = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        let keys = self.url.path().split('/').filter(|it| it.as_str().len() >= SHORTEST_KEY);
+        values.flat_map(spellings).chain(keys.flat_map(spellings))
     }
+}
+
+fn spellings(text: &EStr<impl Encoder>) -> [String; 2] {
+    [text.to_string(), text.decode().to_string_lossy().into_owned()]
 }
 
 #[cfg(test)]

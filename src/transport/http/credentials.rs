@@ -9,9 +9,15 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 use super::token::Tokens;
 use super::{Address, Fault, misconfigured};
 
-/// A user's value for these would break the framing of a request or the session.
-const RESERVED: [&str; 5] =
-    ["content-length", "transfer-encoding", "expect", "mcp-session-id", "last-event-id"];
+/// A user's value for these would break the framing of messages, or the session.
+const RESERVED: [&str; 6] = [
+    "accept-encoding",
+    "content-length",
+    "expect",
+    "last-event-id",
+    "mcp-session-id",
+    "transfer-encoding",
+];
 /// Hiding anything shorter would garble ordinary words.
 const SHORTEST_SECRET: usize = 4;
 
@@ -28,7 +34,7 @@ impl Credentials {
         tokens: Option<Arc<Tokens>>,
     ) -> Result<Self, Fault> {
         let mut headers = HeaderMap::new();
-        let mut secrets: Vec<String> = home.query_values().collect();
+        let mut secrets: Vec<String> = home.secrets().collect();
         let basic = home.userinfo().map(|userinfo| {
             let text = String::from_utf8_lossy(userinfo);
             secrets.extend(text.splitn(2, ':').map(str::to_owned));
@@ -56,20 +62,19 @@ impl Credentials {
         Ok(Self { headers, tokens, secrets })
     }
 
-    /// Takes the secrets out of a server's words, since some quote what they refuse.
-    pub(super) fn redact(&self, text: &str, session_id: Option<&str>) -> String {
-        let tokens = self.tokens.as_ref().map(|tokens| tokens.recent()).unwrap_or_default();
-        let mut secrets: Vec<&str> =
-            self.secrets.iter().chain(&tokens).map(String::as_str).chain(session_id).collect();
+    /// Takes these and other `secrets` out of a server's words, which may quote the request.
+    pub(super) fn redact(&self, text: &str, mut secrets: Vec<String>) -> String {
+        secrets.extend_from_slice(&self.secrets);
+        secrets.extend(self.tokens.iter().flat_map(|tokens| tokens.recent()));
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 }
 
 /// A header's value that `Debug` hides, or `None` if `text` cannot be one.
 pub(super) fn sensitive(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text.trim()).ok()?;
+    let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).ok()?;
     value.set_sensitive(true);
     Some(value)
 }

@@ -9,7 +9,7 @@ use ureq::http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
 
 use super::exchange::Exchange;
 use super::{Address, Fault, Session, cut_off, setback};
-use crate::error::ErrorKind;
+use crate::error::{Delivery, ErrorKind};
 
 pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -99,10 +99,10 @@ impl Fetch<'_> {
             let body = SendBody::from_reader(&mut reader);
             line.run(request.map(|()| body))
         });
-        sent.map_err(|error| self.failure(session, error))
+        sent.map_err(|error| self.failure(session, exchange, error))
     }
 
-    fn failure(&self, session: &Session, error: ureq::Error) -> Fault {
+    fn failure(&self, session: &Session, exchange: &Exchange, error: ureq::Error) -> Fault {
         #[cfg(feature = "tls")]
         if super::tls::is_objection(&error) {
             let error = error.into_io();
@@ -112,6 +112,12 @@ impl Fetch<'_> {
         match error {
             ureq::Error::Io(error) => failed(&error).with_source(error),
             ureq::Error::BadUri(_) => failed(&"the URL is invalid").permanent(),
+            ureq::Error::Protocol(error)
+                if self.body.is_some() && exchange.delivery() == Delivery::NotSent =>
+            {
+                let flaw = format!("the request's headers are too long or invalid: {error}");
+                Fault::new(ErrorKind::InvalidRequest, flaw)
+            }
             error => failed(&session.redact(&error.to_string())),
         }
     }

@@ -11,7 +11,7 @@ use super::crew::{MAX_CALLS, MAX_THREADS};
 use super::exchange::{Exchange, Role};
 use super::fetch::{Fetch, VERSION};
 use super::post::Post;
-use super::{Fault, GLANCE, Link, Session, cut_off, stream};
+use super::{Fault, GLANCE, Link, Session, cut_off, listen};
 use crate::error::Delivery;
 use crate::transport::{Outgoing, SendError, Stop};
 use crate::wire::RequestId;
@@ -148,7 +148,8 @@ impl HttpLink {
     /// Opens the GET stream before the first call, since servers drop what they cannot send on it.
     fn listen(&self) {
         let (trying, tried) = bounded(0);
-        match self.0.start_stream(|session, exchange| stream::listen(session, exchange, trying)) {
+        match self.0.start_stream(|session, exchange| listen::keep_open(session, exchange, trying))
+        {
             Ok(_) => _ = tried.recv_timeout(LISTEN_TIMEOUT),
             Err(fault) => self.0.inbox.skipped(fault.context("the GET stream")),
         }

@@ -6,7 +6,8 @@
 //! exchange  whether a body has left, and how to cut one exchange off
 //! post      one message, from its POST to its verdict
 //! refusal   what a status other than 2xx proves
-//! stream    event streams: replies, resumption, the GET stream, HTTP+SSE
+//! stream    event streams and their resumption
+//! listen    the legacy GET stream, and HTTP+SSE
 //! fetch     one HTTP request, with its redirects and its token
 //! session   what the exchanges of one connection share
 //! ```
@@ -18,6 +19,7 @@ mod exchange;
 mod fetch;
 mod lines;
 mod link;
+mod listen;
 mod post;
 mod refusal;
 mod session;
@@ -68,7 +70,7 @@ pub struct Http {
     tokens: Option<Arc<Tokens>>,
     #[cfg(feature = "tls")]
     ca_files: Vec<std::path::PathBuf>,
-    /// When a server that rate-limited a handshake may be greeted again.
+    /// When a server that put off a handshake may be greeted again.
     welcome_at: Arc<Mutex<Instant>>,
 }
 

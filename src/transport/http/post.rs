@@ -9,13 +9,14 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use super::exchange::Exchange;
 use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
 use super::refusal::Refusal;
-use super::{Fault, Session, stream};
+use super::{Fault, Session, listen, stream};
 use crate::error::{ErrorKind, RpcError};
 use crate::transport::Outgoing;
 use crate::wire::RequestId;
 
 /// Revisions are dates, so later ones compare greater.
 const FIRST_MODERN: &str = "2026-07-28";
+const HANDSHAKE: [&str; 3] = ["server/discover", "initialize", "notifications/initialized"];
 const HEADER_MISMATCH: i64 = -32020;
 const MISSING_CAPABILITY: i64 = -32021;
 const UNSUPPORTED_VERSION: i64 = -32022;
@@ -98,8 +99,8 @@ impl Post {
         let fetched =
             Fetch { method: Method::POST, address, headers, body }.run(session, exchange)?;
         if !fetched.status().is_success() {
-            let refusal = Refusal::read(session, fetched);
-            if self.may_be_http_sse(session, &refusal) && stream::open_http_sse(session, exchange)?
+            let refusal = Refusal::read(session, exchange, fetched);
+            if self.may_be_http_sse(session, &refusal) && listen::open_http_sse(session, exchange)?
             {
                 return self.post(session, exchange);
             }
@@ -151,8 +152,14 @@ impl Post {
             return Err(refusal.lost_session());
         }
         let (status, fault) = (refusal.status, refusal.fault());
+        let is_greeting = HANDSHAKE.contains(&self.method.as_str());
+        if let Some(pause) = refusal.retry_after.filter(|_| is_greeting) {
+            session.put_off_next_handshake(pause);
+        }
         if status == StatusCode::TOO_MANY_REQUESTS {
-            return Err(self.rate_limited(session, refusal, fault));
+            // A handshake would take a JSON-RPC error for a sign of the server's era.
+            let error = refusal.error.clone().filter(|_| !is_greeting);
+            return Err(error.into_iter().fold(fault, Fault::with_source));
         }
         // A gateway's 5xx says nothing of the call, even if it is dressed as a reply.
         let from_server = status.is_client_error()
@@ -182,15 +189,6 @@ impl Post {
             && session.endpoint.get().is_none()
             && matches!(refusal.status.as_u16(), 400 | 404 | 405)
             && !refusal.error.as_ref().is_some_and(is_modern_error)
-    }
-
-    fn rate_limited(&self, session: &Session, refusal: &Refusal, fault: Fault) -> Fault {
-        if ["server/discover", "initialize", "notifications/initialized"].contains(&&*self.method) {
-            // Without its JSON-RPC error, which the handshake would take for a sign of the era.
-            session.put_off_next_handshake(fault.retry().unwrap_or_default());
-            return fault;
-        }
-        refusal.error.iter().cloned().fold(fault, Fault::with_source)
     }
 }
 

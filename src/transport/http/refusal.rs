@@ -3,9 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use ureq::http::StatusCode;
-use ureq::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use ureq::http::header::{CONTENT_ENCODING, RETRY_AFTER, WWW_AUTHENTICATE};
 
+use super::exchange::Exchange;
 use super::fetch::Fetched;
 use super::session::replies_in;
 use super::{Fault, Session, setback};
@@ -28,17 +30,20 @@ pub(super) struct Refusal {
     pub(super) body: Option<Vec<u8>>,
     /// The JSON-RPC error in the body, whatever its id, without secrets.
     pub(super) error: Option<RpcError>,
+    pub(super) retry_after: Option<Duration>,
     had_session_id: bool,
-    retry_after: Option<Duration>,
     summary: String,
 }
 
 impl Refusal {
-    pub(super) fn read(session: &Session, mut fetched: Fetched) -> Self {
-        let status = fetched.status();
+    pub(super) fn read(session: &Session, exchange: &Exchange, mut fetched: Fetched) -> Self {
         // A stream may never end, and a 401 has said it all in its head.
-        let readable = status != StatusCode::UNAUTHORIZED && !fetched.is_event_stream();
+        let readable = fetched.status() != StatusCode::UNAUTHORIZED
+            && !fetched.is_event_stream()
+            && !fetched.response.headers().contains_key(CONTENT_ENCODING);
         let body = readable.then(|| fetched.read(session.inbox.max_message_size()).ok()).flatten();
+        // A body of no stated length seems whole when its connection is cut.
+        let body = body.filter(|body| exchange.is_open() && !is_unfinished_json(body));
         Self::new(session, &fetched, body)
     }
 
@@ -97,6 +102,11 @@ impl Refusal {
             _ => Fault::new(ErrorKind::InvalidReply, summary),
         }
     }
+}
+
+fn is_unfinished_json(body: &[u8]) -> bool {
+    matches!(body.trim_ascii().first(), Some(b'{' | b'['))
+        && serde_json::from_slice::<IgnoredAny>(body).is_err_and(|error| error.is_eof())
 }
 
 fn error_in(session: &Session, body: &[u8]) -> Option<RpcError> {

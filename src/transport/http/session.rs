@@ -168,7 +168,9 @@ impl Session {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        self.credentials.redact(text, self.id.get().and_then(|id| id.to_str().ok()))
+        let id = self.id.get().and_then(|id| id.to_str().ok()).map(str::to_owned);
+        let in_endpoint = self.endpoint.get().into_iter().flat_map(Address::secrets);
+        self.credentials.redact(text, in_endpoint.chain(id).collect())
     }
 }
 
