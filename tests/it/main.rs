@@ -5,6 +5,8 @@
 #[cfg(feature = "cli")]
 mod cli;
 mod fault_server;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(feature = "mcp")]
 mod library;
 #[cfg(feature = "http")]

@@ -49,6 +49,8 @@ impl Server {
         Self::new(installed("node24/bin/node"), |command, port, _| {
             command.args(["--require", &format!("{SCRIPTS}/loopback.cjs")]).env("PORT", port);
             command.arg(installed("node/node_modules/.bin/mcp-server-everything")).arg(mode);
+            // It logs every message.
+            command.stderr(Stdio::null());
         })
     }
 

@@ -1,0 +1,184 @@
+//! Event streams: replies, resumption, the GET stream and cancellation.
+
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use serde_json::json;
+use steadfast::Delivery::Unknown;
+use steadfast::{CallOptions, CancelToken, ErrorKind, Event};
+
+use super::{Kind, Mock, builder, charge, charge_with, fails};
+use crate::support::{PATIENCE, eventually};
+
+fn note(method: &str) -> String {
+    format!("data: {}\n\n", json!({ "jsonrpc": "2.0", "method": method }))
+}
+
+/// The next notification's method, or what was skipped.
+fn next_news(events: &Receiver<Event>) -> String {
+    loop {
+        match events.recv_timeout(PATIENCE).unwrap() {
+            Event::Notification { method, .. } => return method,
+            Event::Skipped { what, .. } => return what,
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn a_reply_is_found_among_other_events_however_the_stream_is_cut() {
+    let mock = Mock::new(Kind::Modern, |visit| {
+        if visit.is_call() {
+            let reply = visit.run().replacen(',', ",\r\ndata: ", 1);
+            let others =
+                format!(": hi\r\n\r\nevent: odd\ndata: x\n\nid: 1\ndata:\n\n{}", note("first"));
+            visit.open_stream("\u{feff}");
+            for piece in format!("{others}event: message\r\ndata: {reply}\r\n\r\n").chars() {
+                visit.stream(&piece.to_string());
+            }
+            visit.stream("");
+        }
+    });
+    let client = mock.client();
+    let events = client.events();
+    assert_eq!(charge(&client, "世界").unwrap(), "世界");
+    assert_eq!((next_news(&events).as_str(), client.counters().skipped), ("first", 0));
+}
+
+#[test]
+fn a_legacy_stream_is_resumed_after_the_pause_that_the_server_names() {
+    let broke = OnceLock::new();
+    let mock = Mock::new(Kind::Legacy, move |visit| {
+        if visit.is_call() {
+            broke.get_or_init(|| (visit.run(), Instant::now()));
+            visit.open_stream("id: a\nretry: 600\ndata:\n\nid: unfinished\ndata: {");
+            return visit.hang_up();
+        }
+        match (visit.header("last-event-id"), broke.get()) {
+            (Some("a"), Some((_, at))) if at.elapsed() >= Duration::from_millis(600) => {
+                visit.open_stream("retry: 0\nid: b\n\n");
+                visit.stream("");
+            }
+            (Some("b"), Some((reply, _))) => visit.open_stream(&format!("data: {reply}\n\n")),
+            _ => {}
+        }
+    });
+    assert_eq!(charge(&mock.client(), "a").unwrap(), "a");
+    assert_eq!(mock.ledger(), ["a"]);
+    let resumption = mock.seen("GET").pop().unwrap();
+    assert_eq!(resumption.header("mcp-session-id"), Some("session1"));
+    assert_eq!(resumption.header("mcp-protocol-version"), Some("2025-11-25"));
+}
+
+#[test]
+fn a_modern_stream_is_never_resumed() {
+    let mock = Mock::new(Kind::Modern, |visit| {
+        if visit.is_call() {
+            visit.open_stream("id: 1\ndata:\n\n");
+            visit.hang_up();
+        }
+    });
+    fails(charge(&mock.client(), "a"), Unknown, ErrorKind::ConnectionLost);
+    assert!(mock.seen("GET").is_empty());
+}
+
+#[test]
+fn the_get_stream_carries_requests_and_comes_back_where_it_left_off() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        let events = match (visit.method(), visit.nth, visit.header("last-event-id")) {
+            ("GET", 1, None) => {
+                let ping = json!({ "jsonrpc": "2.0", "id": "p", "method": "ping" });
+                format!("retry: 10\ndata: {ping}\n\nid: 7\n{}", note("one"))
+            }
+            ("GET", 2, Some("7")) => format!("data: {}\n\n{}", "x".repeat(4097), note("two")),
+            ("GET", 3, Some("7")) => return visit.respond(400, &[], "that id is too old"),
+            ("GET", 4, None) => return visit.open_stream(&note("three")),
+            _ => return,
+        };
+        visit.open_stream(&events);
+        visit.stream("");
+    });
+    let client = builder(mock.http()).max_message_size(4096).build();
+    let events = client.events();
+    client.start().unwrap();
+    for expected in ["one", "limit of 4096", "two", "GET stream was down", "three"] {
+        let news = next_news(&events);
+        assert!(news.contains(expected), "{news} is not {expected}");
+    }
+    mock.await_seen("POST", 1);
+    let answer = &mock.seen("POST")[0];
+    assert_eq!(answer.json, json!({ "jsonrpc": "2.0", "id": "p", "result": {} }));
+    assert_eq!(answer.header("mcp-protocol-version"), Some("2025-11-25"));
+    assert_eq!(client.epoch(), 1);
+}
+
+#[test]
+fn a_404_to_the_get_stream_is_a_lost_session_only_if_there_was_one() {
+    for had_stream in [false, true] {
+        let mock = Mock::new(Kind::Legacy, move |visit| match (visit.method(), visit.nth) {
+            ("GET", 1) if had_stream => {
+                visit.open_stream("retry: 10\n\n");
+                visit.stream("");
+            }
+            ("GET", _) => visit.respond(404, &[], "Cannot GET /mcp"),
+            _ => {}
+        });
+        let client = mock.client();
+        client.start().unwrap();
+        if had_stream {
+            eventually("the session is given up", || client.counters().faults == 1);
+        }
+        charge(&client, "a").unwrap();
+        assert_eq!(client.epoch(), 1 + u64::from(had_stream));
+    }
+}
+
+#[test]
+fn a_cancellation_closes_one_stream_and_only_the_legacy_era_adds_a_notice() {
+    for (kind, notices) in [(Kind::Modern, 0), (Kind::Legacy, 1)] {
+        let (closed, was_closed) = crossbeam_channel::bounded(1);
+        let mock = Mock::new(kind, move |visit| match visit.key() {
+            "cancelled" => {
+                visit.open_stream("id: 1\n\n");
+                visit.run();
+                visit.await_hang_up();
+                closed.send(()).unwrap();
+            }
+            "neighbour" => {
+                visit.open_stream("");
+                let reply = visit.run();
+                was_closed.recv_timeout(PATIENCE).unwrap();
+                visit.stream(&format!("data: {reply}\n\n"));
+            }
+            _ => {}
+        });
+        let (client, token) = (mock.client(), CancelToken::new());
+        thread::scope(|scope| {
+            let options = CallOptions::new().cancel_token(&token).idempotent(true);
+            let cancelled = scope.spawn(|| charge_with(&client, "cancelled", options));
+            let neighbour = scope.spawn(|| charge(&client, "neighbour"));
+            eventually("both run", || mock.ledger().len() == 2);
+            token.cancel();
+            fails(cancelled.join().unwrap(), Unknown, ErrorKind::Cancelled);
+            neighbour.join().unwrap().unwrap();
+        });
+        mock.await_seen("notifications/cancelled", notices);
+        client.shutdown();
+        assert_eq!(mock.seen("notifications/cancelled").len(), notices);
+        assert_eq!(mock.ledger(), ["cancelled", "neighbour"]);
+    }
+}
+
+#[test]
+fn streams_that_stay_open_after_their_reply_do_not_pile_up() {
+    let mock = Mock::new(Kind::Modern, |visit| {
+        if visit.is_call() {
+            visit.open_stream(&format!("data: {}\n\n", visit.run()));
+        }
+    });
+    let client = mock.client();
+    (0..60).for_each(|_| _ = charge(&client, "a").unwrap());
+    eventually("most are closed", || mock.open_connections() <= 20);
+}
