@@ -8,6 +8,7 @@ mod commands;
 mod interrupt;
 mod json;
 mod print;
+mod secrets;
 mod server;
 mod status;
 mod units;
@@ -20,7 +21,8 @@ const EXAMPLES: &str = "\
 Examples:
   steadfast tools -- mcp-server-git
   steadfast call git_log repo_path=. max_count:=3 -- mcp-server-git
-  steadfast batch --jobs 4 --idempotent git_log -- mcp-server-git < calls.jsonl";
+  steadfast batch --jobs 4 --idempotent git_log -- mcp-server-git < calls.jsonl
+  steadfast resources --url https://mcp.example.com/mcp --header 'X-Tenant: acme'";
 
 /// Calls MCP servers, keeps them alive, and never runs a mutating call twice
 #[derive(Parser)]
@@ -31,5 +33,6 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|failure| failure.report()).into()
+    let cli = Cli::try_parse().unwrap_or_else(|error| secrets::hide(error).exit());
+    cli.command.run().unwrap_or_else(|failure| failure.report()).into()
 }

@@ -1,21 +1,19 @@
 //! Which server to use, and how to supervise it.
 
-use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use steadfast::{Process, mcp};
+use steadfast::mcp;
 
+use super::location::Location;
 use crate::status::Failure;
 use crate::units::{self, Period};
 
-/// The usage lines of a command that takes [`Options`].
-pub fn usage(command: &str) -> String {
-    format!("steadfast {command} [OPTIONS] -- COMMAND [ARG]...")
-}
-
 #[derive(Args)]
 pub struct Options {
+    #[command(flatten)]
+    location: Location,
+
     /// Print results as JSON
     #[arg(long)]
     pub json: bool,
@@ -55,10 +53,6 @@ pub struct Options {
     /// The largest message, in either direction
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "64MiB")]
     pub max_message_size: usize,
-
-    /// The program that is the server, and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -78,6 +72,7 @@ impl Options {
     /// This starts nothing: the first call does.
     pub(super) fn client(&self) -> Result<mcp::Client, Failure> {
         let mut builder = self
+            .location
             .builder()?
             .max_message_size(self.max_message_size)
             .idempotent_tools(&self.idempotent)
@@ -103,14 +98,5 @@ impl Options {
             builder = builder.health_interval(interval);
         }
         Ok(builder.build())
-    }
-
-    fn builder(&self) -> Result<mcp::Builder, Failure> {
-        match self.command.split_first() {
-            Some((program, args)) if !program.is_empty() => {
-                Ok(mcp::Client::builder(Process::new(program).args(args)))
-            }
-            _ => Err(Failure::usage("the server's command is empty")),
-        }
     }
 }

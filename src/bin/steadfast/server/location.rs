@@ -1,0 +1,78 @@
+//! Where the server is: a program to start, or a URL. Errors show no URL and no header's value.
+
+use std::ffi::OsString;
+
+use clap::{ArgGroup, Args};
+use fluent_uri::Uri;
+use steadfast::{Http, Process, mcp};
+use ureq::http::{HeaderName, HeaderValue};
+
+use crate::status::Failure;
+
+/// The usage lines of a command that takes a [`Location`].
+pub fn usage(command: &str) -> String {
+    let start = format!("steadfast {command} [OPTIONS]");
+    format!("{start} -- COMMAND [ARG]...\n       {start} --url URL")
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("server").required(true))]
+pub struct Location {
+    /// Use the server at this http or https URL
+    #[arg(long, group = "server")]
+    url: Option<String>,
+
+    /// Send this header with every request to the URL; repeatable
+    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with = "command")]
+    header: Vec<String>,
+
+    /// The program that is the server, and its arguments
+    #[arg(last = true, group = "server", value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Location {
+    pub fn builder(&self) -> Result<mcp::Builder, Failure> {
+        match (&self.url, self.command.split_first()) {
+            (Some(url), _) => Ok(mcp::Client::builder(http(url, &self.header)?)),
+            (None, Some((program, args))) if !program.is_empty() => {
+                Ok(mcp::Client::builder(Process::new(program).args(args)))
+            }
+            _ => Err(Failure::usage("the server's command is empty")),
+        }
+    }
+}
+
+/// The library finds these mistakes only at a call, whose exit code would invite another try.
+fn http(url: &str, headers: &[String]) -> Result<Http, Failure> {
+    check_url(url.trim()).map_err(|why| Failure::usage(format!("--url {why}")))?;
+    (1..).zip(headers).try_fold(Http::new(url), |http, (position, line)| {
+        let (name, value) = header(line)
+            .map_err(|why| Failure::usage(format!("--header number {position} {why}")))?;
+        Ok(http.header(name, value))
+    })
+}
+
+fn check_url(url: &str) -> Result<(), String> {
+    let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    if !matches!(scheme.as_deref(), Some("http" | "https")) {
+        return Err("must begin with http:// or https://".into());
+    }
+    match Uri::parse(url).map_err(|error| format!("is invalid: {error}"))?.authority() {
+        Some(at) if !at.host().is_empty() && at.port_to_u16().is_ok() => Ok(()),
+        _ => Err("has no host, or a port that is out of range".into()),
+    }
+}
+
+fn header(line: &str) -> Result<(&str, &str), &'static str> {
+    let (name, value) = line.split_once(':').ok_or("is not of the form 'NAME: VALUE'")?;
+    let (name, value) = (name.trim(), value.trim());
+    HeaderName::try_from(name).map_err(|_| "has an invalid name")?;
+    HeaderValue::from_str(value).map_err(|_| "has a line break or a control character")?;
+    // Without quotes the value becomes a word of its own, which `call` might send as an argument.
+    if value.is_empty() {
+        Err("has no value; quote all of 'NAME: VALUE'")
+    } else {
+        Ok((name, value))
+    }
+}
