@@ -55,9 +55,15 @@ impl Group {
     pub(super) fn signal(&self, signal: Signal) {
         _ = sys::kill_process_group(self.id, signal);
         // A server that has made itself a group's leader is no longer in ours.
-        if sys::getpgid(Some(self.server())) == Ok(self.server()) && self.server() != self.id {
-            _ = sys::kill_process_group(self.server(), signal);
+        if let Some(own) = self.servers_own_group() {
+            _ = sys::kill_process_group(own, signal);
         }
+    }
+
+    /// Only meaningful until the server is reaped.
+    fn servers_own_group(&self) -> Option<Pid> {
+        let server = self.server();
+        (server != self.id && sys::getpgid(Some(server)) == Ok(server)).then_some(server)
     }
 
     /// Kills the group, and waits until it is dead. `exited` waits for the server itself.
@@ -66,11 +72,12 @@ impl Group {
             return None;
         }
         self.signal(Signal::KILL);
+        let groups = [Some(self.id), self.servers_own_group()];
         let deadline = Instant::now() + DEATH_TIMEOUT;
         let status = exited(DEATH_TIMEOUT).then(|| self.server.wait().ok()).flatten();
         self.watchdog.as_mut().map(Child::wait);
         // Grandchildren are not ours to wait for, so there is no event for their death.
-        while has_living_member(self.id) && Instant::now() < deadline {
+        while groups.into_iter().flatten().any(has_living_member) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
         status

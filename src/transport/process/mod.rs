@@ -93,7 +93,8 @@ impl Process {
     }
 
     /// Whether a small `/bin/sh` process ends the server's group if this process dies without
-    /// cleaning up, as under `SIGKILL`. It is on by default, where there is a shell.
+    /// cleaning up, as under `SIGKILL`. It is on by default, where there is a shell. It does not
+    /// reach a process that has left the group, as with `setsid`.
     pub fn watchdog(mut self, watchdog: bool) -> Self {
         self.watchdog = watchdog;
         self
