@@ -21,7 +21,7 @@ fn kill(client: &mcp::Client, _: &Callers) -> Outcome<bool> {
     victim.is_replaced_as_faulty(client)
 }
 
-/// The server is never continued, so only the client's health check can end this.
+/// The server is never continued. The client must notice, by its health check or a stuck write.
 fn freeze(client: &mcp::Client, _: &Callers) -> Outcome<bool> {
     let Some(victim) = Victim::signal(client, Signal::STOP) else { return Ok(false) };
     let mut frozen = false;

@@ -4,6 +4,7 @@
 
 mod bad_input;
 mod bench;
+mod callbacks;
 mod calls;
 mod cancel;
 mod custom;

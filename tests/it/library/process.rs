@@ -117,3 +117,16 @@ fn a_server_may_close_its_stderr() {
     let error = failure(bench.faulty("charge", "-", "crash-after"), Unknown, ConnectionLost, &[]);
     assert_eq!((error.stderr(), bench.client.epoch()), (None, 1));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_that_makes_a_group_of_its_own_still_ends_with_its_children() {
+    let rig = Rig::new(&["--fault", "grandchild"]);
+    let server = Process::new("setsid").arg(rig.program()).args(rig.args());
+    let bench = Bench::through(server, rig, |builder| builder);
+    failure(bench.faulty("charge", "-", "crash-after"), Unknown, ConnectionLost, &[]);
+    assert!(bench.rig.survivors().is_empty());
+    bench.assert_serves("k");
+    bench.client.shutdown();
+    assert!(bench.rig.survivors().is_empty());
+}

@@ -1,9 +1,10 @@
 //! Linux's proof that a request was never read.
 
 use rustix::process::Signal;
+use serde_json::json;
 use steadfast::CallOptions;
 use steadfast::Delivery::{NotSent, Unknown};
-use steadfast::ErrorKind::ConnectionLost;
+use steadfast::ErrorKind::{ConnectionLost, TooLarge};
 
 use super::bench::{Bench, failure};
 use crate::support::Rig;
@@ -54,4 +55,17 @@ fn there_is_no_proof_while_an_escaped_grandchild_can_read() {
     assert_eq!(bench.rig.runs("k"), 0);
     bench.rig.release("grandchild");
     bench.await_runs("k", 1);
+}
+
+#[test]
+fn an_oversize_reply_is_not_blamed_on_a_call_that_was_never_read() {
+    let bench = Bench::with(&[], |builder| builder.max_message_size(4096));
+    let arguments = json!({ "key": "big", "until": bench.rig.path("go"), "fault": "endless-line" });
+    let big = bench.spawn("block", arguments, CallOptions::new());
+    bench.await_runs("big", 1);
+    let unread = bench.write("unread");
+    bench.rig.release("go");
+    failure(big.join().unwrap(), Unknown, TooLarge, &["4096 bytes"]);
+    unread.join().unwrap().unwrap();
+    assert_eq!(bench.rig.runs("unread"), 1);
 }
