@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::{DeserializeOwned, Error as _, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -10,6 +11,22 @@ use serde_json::value::RawValue;
 
 use crate::error::{ErrorKind, Fault};
 use crate::wire::Request;
+
+/// The server's own text for a value. It takes no part in comparing that value.
+#[derive(Clone, Default)]
+pub(super) struct Verbatim(pub(super) Option<Arc<RawValue>>);
+
+impl PartialEq for Verbatim {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Verbatim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
 
 /// Half a surrogate pair, which JavaScript leaves when it cuts a string, becomes replacement
 /// characters. A number beyond the range of `f64` becomes null.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::json::{decode, split, value};
+use super::json::{Verbatim, decode, split, value};
 use super::{Client, Era, Mcp, Topic};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
@@ -26,6 +26,8 @@ pub(super) trait Listed: DeserializeOwned + Clone {
     const METHOD: &str;
     const MEMBER: &str;
     const TOPIC: Topic;
+
+    fn keep(&mut self, raw: Verbatim);
 
     /// Says why it must not be offered where requests are mirrored into headers.
     fn check_for_headers(&self) -> Result<(), String> {
@@ -203,9 +205,10 @@ fn fetch<T: Listed>(mcp: &Mcp, attempt: &mut Attempt<'_>) -> Result<(Vec<T>, Dur
 }
 
 fn admit<T: Listed>(entry: &RawValue, mirrors: bool) -> Result<T, String> {
-    let item: T = serde_json::from_value(value(entry)).map_err(|error| error.to_string())?;
+    let mut item: T = serde_json::from_value(value(entry)).map_err(|error| error.to_string())?;
     if mirrors {
         item.check_for_headers()?;
     }
+    item.keep(Verbatim(Some(entry.to_owned().into())));
     Ok(item)
 }

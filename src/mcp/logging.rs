@@ -124,7 +124,10 @@ impl Client {
         let (mcp, logging) = (self.protocol(), &self.protocol().logging);
         self.run(SET_LEVEL, options, |attempt| {
             let session = mcp.session()?;
-            session.require("logging")?;
+            // Python's modern servers log without declaring it, and there is no request to refuse.
+            if session.info.era == Era::Legacy {
+                session.require("logging")?;
+            }
             // From here on, another call or the next start may carry it to a server.
             attempt.note(Delivery::Unknown);
             let before = logging.update(|_| Some(level));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::decode;
+use super::json::{Verbatim, decode};
 use super::listing::Listed;
 use super::{Client, Content, Topic};
 use crate::client::CallOptions;
@@ -31,12 +31,25 @@ pub struct Prompt {
     /// All other members.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
+    #[serde(skip)]
+    raw: Verbatim,
+}
+
+impl Prompt {
+    /// The entry exactly as the server wrote it, if it came from a listing.
+    pub fn raw(&self) -> Option<&RawValue> {
+        self.raw.0.as_deref()
+    }
 }
 
 impl Listed for Prompt {
     const METHOD: &str = "prompts/list";
     const MEMBER: &str = "prompts";
     const TOPIC: Topic = Topic::Prompts;
+
+    fn keep(&mut self, raw: Verbatim) {
+        self.raw = raw;
+    }
 }
 
 /// A text that a [`Prompt`] can be given.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::decode;
+use super::json::{Verbatim, decode};
 use super::listing::Listed;
 use super::{Client, Topic};
 use crate::client::CallOptions;
@@ -39,12 +39,25 @@ pub struct Resource {
     /// All other members.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
+    #[serde(skip)]
+    raw: Verbatim,
+}
+
+impl Resource {
+    /// The entry exactly as the server wrote it, if it came from a listing.
+    pub fn raw(&self) -> Option<&RawValue> {
+        self.raw.0.as_deref()
+    }
 }
 
 impl Listed for Resource {
     const METHOD: &str = "resources/list";
     const MEMBER: &str = "resources";
     const TOPIC: Topic = Topic::Resources;
+
+    fn keep(&mut self, raw: Verbatim) {
+        self.raw = raw;
+    }
 }
 
 /// A family of resources whose URIs follow a pattern.
@@ -69,12 +82,25 @@ pub struct ResourceTemplate {
     /// All other members.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
+    #[serde(skip)]
+    raw: Verbatim,
+}
+
+impl ResourceTemplate {
+    /// The entry exactly as the server wrote it, if it came from a listing.
+    pub fn raw(&self) -> Option<&RawValue> {
+        self.raw.0.as_deref()
+    }
 }
 
 impl Listed for ResourceTemplate {
     const METHOD: &str = "resources/templates/list";
     const MEMBER: &str = "resourceTemplates";
     const TOPIC: Topic = Topic::Resources;
+
+    fn keep(&mut self, raw: Verbatim) {
+        self.raw = raw;
+    }
 }
 
 /// What one resource holds: text or binary data.

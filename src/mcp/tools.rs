@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::{lenient, split};
+use super::json::{Verbatim, lenient, split};
 use super::listing::Listed;
 use super::{Client, Content, Topic, headers};
 use crate::client::CallOptions;
@@ -38,12 +38,25 @@ pub struct Tool {
     /// All other members.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
+    #[serde(skip)]
+    raw: Verbatim,
+}
+
+impl Tool {
+    /// The entry exactly as the server wrote it, if it came from a listing.
+    pub fn raw(&self) -> Option<&RawValue> {
+        self.raw.0.as_deref()
+    }
 }
 
 impl Listed for Tool {
     const METHOD: &str = "tools/list";
     const MEMBER: &str = "tools";
     const TOPIC: Topic = Topic::Tools;
+
+    fn keep(&mut self, raw: Verbatim) {
+        self.raw = raw;
+    }
 
     fn check_for_headers(&self) -> Result<(), String> {
         headers::mirrored(&self.input_schema).map(drop)

@@ -47,7 +47,8 @@ pub(super) struct Server {
 }
 
 pub(super) struct Stream {
-    pub(super) id: RequestId,
+    /// `None` if there was nothing to send.
+    pub(super) id: Option<RequestId>,
     pub(super) opened: Instant,
     pub(super) status: Status,
     failures: u32,
@@ -73,10 +74,11 @@ impl Server {
         Self { peer, session, streams: BTreeMap::new(), has_keeper: false, has_news: false }
     }
 
-    pub(super) fn open(&mut self, topic: &Topic, id: RequestId) {
+    /// Returns the id of the stream that this replaces.
+    pub(super) fn open(&mut self, topic: &Topic, id: Option<RequestId>) -> Option<RequestId> {
         let failures = self.streams.get(topic).map_or(0, |stream| stream.failures);
         let stream = Stream { id, opened: Instant::now(), status: Status::Opening, failures };
-        self.streams.insert(topic.clone(), stream);
+        self.streams.insert(topic.clone(), stream)?.id
     }
 
     /// Each broken stream, with the time for its next try.
@@ -103,14 +105,13 @@ impl Book {
 
     pub(super) fn topic_of(&mut self, epoch: u64, id: RequestId) -> Option<Topic> {
         let mut streams = self.server(epoch)?.streams.iter();
-        Some(streams.find(|(_, stream)| stream.id == id)?.0.clone())
+        Some(streams.find(|(_, stream)| stream.id == Some(id))?.0.clone())
     }
 
     /// Returns what the user must hear of it.
-    pub(super) fn judge(&mut self, epoch: u64, id: RequestId, verdict: Verdict) -> Option<Event> {
-        let topic = self.topic_of(epoch, id)?;
-        let promised = self.interests.get(&topic).is_some_and(|interest| interest.promised);
-        let stream = self.server(epoch)?.streams.get_mut(&topic)?;
+    pub(super) fn judge(&mut self, epoch: u64, topic: &Topic, verdict: Verdict) -> Option<Event> {
+        let promised = self.interests.get(topic).is_some_and(|interest| interest.promised);
+        let stream = self.server(epoch)?.streams.get_mut(topic)?;
         let was_live = matches!(stream.status, Status::Live);
         let (cause, passing) = match (verdict, &stream.status) {
             (_, Status::Down { .. }) | (Verdict::Accepted, Status::Live) => return None,
@@ -128,7 +129,7 @@ impl Book {
         let backoff = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(stream.failures));
         let pause = backoff.max(cause.retry().unwrap_or_default()).min(LONGEST_RETRY);
         stream.failures = stream.failures.saturating_add(1);
-        let event = (promised && is_news).then(|| lost(&topic, cause.message()));
+        let event = (promised && is_news).then(|| lost(topic, cause.message()));
         stream.status = Status::Down {
             answered: !passing || cause.rpc().is_some(),
             retry_at: passing.then(|| Instant::now() + pause),

@@ -11,13 +11,14 @@ mod keeper;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::session::{Session, grace, request_if_possible};
 use super::{Era, Topic};
 use crate::error::{Delivery, ErrorKind, Fault, RpcError};
 use crate::protocol::{Attempt, Mirror, Peer, RequestId};
+use crate::wire::Request;
 use book::{Book, Server, Status, Verdict};
 
 #[derive(Default)]
@@ -39,6 +40,22 @@ fn filter(topic: &Topic) -> (&'static str, Value) {
         Topic::Prompts => ("promptsListChanged", true.into()),
         Topic::Resources => ("resourcesListChanged", true.into()),
         Topic::Resource(uri) => ("resourceSubscriptions", json!([uri])),
+    }
+}
+
+/// The request that subscribes, or the verdict if there is none to send.
+fn opening_request(session: &Session, topic: &Topic) -> Result<Request, Verdict> {
+    require(session, topic).map_err(Verdict::Refused)?;
+    let (envelope, (member, value)) = (&session.envelope, filter(topic));
+    match (session.info.era, topic) {
+        (Era::Modern, _) => Ok(envelope
+            .request("subscriptions/listen")
+            .param("notifications", json!({ member: value }))),
+        (Era::Legacy, Topic::Resource(uri)) => {
+            Ok(envelope.request("resources/subscribe").param("uri", uri))
+        }
+        // It reports changes to its lists unasked.
+        (Era::Legacy, _) => Err(Verdict::Accepted),
     }
 }
 
@@ -152,12 +169,14 @@ impl Changes {
 
     pub(super) fn live_stream(&self, epoch: u64, topic: &Topic) -> Option<RequestId> {
         let mut book = self.book.lock();
-        book.stream(epoch, topic).filter(|it| matches!(it.status, Status::Live)).map(|it| it.id)
+        book.stream(epoch, topic).filter(|it| matches!(it.status, Status::Live))?.id
     }
 
     pub(super) fn is_live(&self, topic: &Topic) -> bool {
-        let peer = self.book.lock().server.as_ref().map(|server| server.peer.clone());
-        peer.is_some_and(|peer| self.live_stream(peer.epoch(), topic).is_some() && !peer.is_gone())
+        let peer = self.book.lock().server.as_ref().and_then(|server| {
+            matches!(server.streams.get(topic)?.status, Status::Live).then(|| server.peer.clone())
+        });
+        peer.is_some_and(|peer| !peer.is_gone())
     }
 
     fn want<'a>(&self, book: &'a mut Book, topic: &Topic) -> &'a mut book::Interest {
@@ -174,61 +193,57 @@ impl Changes {
     }
 
     fn sync(self: &Arc<Self>, attempt: &mut Attempt<'_>) -> Result<(), Fault> {
-        self.mirror
-            .sync(attempt, |attempt, topic, _, wanted| self.tell(attempt, topic, wanted.is_some()))
+        self.mirror.sync(attempt, |attempt, topic, _, wanted| {
+            let Some(session) = self.session(attempt.epoch()) else { return Ok(()) };
+            match wanted {
+                Some(_) => self.begin(attempt, &session, topic),
+                None => self.end(attempt, &session, topic),
+            }
+        })
     }
 
-    fn tell(
+    fn begin(
         self: &Arc<Self>,
         attempt: &mut Attempt<'_>,
+        session: &Session,
         topic: &Topic,
-        wanted: bool,
     ) -> Result<(), Fault> {
-        let (peer, id) = (attempt.peer(), attempt.next_id());
-        let (session, old) = {
-            let mut book = self.book.lock();
-            let Some(server) = book.server(peer.epoch()) else { return Ok(()) };
-            let old = server.streams.get(topic).map(|stream| stream.id);
-            // Before the write, since the answer may come before the write returns.
-            if wanted {
-                server.open(topic, id)
-            } else {
-                _ = server.streams.remove(topic)
-            }
-            (server.session.clone(), old)
-        };
+        let (peer, request) = (attempt.peer(), opening_request(session, topic));
+        let id = request.is_ok().then(|| attempt.next_id());
+        // Before the write, since the answer may come before the write returns.
+        let old = self.book.lock().server(peer.epoch()).and_then(|server| server.open(topic, id));
         old.inspect(|old| peer.close_stream(*old));
-
-        let envelope = &session.envelope;
-        let request = match (require(&session, topic), session.info.era, topic) {
-            (Ok(()), Era::Legacy, Topic::Resource(uri)) if !wanted => {
-                // Waited for, so that it cannot overtake the next subscription to this URI.
-                let request = envelope.request("resources/unsubscribe").param("uri", uri);
-                return request_if_possible(attempt, &request);
-            }
-            _ if !wanted => return Ok(()),
-            (Ok(()), Era::Legacy, Topic::Resource(uri)) => {
-                Ok(envelope.request("resources/subscribe").param("uri", uri))
-            }
-            // It reports changes to its lists unasked.
-            (Ok(()), Era::Legacy, _) => Err(Verdict::Accepted),
-            (Ok(()), Era::Modern, _) => {
-                let (member, value) = filter(topic);
-                Ok(envelope
-                    .request("subscriptions/listen")
-                    .param("notifications", json!({ member: value })))
-            }
-            (Err(undeclared), ..) => Err(Verdict::Refused(undeclared)),
+        let verdict = match request.map(|request| attempt.open_stream(&request)) {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(fault)) => Verdict::Broke(fault),
+            Err(verdict) => verdict,
         };
-        match request.map(|request| attempt.open_stream(&request)) {
-            Ok(Ok(_)) => {}
-            Ok(Err(fault)) => {
-                self.judge(&peer, id, Verdict::Broke(fault));
-                attempt.pause(Duration::ZERO)?;
+        self.judge(self.book.lock(), &peer, topic, verdict);
+        // Only the end of the call or of the connection stops the other topics.
+        attempt.pause(Duration::ZERO)
+    }
+
+    fn end(
+        &self,
+        attempt: &mut Attempt<'_>,
+        session: &Session,
+        topic: &Topic,
+    ) -> Result<(), Fault> {
+        let peer = attempt.peer();
+        let old = self.book.lock().server(peer.epoch()).and_then(|it| it.streams.remove(topic)?.id);
+        old.inspect(|old| peer.close_stream(*old));
+        match (session.info.era, topic) {
+            // Waited for, so that the next subscription to this URI cannot overtake it.
+            (Era::Legacy, Topic::Resource(uri)) if require(session, topic).is_ok() => {
+                let request = session.envelope.request("resources/unsubscribe").param("uri", uri);
+                request_if_possible(attempt, &request)
             }
-            Err(verdict) => self.judge(&peer, id, verdict),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    fn session(&self, epoch: u64) -> Option<Arc<Session>> {
+        Some(self.book.lock().server(epoch)?.session.clone())
     }
 }
 
@@ -239,14 +254,14 @@ impl Changes {
         // A server may spell the URI in its own way.
         let honoured = &honoured[filter(&topic).0];
         if *honoured == true || honoured.get(0).is_some() {
-            return self.judge(peer, id, Verdict::Accepted);
+            return self.judge_stream(peer, id, Verdict::Accepted);
         }
         let refusal = Fault::new(ErrorKind::Unsupported, "the server declined the subscription");
-        self.judge(peer, id, Verdict::Refused(refusal));
+        self.judge_stream(peer, id, Verdict::Refused(refusal));
         peer.close_stream(id);
     }
 
-    /// The request that [`tell`](Self::tell) sent has its reply, or has failed.
+    /// The request that [`begin`](Self::begin) sent has its reply, or has failed.
     pub(super) fn ended(self: &Arc<Self>, peer: &Peer, id: RequestId, fault: Option<Fault>) {
         let modern = self.is_modern(peer);
         let verdict = match fault {
@@ -259,7 +274,7 @@ impl Changes {
                 None => Verdict::Broke(fault),
             },
         };
-        self.judge(peer, id, verdict);
+        self.judge_stream(peer, id, verdict);
     }
 
     pub(super) fn torn_down(self: &Arc<Self>, peer: &Peer, id: RequestId) {
@@ -269,13 +284,25 @@ impl Changes {
     }
 
     fn is_modern(&self, peer: &Peer) -> bool {
-        self.book.lock().server(peer.epoch()).is_some_and(|it| it.session.info.era == Era::Modern)
+        self.session(peer.epoch()).is_some_and(|session| session.info.era == Era::Modern)
     }
 
-    fn judge(self: &Arc<Self>, peer: &Peer, id: RequestId, verdict: Verdict) {
+    fn judge_stream(self: &Arc<Self>, peer: &Peer, id: RequestId, verdict: Verdict) {
         let mut book = self.book.lock();
+        if let Some(topic) = book.topic_of(peer.epoch(), id) {
+            self.judge(book, peer, &topic, verdict);
+        }
+    }
+
+    fn judge(
+        self: &Arc<Self>,
+        mut book: MutexGuard<'_, Book>,
+        peer: &Peer,
+        topic: &Topic,
+        verdict: Verdict,
+    ) {
         // Under the lock, so that events come in the order of the changes.
-        if let Some(event) = book.judge(peer.epoch(), id, verdict) {
+        if let Some(event) = book.judge(peer.epoch(), topic, verdict) {
             peer.publish(event);
         }
         if book.server(peer.epoch()).is_some_and(|server| server.retries().next().is_some()) {
