@@ -9,6 +9,8 @@ mod fault_server;
 mod http;
 #[cfg(feature = "mcp")]
 mod library;
+#[cfg(feature = "mcp")]
+mod mcp_protocol;
 #[cfg(feature = "http")]
 mod real_http;
 #[cfg(feature = "mcp")]

@@ -1,5 +1,6 @@
 //! Real MCP servers on stdio, as `tests/servers/install` pins them.
 
+mod features;
 mod git;
 mod node;
 mod old_python;

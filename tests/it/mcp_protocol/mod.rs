@@ -1,0 +1,10 @@
+//! The MCP protocol in both eras, against a scripted server inside the test's own process.
+
+mod handlers;
+mod headers;
+mod negotiation;
+mod notifications;
+mod offerings;
+mod rounds;
+mod stage;
+mod subscriptions;
