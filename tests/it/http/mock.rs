@@ -297,7 +297,7 @@ impl Visit<'_> {
         _ = (&**self.socket).read(&mut [0]);
     }
 
-    fn result(&self, mut result: Value) -> String {
+    pub fn result(&self, mut result: Value) -> String {
         if self.server.kind == Kind::Modern {
             result["resultType"] = "complete".into();
         }

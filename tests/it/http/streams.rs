@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use serde_json::json;
 use steadfast::Delivery::Unknown;
+use steadfast::mcp::Topic;
 use steadfast::{CallOptions, CancelToken, ErrorKind, Event};
 
 use super::{Kind, Mock, builder, charge, charge_with, fails};
@@ -181,4 +182,39 @@ fn streams_that_stay_open_after_their_reply_do_not_pile_up() {
     let client = mock.client();
     (0..60).for_each(|_| _ = charge(&client, "a").unwrap());
     eventually("most are closed", || mock.open_connections() <= 20);
+}
+
+#[test]
+fn a_subscription_has_a_stream_of_its_own_which_is_restored_and_closed() {
+    let (closed, was_closed) = crossbeam_channel::bounded(1);
+    let mock = Mock::new(Kind::Modern, move |visit| match visit.method() {
+        "server/discover" => {
+            let capabilities = json!({ "tools": {}, "prompts": { "listChanged": true } });
+            let result =
+                json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities });
+            visit.respond(200, &[], &visit.result(result));
+        }
+        "subscriptions/listen" => {
+            let mut params = visit.json["params"].clone();
+            params["_meta"] = json!({ "io.modelcontextprotocol/subscriptionId": visit.json["id"] });
+            let method = "notifications/subscriptions/acknowledged";
+            let accepted = json!({ "jsonrpc": "2.0", "method": method, "params": params });
+            visit.open_stream(&format!("data: {accepted}\n\n"));
+            if visit.nth == 1 {
+                visit.server.await_run("break it");
+                return visit.hang_up();
+            }
+            visit.await_hang_up();
+            _ = closed.send(());
+        }
+        _ => {}
+    });
+    let client = mock.client();
+    let events = client.events();
+    let subscription = client.subscribe(Topic::Prompts).unwrap();
+    charge(&client, "break it").unwrap();
+    while !matches!(events.recv_timeout(PATIENCE).unwrap(), Event::UpdatesMissed { .. }) {}
+    drop(subscription);
+    was_closed.recv_timeout(PATIENCE).unwrap();
+    assert_eq!((mock.seen("subscriptions/listen").len(), client.epoch()), (2, 1));
 }
