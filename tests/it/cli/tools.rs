@@ -45,3 +45,11 @@ fn an_entry_that_is_left_out_is_reported() {
     let done = run(answered_with(tools, &["tools"])).exits(0).says("skipped").says("bad");
     assert_eq!(done.stdout, "good\n");
 }
+
+#[test]
+fn json_keeps_each_entry_as_it_was_written() {
+    let schema = r#"{"enum":[123456789012345678901234567890,1.10,1e999,"\ud800"]}"#;
+    let tools = format!(r#"[{{"name":"a","inputSchema":{schema}}},{{"title":null,"name":"b"}}]"#);
+    let done = run(answered_with(&format!(r#"{{"tools":{tools}}}"#), &["tools", "--json"]));
+    assert_eq!(done.exits(0).stdout, tools + "\n");
+}

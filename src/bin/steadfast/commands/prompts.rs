@@ -19,7 +19,7 @@ impl Prompts {
     pub fn run(self) -> Outcome {
         Session::run(&self.server, |session| {
             let prompts = session.list(Client::list_prompts_with)?;
-            listing::print("prompts", &prompts, self.server.json, |prompt| {
+            listing::print("prompts", &prompts, self.server.json, Prompt::raw, |prompt| {
                 (signature(prompt), prompt.description.as_ref().or(prompt.title.as_ref()))
             })
         })

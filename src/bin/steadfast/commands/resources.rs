@@ -1,7 +1,7 @@
 //! `steadfast resources`
 
 use clap::Args;
-use steadfast::mcp::Client;
+use steadfast::mcp::{Client, Resource, ResourceTemplate};
 
 use crate::print::listing;
 use crate::server::{self, Session};
@@ -24,12 +24,16 @@ impl Resources {
         Session::run(&self.server, |session| {
             if self.templates {
                 let templates = session.list(Client::list_resource_templates_with)?;
-                listing::print("resource templates", &templates, self.server.json, |it| {
-                    (it.uri_template.clone(), it.description.as_ref().or(Some(&it.name)))
-                })
+                listing::print(
+                    "templates",
+                    &templates,
+                    self.server.json,
+                    ResourceTemplate::raw,
+                    |it| (it.uri_template.clone(), it.description.as_ref().or(Some(&it.name))),
+                )
             } else {
                 let resources = session.list(Client::list_resources_with)?;
-                listing::print("resources", &resources, self.server.json, |it| {
+                listing::print("resources", &resources, self.server.json, Resource::raw, |it| {
                     (it.uri.clone(), it.description.as_ref().or(Some(&it.name)))
                 })
             }

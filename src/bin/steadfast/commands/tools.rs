@@ -1,7 +1,7 @@
 //! `steadfast tools`
 
 use clap::Args;
-use steadfast::mcp::Client;
+use steadfast::mcp::{Client, Tool};
 
 use crate::print::listing;
 use crate::server::{self, Session};
@@ -19,7 +19,7 @@ impl Tools {
     pub fn run(self) -> Outcome {
         Session::run(&self.server, |session| {
             let tools = session.list(Client::list_tools_with)?;
-            listing::print("tools", &tools, self.server.json, |tool| {
+            listing::print("tools", &tools, self.server.json, Tool::raw, |tool| {
                 (tool.name.clone(), tool.description.as_ref().or(tool.title.as_ref()))
             })
         })

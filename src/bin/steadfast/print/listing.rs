@@ -1,24 +1,26 @@
 //! Lists, as a JSON array or as one line an item.
 
-use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::escape;
 use crate::json;
-use crate::status::{Failure, Outcome, Status};
+use crate::status::{Outcome, Status};
 
 /// One long name must not push every description off the screen.
 const MAX_NAME_WIDTH: usize = 60;
 
-/// `row` gives an item's name and its description, of which the first line is printed.
-pub fn print<T: Serialize>(
+/// `raw` gives an item as the server wrote it. `row` gives its name and its description, of which
+/// the first line is printed.
+pub fn print<T>(
     what: &str,
     items: &[T],
     as_json: bool,
+    raw: fn(&T) -> Option<&RawValue>,
     row: impl Fn(&T) -> (String, Option<&String>),
 ) -> Outcome {
     if as_json {
-        let failed = |error| Failure::new(Status::Failed, format!("cannot print {what}: {error}"));
-        super::result(&json::line(&serde_json::to_string(items).map_err(failed)?))?;
+        let entries: Vec<_> = items.iter().filter_map(raw).map(RawValue::get).collect();
+        super::result(&json::line(&format!("[{}]", entries.join(","))))?;
     } else if items.is_empty() {
         super::message(&format!("the server has no {what}"));
     } else {
