@@ -131,7 +131,7 @@ impl Fault {
         status: Option<ExitStatus>,
         stderr: Option<Arc<str>>,
     ) -> Self {
-        self.0.exit_status = status;
+        self.0.exit_status = status.or(self.0.exit_status);
         self.0.stderr = stderr;
         self
     }
