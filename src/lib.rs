@@ -58,6 +58,8 @@ pub use error::{Delivery, Error, ErrorKind, RpcError};
 pub use lifecycle::{State, Transition};
 pub use patience::CancelToken;
 pub use progress::Progress;
+#[cfg(all(unix, feature = "executor"))]
+pub use transport::Executor;
 #[cfg(feature = "http")]
 pub use transport::Http;
 #[cfg(unix)]

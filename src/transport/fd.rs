@@ -10,18 +10,25 @@ use rustix::io::Errno;
 use super::{Fault, Outgoing, SendError};
 
 /// How often a blocked write or connect looks whether it is still wanted.
-const GLANCE: Duration = Duration::from_millis(20);
+pub(super) const GLANCE: Duration = Duration::from_millis(20);
 pub(super) const READ_BUFFER: usize = 64 * 1024;
 
 pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<usize, SendError> {
-    let (frame, mut written) = (message.frame(), 0);
+    write_all(fd, message.frame(), message.deadline(), &|| message.is_abandoned())
+}
+
+pub(super) fn write_all(
+    fd: BorrowedFd<'_>,
+    frame: &[u8],
+    deadline: Instant,
+    abandoned: &dyn Fn() -> bool,
+) -> Result<usize, SendError> {
+    let mut written = 0;
     let broken = |written, fault| SendError::Broken { written: Some(written), fault };
     while written < frame.len() {
         match write_without_sigpipe(fd, &frame[written..]) {
             Ok(more) => written += more,
-            Err(Errno::AGAIN | Errno::INTR) if !message.is_abandoned() => {
-                _ = await_writable(fd, message.deadline())
-            }
+            Err(Errno::AGAIN | Errno::INTR) if !abandoned() => _ = await_writable(fd, deadline),
             Err(Errno::AGAIN | Errno::INTR) if written == 0 => return Err(SendError::Abandoned),
             Err(Errno::AGAIN | Errno::INTR) => {
                 return Err(broken(

@@ -3,6 +3,8 @@
 //! A [`Transport`] makes connections. Each has a [`Link`], which the client writes to, and an
 //! [`Inbox`], which the transport fills from threads of its own.
 
+#[cfg(all(unix, feature = "executor"))]
+mod executor;
 #[cfg(unix)]
 mod fd;
 #[cfg(feature = "http")]
@@ -14,6 +16,8 @@ mod socket;
 #[cfg(unix)]
 mod worker;
 
+#[cfg(all(unix, feature = "executor"))]
+pub use executor::Executor;
 #[cfg(feature = "http")]
 pub use http::Http;
 #[cfg(unix)]

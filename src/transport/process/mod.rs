@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt, io};
 
-use running::Running;
+pub(super) use running::Running;
 
 use super::{Fault, Inbox, Link, Transport};
 use crate::error::ErrorKind;
@@ -33,11 +33,11 @@ const DEFAULT_PATH: &str = "/usr/bin:/bin";
 #[derive(Clone)]
 #[must_use]
 pub struct Process {
-    program: OsString,
-    args: Vec<OsString>,
-    env: BTreeMap<OsString, OsString>,
-    inherit_env: bool,
-    current_dir: Option<PathBuf>,
+    pub(super) program: OsString,
+    pub(super) args: Vec<OsString>,
+    pub(super) env: BTreeMap<OsString, OsString>,
+    pub(super) inherit_env: bool,
+    pub(super) current_dir: Option<PathBuf>,
     watchdog: bool,
 }
 
@@ -98,6 +98,28 @@ impl Process {
     pub fn watchdog(mut self, watchdog: bool) -> Self {
         self.watchdog = watchdog;
         self
+    }
+
+    /// Starts the process, which errors call by its `role`. Its stderr and its end go to `inbox`.
+    pub(super) fn spawn(
+        &self,
+        role: &'static str,
+        inbox: &Inbox,
+        on_stdout: impl FnMut(&[u8]) + Send + 'static,
+    ) -> Result<Running, Fault> {
+        let command = self.command()?;
+        let exists = Path::new(command.get_program()).is_file();
+        let (group, pipes) = group::Group::spawn(command, self.watchdog).map_err(|error| {
+            // This is all that `exec` says of a script in a moved virtual environment.
+            let misleading = exists && error.kind() == io::ErrorKind::NotFound;
+            let fault = self.cannot_run(error);
+            if misleading {
+                fault.remark("the file exists, so check its interpreter")
+            } else {
+                fault
+            }
+        })?;
+        Running::new(group, pipes, inbox, role, on_stdout)
     }
 
     fn command(&self) -> Result<Command, Fault> {
@@ -161,19 +183,8 @@ impl Transport for Process {
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
-        let command = self.command()?;
-        let exists = Path::new(command.get_program()).is_file();
-        let (group, pipes) = group::Group::spawn(command, self.watchdog).map_err(|error| {
-            // This is all that `exec` says of a script in a moved virtual environment.
-            let misleading = exists && error.kind() == io::ErrorKind::NotFound;
-            let fault = self.cannot_run(error);
-            if misleading {
-                fault.remark("the file exists, so check its interpreter")
-            } else {
-                fault
-            }
-        })?;
-        Ok(Box::new(Running::new(group, pipes, &inbox)?))
+        let mut decoder = inbox.decoder();
+        Ok(Box::new(self.spawn("server", &inbox, move |bytes| decoder.feed(bytes))?))
     }
 }
 

@@ -9,10 +9,16 @@ use crate::transport::{Fault, Inbox, fd};
 
 /// Reads until both pipes have ended, or until `finish` is closed at its other end. It needs the
 /// second way out because a process that left the group can hold the pipes open for ever.
-pub(super) fn read(stdout: &OwnedFd, stderr: &OwnedFd, finish: &PipeReader, inbox: &Inbox) {
-    let (mut decoder, mut buffer) = (inbox.decoder(), vec![0; fd::READ_BUFFER]);
-    let (mut messages, mut diagnostics) =
-        (|bytes: &[u8]| decoder.feed(bytes), |bytes: &[u8]| inbox.stderr(bytes));
+pub(super) fn read(
+    stdout: &OwnedFd,
+    stderr: &OwnedFd,
+    finish: &PipeReader,
+    inbox: &Inbox,
+    role: &str,
+    mut messages: impl FnMut(&[u8]),
+) {
+    let mut buffer = vec![0; fd::READ_BUFFER];
+    let mut diagnostics = |bytes: &[u8]| inbox.stderr(bytes);
     let mut watched = [
         PollFd::new(stdout, PollFlags::IN),
         PollFd::new(finish, PollFlags::IN),
@@ -36,7 +42,7 @@ pub(super) fn read(stdout: &OwnedFd, stderr: &OwnedFd, finish: &PipeReader, inbo
         }
         if on_stdout && !matches!(fd::read_some(stdout, &mut buffer, &mut messages), Ok(Some(_))) {
             open.start += 1;
-            inbox.fail_connection(Fault::lost("the server closed its output"));
+            inbox.fail_connection(Fault::lost(format!("the {role} closed its output")));
         }
     }
 }

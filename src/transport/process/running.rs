@@ -17,7 +17,7 @@ use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, fd};
 const GRACE: Duration = Duration::from_secs(2);
 const READER_EXIT: Duration = Duration::from_secs(5);
 
-pub(super) struct Running {
+pub(in crate::transport) struct Running {
     pid: u32,
     stdin: Mutex<Option<OwnedFd>>,
     group: Mutex<Group>,
@@ -33,16 +33,18 @@ impl Running {
         group: Group,
         Pipes { stdin, stdout, stderr }: Pipes,
         inbox: &Inbox,
+        role: &'static str,
+        on_stdout: impl FnMut(&[u8]) + Send + 'static,
     ) -> Result<Self, Fault> {
         let server = group.server();
         let (finish, finish_reading) =
             io::pipe().map_err(|error| fd::lost("cannot make a pipe", error))?;
         let reader = Worker::spawn("reader", inbox, move |inbox| {
-            output::read(&stdout, &stderr, &finish, inbox)
+            output::read(&stdout, &stderr, &finish, inbox, role, on_stdout)
         })?;
         let waiter = Worker::spawn("waiter", inbox, move |inbox| {
             group::await_exit(server);
-            inbox.fail_connection(Fault::lost("the server exited"));
+            inbox.fail_connection(Fault::lost(format!("the {role} exited")));
         })?;
         Ok(Self {
             pid: server.as_raw_pid().unsigned_abs(),
@@ -52,6 +54,23 @@ impl Running {
             reader,
             finish_reading: Mutex::new(Some(finish_reading)),
         })
+    }
+
+    /// Writes `bytes` in one piece, for threads that have no gate in front of them.
+    #[cfg(feature = "executor")]
+    pub(in crate::transport) fn write(
+        &self,
+        bytes: &[u8],
+        deadline: Instant,
+        abandoned: &dyn Fn() -> bool,
+    ) -> Result<usize, SendError> {
+        let stdin = self.stdin.try_lock_until(deadline).ok_or(SendError::Abandoned)?;
+        fd::write_all(
+            stdin.as_ref().ok_or(SendError::Abandoned)?.as_fd(),
+            bytes,
+            deadline,
+            abandoned,
+        )
     }
 
     /// Waits for the pipes to end too: behind a launcher such as `npx`, the real server holds them.

@@ -1,0 +1,166 @@
+//! The server's stdin: one message at a time, as writes that the executor acknowledges.
+//!
+//! A thread of its own sees each message through. A caller can then leave at its deadline without
+//! cutting a frame short, and the next message still waits its turn.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::rpc::{Failed, PROCESS_ID, Rpc};
+use crate::error::{Delivery, ErrorKind};
+use crate::patience::after;
+use crate::transport::fd::GLANCE;
+use crate::transport::worker::Worker;
+use crate::transport::{Fault, Inbox, Outgoing, SendError};
+use crate::wire::RequestId;
+
+/// An executor hangs up on a line of 64 MiB, which the largest message would exceed in base64.
+const CHUNK: usize = 1 << 20;
+/// How long a caller stays past its time for an acknowledgement, which may prove `NotSent`.
+const LAST_WORD: Duration = Duration::from_millis(250);
+const STARTING_RETRY: Duration = Duration::from_millis(25);
+
+struct Parcel {
+    frame: Vec<u8>,
+    id: Option<RequestId>,
+    /// It has no buffer, so either the caller takes the outcome or the writer knows that it left.
+    outcome: Sender<Result<usize, SendError>>,
+}
+
+pub(super) struct Input {
+    /// It has no buffer, so a message that was not taken is certainly unsent.
+    parcels: Mutex<Option<Sender<Parcel>>>,
+    writer: Worker,
+    inbox: Inbox,
+}
+
+impl Input {
+    pub(super) fn spawn(rpc: Arc<Rpc>, inbox: &Inbox, patience: Duration) -> Result<Self, Fault> {
+        let (parcels, queue) = bounded(0);
+        let writer = Worker::spawn("writer", inbox, move |inbox| {
+            Writer { rpc: &rpc, inbox, patience, writes: 0 }.run(&queue)
+        })?;
+        Ok(Self { parcels: Mutex::new(Some(parcels)), writer, inbox: inbox.clone() })
+    }
+
+    pub(super) fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
+        let parcels = self.parcels.lock().clone().ok_or(SendError::Abandoned)?;
+        let (outcome, decided) = bounded(0);
+        let mut parcel = Parcel { frame: message.frame().to_vec(), id: message.id(), outcome };
+        loop {
+            if message.is_abandoned() {
+                return Err(SendError::Abandoned);
+            }
+            match parcels.send_timeout(parcel, GLANCE) {
+                Ok(()) => break,
+                Err(SendTimeoutError::Timeout(back)) => parcel = back,
+                Err(SendTimeoutError::Disconnected(_)) => {
+                    return Err(broken(Some(0), "the executor's writer has ended"));
+                }
+            }
+        }
+        loop {
+            let leaving = message.is_abandoned();
+            match decided.recv_timeout(if leaving { LAST_WORD } else { GLANCE }) {
+                Ok(outcome) => return outcome,
+                Err(RecvTimeoutError::Timeout) if !leaving => {}
+                // As in a pipe's buffer, it is on its way: it arrives, or the connection ends.
+                Err(RecvTimeoutError::Timeout) if !self.inbox.is_closed() => {
+                    return Ok(message.frame().len());
+                }
+                Err(_) => return Err(broken(None, "a write was not acknowledged")),
+            }
+        }
+    }
+
+    pub(super) fn finish(&self, within: Duration) {
+        self.parcels.lock().take();
+        self.writer.join(within);
+    }
+}
+
+struct Writer<'a> {
+    rpc: &'a Rpc,
+    inbox: &'a Inbox,
+    /// How long the executor may take over one write.
+    patience: Duration,
+    writes: u64,
+}
+
+impl Writer<'_> {
+    fn run(&mut self, queue: &Receiver<Parcel>) {
+        for Parcel { frame, id, outcome } in queue {
+            let Err(unheard) = outcome.send(self.deliver(&frame, false)) else { continue };
+            let late = match (unheard.into_inner(), id) {
+                // Its time is up, so it must not run later.
+                (Err(SendError::WouldBlock), Some(id)) => {
+                    let fault = Fault::new(ErrorKind::StillStarting, STILL_STARTING);
+                    self.inbox.fail_request(id, Delivery::NotSent, fault);
+                    continue;
+                }
+                // Its sender was told that it is on its way, and later messages build on it.
+                (Err(SendError::WouldBlock), None) => self.deliver(&frame, true),
+                (late, _) => late,
+            };
+            if let Err(SendError::Broken { fault, .. }) = late {
+                self.inbox.fail_connection(fault);
+            }
+        }
+    }
+
+    /// `WouldBlock` says that nothing was written. A message that is `promised`, or of which a part
+    /// is out, cannot be taken back, so it waits for a starting process here.
+    fn deliver(&mut self, frame: &[u8], promised: bool) -> Result<usize, SendError> {
+        let mut written = 0;
+        for chunk in frame.chunks(CHUNK) {
+            let deadline = after(Instant::now(), self.patience);
+            while !self.write(chunk, written, deadline)? {
+                if written == 0 && !promised {
+                    return Err(SendError::WouldBlock);
+                }
+                if Instant::now() + STARTING_RETRY >= deadline {
+                    return Err(broken(Some(written), STILL_STARTING));
+                }
+                std::thread::sleep(STARTING_RETRY);
+            }
+            written += chunk.len();
+        }
+        Ok(written)
+    }
+
+    /// Returns `false` if the process is still starting. `before` bytes of the message are out.
+    fn write(&mut self, chunk: &[u8], before: usize, deadline: Instant) -> Result<bool, SendError> {
+        let refused = |why: &str| Err(broken(Some(before), why));
+        if self.inbox.is_closed() {
+            return refused("the connection has ended");
+        }
+        self.writes += 1;
+        let params = json!({
+            "processId": PROCESS_ID,
+            "writeId": self.writes.to_string(),
+            "chunk": BASE64_STANDARD.encode(chunk),
+        });
+        match self.rpc.call("process/write", params, deadline) {
+            Ok(result) => match result["status"].as_str() {
+                Some("accepted") => Ok(true),
+                Some("starting") => Ok(false),
+                Some("stdinClosed") => refused("broken pipe: its input is closed"),
+                Some("unknownProcess") => refused("broken pipe: the executor does not know it"),
+                _ => Err(broken(None, &format!("unknown status {}", result["status"]))),
+            },
+            Err(failed @ Failed::Unwritten) => refused(&failed.to_string()),
+            Err(failed) => Err(broken(None, &failed.to_string())),
+        }
+    }
+}
+
+const STILL_STARTING: &str = "the server's process is still starting";
+
+fn broken(written: Option<usize>, why: &str) -> SendError {
+    SendError::Broken { written, fault: Fault::lost(format!("cannot write to the server: {why}")) }
+}

@@ -1,0 +1,223 @@
+//! The server's stdout, stderr and exit: passed on in order, with gaps filled by `process/read`.
+
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::{Condvar, Mutex};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Value, json};
+
+use super::rpc::{PROCESS_ID, Rpc};
+use super::sequence::{Event, MAX_HELD, Sequence};
+use crate::patience::after;
+use crate::transport::{Decoder, Fault, Inbox};
+
+/// No later event reveals that the last one was lost, so a silence this long is looked into.
+const QUIET: Duration = Duration::from_secs(2);
+/// An event that the executor no longer retains may still be on its way, merely overtaken.
+const STRAGGLER: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize)]
+struct Chunk {
+    seq: u64,
+    stream: String,
+    #[serde(deserialize_with = "from_base64")]
+    chunk: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Ending {
+    seq: u64,
+    exit_code: Option<i32>,
+}
+
+/// The result of `process/read`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Retained {
+    chunks: Vec<Chunk>,
+    exited: bool,
+    exit_code: Option<i32>,
+    failure: Option<String>,
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(text: D) -> Result<Vec<u8>, D::Error> {
+    BASE64_STANDARD.decode(<&str>::deserialize(text)?).map_err(de::Error::custom)
+}
+
+pub(super) struct Output {
+    inbox: Inbox,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    sequence: Sequence,
+    /// `None` once the stream has been given up, since what follows a hole must not be decoded.
+    stdout: Option<Decoder>,
+    exited: bool,
+    exit_code: Option<i32>,
+    /// Nothing more will come: all has been passed on, or the executor is gone.
+    over: bool,
+}
+
+impl Output {
+    pub(super) fn new(inbox: &Inbox) -> Self {
+        let state = State { stdout: Some(inbox.decoder()), ..State::default() };
+        Self { inbox: inbox.clone(), state: Mutex::new(state), changed: Condvar::new() }
+    }
+
+    /// Takes a notification about the server.
+    pub(super) fn notice(&self, method: &str, params: &Value) -> serde_json::Result<()> {
+        let state = &mut *self.state.lock();
+        match method {
+            "process/output" => self.take_chunk(state, Chunk::deserialize(params)?),
+            "process/exited" => {
+                let Ending { seq, exit_code } = Ending::deserialize(params)?;
+                self.take_exit(state, exit_code);
+                self.take(state, seq, Event::Exited);
+            }
+            "process/closed" => self.take(state, Ending::deserialize(params)?.seq, Event::Closed),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        self.state.lock().exited
+    }
+
+    pub(super) fn exit_code(&self) -> Option<i32> {
+        self.state.lock().exit_code
+    }
+
+    /// Waits until the server has exited and all of its output is in.
+    pub(super) fn await_end(&self, deadline: Instant) -> bool {
+        let mut state = self.state.lock();
+        self.changed.wait_while_until(&mut state, |state| !state.over, deadline);
+        state.over
+    }
+
+    pub(super) fn hang_up(&self) {
+        self.state.lock().over = true;
+        self.changed.notify_all();
+    }
+
+    /// Ends the stream. Stderr from behind a gap is still worth showing.
+    pub(super) fn finish(&self) {
+        self.give_up(&mut self.state.lock());
+    }
+
+    /// Fetches what notifications did not bring, until the end. The reading thread cannot, as it
+    /// is the one to read the answer.
+    pub(super) fn mend(&self, rpc: &Rpc, patience: Duration) {
+        while let Some((passed, gap)) = self.await_doubt() {
+            // One chunk early, to see whether the executor still retains all that came after it.
+            let from = if gap { passed.saturating_sub(1) } else { passed };
+            let params = json!({ "processId": PROCESS_ID, "afterSeq": from, "waitMs": 0 });
+            let retained = rpc
+                .call("process/read", params, after(Instant::now(), patience))
+                .map_err(|failed| failed.to_string())
+                .and_then(|result| {
+                    Retained::deserialize(&result)
+                        .map_err(|error| format!("the executor's answer is malformed: {error}"))
+                });
+
+            let mut state = self.state.lock();
+            let why = retained.map(|retained| self.take_retained(&mut state, retained)).err();
+            let stuck = |state: &mut State| gap && !state.over && state.sequence.passed() == passed;
+            self.changed.wait_while_for(&mut state, stuck, STRAGGLER);
+            if stuck(&mut state) {
+                let why = why.as_deref().unwrap_or("the executor no longer has it");
+                return self.lose(&mut state, why);
+            }
+        }
+    }
+
+    /// Waits for a gap or a silence. Returns how far the stream has got, and whether it is a gap.
+    fn await_doubt(&self) -> Option<(u64, bool)> {
+        let mut state = self.state.lock();
+        loop {
+            let passed = state.sequence.passed();
+            let is_well = |state: &mut State| !state.over && !state.sequence.has_gap();
+            self.changed.wait_while_for(&mut state, is_well, QUIET);
+            if state.over || state.stdout.is_none() {
+                return None;
+            }
+            if state.sequence.has_gap() || state.sequence.passed() == passed {
+                return Some((state.sequence.passed(), state.sequence.has_gap()));
+            }
+        }
+    }
+
+    fn take_retained(&self, state: &mut State, retained: Retained) {
+        let Retained { chunks, exited, exit_code, failure } = retained;
+        let oldest = chunks.first().map(|chunk| chunk.seq);
+        let newest = chunks.last().map_or(0, |chunk| chunk.seq);
+        chunks.into_iter().for_each(|chunk| self.take_chunk(state, chunk));
+        if let Some(failure) = failure {
+            self.inbox.fail_connection(Fault::lost(format!("the executor failed: {failure}")));
+        }
+        if exited {
+            self.take_exit(state, exit_code);
+            // The exit has a number but no chunk. Chunks are evicted oldest first, so a hole
+            // between two retained ones is the exit, and hides no output.
+            let hole = state.sequence.passed() + 1;
+            if oldest.is_some_and(|oldest| oldest < hole) && hole < newest {
+                self.take(state, hole, Event::Exited);
+            }
+        }
+    }
+
+    fn take_chunk(&self, state: &mut State, Chunk { seq, stream, chunk }: Chunk) {
+        let event = if stream == "stderr" { Event::Stderr(chunk) } else { Event::Stdout(chunk) };
+        self.take(state, seq, event);
+    }
+
+    /// This does not wait its turn: replies are still taken until the link is closed.
+    fn take_exit(&self, state: &mut State, exit_code: Option<i32>) {
+        (state.exited, state.exit_code) = (true, state.exit_code.or(exit_code));
+        self.inbox.fail_connection(Fault::lost("the server exited"));
+    }
+
+    fn take(&self, state: &mut State, seq: u64, event: Event) {
+        let had_gap = state.sequence.has_gap();
+        state.sequence.insert(seq, event);
+        while let Some(event) = state.sequence.pop() {
+            match event {
+                Event::Stdout(bytes) => state.stdout.iter_mut().for_each(|out| out.feed(&bytes)),
+                Event::Stderr(bytes) => self.inbox.stderr(&bytes),
+                Event::Exited => {}
+                Event::Closed => {
+                    state.over = true;
+                    self.inbox.fail_connection(Fault::lost("the server exited"));
+                }
+            }
+        }
+        if state.sequence.is_overfull() {
+            self.lose(state, &format!("over {} MiB came after it", MAX_HELD >> 20));
+        }
+        if had_gap || state.sequence.has_gap() || state.over {
+            self.changed.notify_all();
+        }
+    }
+
+    fn lose(&self, state: &mut State, why: &str) {
+        let seq = state.sequence.passed() + 1;
+        let message = format!("the server's output has a gap at chunk {seq}: {why}");
+        self.inbox.fail_connection(Fault::lost(message));
+        self.give_up(state);
+    }
+
+    fn give_up(&self, state: &mut State) {
+        (state.stdout, state.over) = (None, true);
+        self.changed.notify_all();
+        for event in state.sequence.take_held() {
+            if let Event::Stderr(bytes) = event {
+                self.inbox.stderr(&bytes);
+            }
+        }
+    }
+}
