@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::{ArgGroup, Args};
 use fluent_uri::Uri;
-use steadfast::{Http, Process, mcp};
+use steadfast::{Executor, Http, Process, mcp};
 use ureq::http::{HeaderName, HeaderValue};
 
 use crate::status::Failure;
@@ -26,6 +26,10 @@ pub struct Location {
     #[arg(long, value_name = "'NAME: VALUE'", conflicts_with = "command")]
     header: Vec<String>,
 
+    /// Start the server's program through this executor, such as 'codex exec-server --listen stdio'
+    #[arg(long, value_name = "'COMMAND'", conflicts_with = "url")]
+    executor: Option<String>,
+
     /// The program that is the server, and its arguments
     #[arg(last = true, group = "server", value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -36,10 +40,24 @@ impl Location {
         match (&self.url, self.command.split_first()) {
             (Some(url), _) => Ok(mcp::Client::builder(http(url, &self.header)?)),
             (None, Some((program, args))) if !program.is_empty() => {
-                Ok(mcp::Client::builder(Process::new(program).args(args)))
+                let server = Process::new(program).args(args);
+                Ok(match &self.executor {
+                    Some(line) => mcp::Client::builder(Executor::new(executor(line)?, server)),
+                    None => mcp::Client::builder(server),
+                })
             }
             _ => Err(Failure::usage("the server's command is empty")),
         }
+    }
+}
+
+/// Quotes and backslashes work as in a shell, but none runs, so nothing is expanded.
+fn executor(line: &str) -> Result<Process, Failure> {
+    let words = shlex::split(line)
+        .ok_or_else(|| Failure::usage("--executor has an open quote, or ends in a backslash"))?;
+    match words.split_first() {
+        Some((program, args)) if !program.is_empty() => Ok(Process::new(program).args(args)),
+        _ => Err(Failure::usage("--executor names no program")),
     }
 }
 
