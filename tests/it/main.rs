@@ -4,6 +4,8 @@
 
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(all(feature = "executor", feature = "mcp"))]
+mod executor;
 mod fault_server;
 #[cfg(feature = "http")]
 mod http;
@@ -11,6 +13,8 @@ mod http;
 mod library;
 #[cfg(feature = "mcp")]
 mod mcp_protocol;
+#[cfg(all(feature = "executor", feature = "mcp"))]
+mod real_executor;
 #[cfg(feature = "http")]
 mod real_http;
 #[cfg(feature = "mcp")]

@@ -3,6 +3,7 @@
 mod batch;
 mod call;
 mod driver;
+mod executor;
 mod http;
 mod options;
 mod prompts;

@@ -27,4 +27,6 @@ mod sockets;
 mod start;
 mod tools;
 
+#[cfg(feature = "executor")]
+pub use bench::{Bench, process};
 pub use bench::{failure, time_out};

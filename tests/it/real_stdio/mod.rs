@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, Signal, kill_process};
 use steadfast::mcp;
 
-fn installed(path: &str) -> PathBuf {
+pub fn installed(path: &str) -> PathBuf {
     let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers");
     let path = std::env::var_os("STEADFAST_SERVERS").map_or(default, PathBuf::from).join(path);
     assert!(path.exists(), "{} is missing: run tests/servers/install", path.display());
@@ -23,7 +23,7 @@ fn kill(client: &mcp::Client) {
 }
 
 /// Whether a process that is no zombie has this text in its command line.
-fn is_running(text: &str) -> bool {
+pub fn is_running(text: &str) -> bool {
     let listing = std::process::Command::new("ps").args(["-A", "-ww", "-o", "args="]).output();
     String::from_utf8_lossy(&listing.unwrap().stdout).contains(text)
 }
