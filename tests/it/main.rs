@@ -16,6 +16,8 @@ mod mcp_protocol;
 #[cfg(all(feature = "executor", feature = "mcp"))]
 mod real_executor;
 #[cfg(feature = "http")]
+mod real_conformance;
+#[cfg(feature = "http")]
 mod real_http;
 #[cfg(feature = "mcp")]
 mod real_stdio;

@@ -1,0 +1,79 @@
+//! The official conformance suite's core client scenarios, run on `examples/conformance.rs`.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::real_stdio::installed;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Each run, with how many checks it must pass. The suite also succeeds when no check ran.
+const RUNS: [(&str, &str, usize); 11] = [
+    ("2025-11-25", "initialize", 1),
+    ("2025-11-25", "tools_call", 2),
+    ("2025-11-25", "elicitation-sep1034-client-defaults", 5),
+    ("2025-11-25", "sse-retry", 3),
+    ("2026-07-28", "tools_call", 2),
+    ("2026-07-28", "request-metadata", 8),
+    ("2026-07-28", "sep-2322-client-request-state", 7),
+    ("2026-07-28", "http-standard-headers", 9),
+    ("2026-07-28", "http-custom-headers", 18),
+    ("2026-07-28", "http-invalid-tool-headers", 12),
+    ("2026-07-28", "json-schema-ref-no-deref", 1),
+];
+
+fn build_client() -> String {
+    let build = Command::new(env!("CARGO"))
+        .current_dir(ROOT)
+        .args(["build", "--example", "conformance", "--all-features", "--message-format=json"])
+        .output()
+        .unwrap();
+    assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
+    let mut messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter::<Value>();
+    messages.find_map(|message| Some(message.unwrap()["executable"].as_str()?.to_owned())).unwrap()
+}
+
+/// Returns how many checks passed, or the suite's report if it did not succeed.
+fn run(client: &str, revision: &str, scenario: &str) -> Result<usize, String> {
+    let results = tempfile::tempdir().unwrap();
+    let suite = Command::new(installed("node24/bin/node"))
+        // Without this, the suite listens on every interface.
+        .args(["--require", &format!("{ROOT}/tests/servers/loopback.cjs")])
+        .args(["--require", &format!("{ROOT}/tests/servers/bind_at_once.cjs")])
+        .arg(installed("conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js"))
+        // The command goes through a shell, which must not split the path.
+        .env("CLIENT", client)
+        .args(["client", "--command", r#""$CLIENT""#, "--timeout", "120000"])
+        .args(["--scenario", scenario, "--spec-version", revision, "--output-dir"])
+        .arg(results.path())
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&suite.stderr);
+    // One scenario excuses a client that fails.
+    if !suite.status.success() || report.contains("Client exited with code") {
+        return Err(report.into_owned());
+    }
+    let saved = fs::read_dir(results.path()).unwrap().next().ok_or("the scenario was skipped")?;
+    let checks = fs::read(saved.unwrap().path().join("checks.json")).unwrap();
+    let checks: Vec<Value> = serde_json::from_slice(&checks).unwrap();
+    Ok(checks.iter().filter(|check| check["status"] == "SUCCESS").count())
+}
+
+#[test]
+#[ignore = "needs tests/servers/install"]
+fn every_core_client_scenario_passes_all_its_checks() {
+    let client = build_client();
+    let mut flaws = Vec::new();
+    for (revision, scenario, expected) in RUNS {
+        match run(&client, revision, scenario) {
+            Ok(passed) if passed == expected => println!("{revision} {scenario}: {passed} checks"),
+            Ok(passed) => {
+                flaws.push(format!("{revision} {scenario}: {passed} checks, not {expected}"))
+            }
+            Err(report) => flaws.push(format!("{revision} {scenario}:\n{report}")),
+        }
+    }
+    assert!(flaws.is_empty(), "{}", flaws.join("\n"));
+}
