@@ -13,10 +13,10 @@ mod http;
 mod library;
 #[cfg(feature = "mcp")]
 mod mcp_protocol;
-#[cfg(all(feature = "executor", feature = "mcp"))]
-mod real_executor;
 #[cfg(feature = "http")]
 mod real_conformance;
+#[cfg(all(feature = "executor", feature = "mcp"))]
+mod real_executor;
 #[cfg(feature = "http")]
 mod real_http;
 #[cfg(feature = "mcp")]

@@ -263,6 +263,10 @@ impl Changes {
 
     /// The request that [`begin`](Self::begin) sent has its reply, or has failed.
     pub(super) fn ended(self: &Arc<Self>, peer: &Peer, id: RequestId, fault: Option<Fault>) {
+        // A server that is stopped ends its streams on the way out, which is no news.
+        if peer.is_gone() {
+            return;
+        }
         let modern = self.is_modern(peer);
         let verdict = match fault {
             None if modern => Verdict::Broke(Fault::lost("the server ended the subscription")),

@@ -73,6 +73,8 @@ fn survives_a_crash(client: &mcp::Client, uri: &str, touch: &str) {
     client.call_tool(touch, ()).unwrap();
     expect(&events, changed(&topic));
     assert!(subscription.is_live() && client.epoch() == 2);
+    client.shutdown();
+    assert!(!events.iter().any(|event| matches!(event, Event::SubscriptionLost { .. })));
 }
 
 #[test]
@@ -167,11 +169,11 @@ fn python_offers_resources_prompts_completion_progress_and_logs() {
 #[ignore = "needs tests/servers/install"]
 fn python_reports_changes_also_after_a_crash() {
     let client = python().build();
-    survives_a_crash(&client, "note://pid", "touch");
     let (events, before) = (client.events(), client.list_tools().unwrap().len());
     client.call_tool("grow", ()).unwrap();
     expect(&events, changed(&Topic::Tools));
     assert_eq!(client.list_tools().unwrap().len(), before + 1);
+    survives_a_crash(&client, "note://pid", "touch");
 }
 
 const INTERVIEW: &str = "ADA IS 36 in file:///notes";
