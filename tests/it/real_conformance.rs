@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::real_stdio::installed;
+use crate::support::installed;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -14,8 +14,8 @@ use tempfile::TempDir;
 
 use crate::executor::assert_carries_content_length;
 use crate::library::{Bench, failure, process};
-use crate::real_stdio::{installed, is_running};
-use crate::support::{PATIENCE, Rig, eventually};
+use crate::real_stdio::is_running;
+use crate::support::{PATIENCE, Rig, eventually, installed};
 
 /// The executor's directory and home. Each executor notes its pid there.
 struct Sandbox(TempDir);

@@ -2,23 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use serde_json::json;
 use steadfast::mcp::{Client, Era};
 use steadfast::{Delivery, Error, Event, Http, Request};
 use tempfile::TempDir;
 
-use crate::support::{PATIENCE, Port, eventually};
+use crate::support::{PATIENCE, Port, eventually, installed};
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers");
-
-fn installed(path: &str) -> PathBuf {
-    let usual = concat!(env!("CARGO_MANIFEST_DIR"), "/target/servers");
-    let path = Path::new(&env::var_os("STEADFAST_SERVERS").unwrap_or(usual.into())).join(path);
-    assert!(path.exists(), "{} is missing: run tests/servers/install", path.display());
-    path
-}
 
 struct Server {
     command: Command,

@@ -5,17 +5,10 @@ mod git;
 mod node;
 mod old_python;
 
-use std::path::{Path, PathBuf};
-
 use rustix::process::{Pid, Signal, kill_process};
 use steadfast::mcp;
 
-pub fn installed(path: &str) -> PathBuf {
-    let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers");
-    let path = std::env::var_os("STEADFAST_SERVERS").map_or(default, PathBuf::from).join(path);
-    assert!(path.exists(), "{} is missing: run tests/servers/install", path.display());
-    std::path::absolute(path).unwrap()
-}
+use crate::support::installed;
 
 /// Kills the client's own child, and nothing else in its group.
 fn kill(client: &mcp::Client) {

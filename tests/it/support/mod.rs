@@ -29,3 +29,14 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
         thread::sleep(Duration::from_millis(5));
     }
 }
+
+/// Where `tests/servers/install` put a file.
+#[cfg(feature = "mcp")]
+pub fn installed(path: &str) -> std::path::PathBuf {
+    use std::path::{Path, PathBuf};
+
+    let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers");
+    let path = std::env::var_os("STEADFAST_SERVERS").map_or(default, PathBuf::from).join(path);
+    assert!(path.exists(), "{} is missing: run tests/servers/install", path.display());
+    std::path::absolute(path).unwrap()
+}
