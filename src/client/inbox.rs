@@ -58,6 +58,11 @@ impl Inbox {
         self.peer.with(|core, _| core.events.skipped(what.to_string()));
     }
 
+    /// Reports that notifications may have been lost. Call it once they are arriving again.
+    pub fn gap(&self) {
+        self.peer.with(|core, _| self.hand_over(core, Incoming::Gap));
+    }
+
     /// Fails one request and leaves the connection open. `NotSent` needs proof.
     pub fn fail_request(&self, id: RequestId, delivery: Delivery, fault: Fault) {
         self.peer.with(|core, connection| {

@@ -152,4 +152,6 @@ pub enum Incoming<'a> {
         /// The reply that ended it, or how it broke.
         outcome: Result<Box<RawValue>, Fault>,
     },
+    /// Some of what the server sent unasked may have been lost, and the connection goes on.
+    Gap,
 }

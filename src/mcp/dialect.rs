@@ -171,6 +171,14 @@ impl Protocol for Mcp {
                 self.notified(peer, method, params.unwrap_or(RawValue::NULL));
             }
             Incoming::StreamEnded { id, outcome } => self.changes.ended(peer, id, outcome.err()),
+            Incoming::Gap => {
+                // First, so that whoever hears of the gap reads the lists afresh.
+                self.tools.invalidate();
+                self.prompts.invalidate();
+                self.resources.invalidate();
+                self.templates.invalidate();
+                self.changes.missed(peer);
+            }
         }
     }
 

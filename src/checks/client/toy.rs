@@ -54,6 +54,7 @@ impl Protocol for Toy {
             Incoming::StreamEnded { id, outcome } => {
                 self.ended_streams.lock().push((id, outcome.is_ok()));
             }
+            Incoming::Gap => {}
         }
     }
 

@@ -103,6 +103,10 @@ impl Book {
         self.stream(epoch, topic).is_some_and(|stream| matches!(stream.status, Status::Opening))
     }
 
+    pub(super) fn is_promised(&self, topic: &Topic) -> bool {
+        self.interests.get(topic).is_some_and(|interest| interest.promised)
+    }
+
     pub(super) fn topic_of(&mut self, epoch: u64, id: RequestId) -> Option<Topic> {
         let mut streams = self.server(epoch)?.streams.iter();
         Some(streams.find(|(_, stream)| stream.id == Some(id))?.0.clone())
@@ -110,14 +114,14 @@ impl Book {
 
     /// Returns what the user must hear of it.
     pub(super) fn judge(&mut self, epoch: u64, topic: &Topic, verdict: Verdict) -> Option<Event> {
-        let promised = self.interests.get(topic).is_some_and(|interest| interest.promised);
+        let promised = self.is_promised(topic);
         let stream = self.server(epoch)?.streams.get_mut(topic)?;
         let was_live = matches!(stream.status, Status::Live);
         let (cause, passing) = match (verdict, &stream.status) {
             (_, Status::Down { .. }) | (Verdict::Accepted, Status::Live) => return None,
             (Verdict::Accepted, Status::Opening) => {
                 stream.status = Status::Live;
-                return promised.then(|| Event::UpdatesMissed { topic: topic.to_string() });
+                return promised.then(|| missed(topic));
             }
             (Verdict::Broke(cause), _) => (cause, true),
             (Verdict::Refused(cause), _) => (cause, was_live),
@@ -141,4 +145,8 @@ impl Book {
 
 pub(super) fn lost(topic: &Topic, cause: &str) -> Event {
     Event::SubscriptionLost { topic: topic.to_string(), cause: cause.to_owned() }
+}
+
+pub(super) fn missed(topic: &Topic) -> Event {
+    Event::UpdatesMissed { topic: topic.to_string() }
 }

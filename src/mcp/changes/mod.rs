@@ -287,6 +287,17 @@ impl Changes {
         }
     }
 
+    /// Tells of a gap. A subscription that is not live does so itself, when it is accepted.
+    pub(super) fn missed(&self, peer: &Peer) {
+        let book = self.book.lock();
+        let server = book.server.iter().filter(|server| server.peer.epoch() == peer.epoch());
+        for (topic, stream) in server.flat_map(|server| &server.streams) {
+            if matches!(stream.status, Status::Live) && book.is_promised(topic) {
+                peer.publish(book::missed(topic));
+            }
+        }
+    }
+
     fn is_modern(&self, peer: &Peer) -> bool {
         self.session(peer.epoch()).is_some_and(|session| session.info.era == Era::Modern)
     }

@@ -20,11 +20,12 @@ pub(super) fn keep_open(session: &Session, exchange: &Exchange, trying: Sender<(
     let (mut trying, mut has_opened, mut backoff) = (Some(trying), false, Duration::ZERO);
     loop {
         let (outcome, resumed) = (stream.get(), stream.cursor());
-        drop(trying.take());
+        let is_first_try = trying.take().is_some();
         match outcome {
             Ok(Ok(fetched)) => {
-                if has_opened && resumed.is_none() {
+                if !is_first_try && resumed.is_none() {
                     session.inbox.skipped("whatever the server sent while its GET stream was down");
+                    session.inbox.gap();
                 }
                 has_opened = true;
                 let (mut source, opened) = (stream.attach(fetched), Instant::now());
@@ -32,6 +33,7 @@ pub(super) fn keep_open(session: &Session, exchange: &Exchange, trying: Sender<(
                     && end.kind() == ErrorKind::TooLarge
                 {
                     session.inbox.skipped(end);
+                    session.inbox.gap();
                 }
                 if stream.cursor() != resumed || opened.elapsed() > backoff {
                     backoff = Duration::ZERO;

@@ -28,6 +28,15 @@ fn next_news(events: &Receiver<Event>) -> String {
     }
 }
 
+/// The topic of the next `UpdatesMissed`.
+fn next_gap(events: &Receiver<Event>) -> String {
+    loop {
+        if let Event::UpdatesMissed { topic, .. } = events.recv_timeout(PATIENCE).unwrap() {
+            return topic;
+        }
+    }
+}
+
 #[test]
 fn a_reply_is_found_among_other_events_however_the_stream_is_cut() {
     let mock = Mock::new(Kind::Modern, |visit| {
@@ -213,8 +222,45 @@ fn a_subscription_has_a_stream_of_its_own_which_is_restored_and_closed() {
     let events = client.events();
     let subscription = client.subscribe(Topic::Prompts).unwrap();
     charge(&client, "break it").unwrap();
-    while !matches!(events.recv_timeout(PATIENCE).unwrap(), Event::UpdatesMissed { .. }) {}
+    assert_eq!(next_gap(&events), "prompts");
     drop(subscription);
     was_closed.recv_timeout(PATIENCE).unwrap();
     assert_eq!((mock.seen("subscriptions/listen").len(), client.epoch()), (2, 1));
+}
+
+#[test]
+fn a_gap_in_the_get_stream_discards_lists_and_tells_subscribers() {
+    for mishap in ["breaks", "opens late", "has too large an event"] {
+        let mock = Mock::new(Kind::Legacy, move |visit| match (visit.method(), visit.nth) {
+            ("initialize", _) => {
+                let capabilities = json!({ "tools": {}, "resources": { "subscribe": true } });
+                let hello =
+                    json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities });
+                visit.respond(200, &[], &visit.result(hello));
+            }
+            ("GET", 1) if mishap == "opens late" => visit.respond(503, &[], ""),
+            ("GET", 1) => {
+                visit.open_stream("");
+                visit.server.await_run("now");
+                match mishap {
+                    "breaks" => visit.hang_up(),
+                    _ => visit.stream(&format!("data: {}\n\n", "x".repeat(4097))),
+                }
+            }
+            ("GET", _) => {
+                visit.server.await_run("now");
+                visit.open_stream("");
+            }
+            _ => {}
+        });
+        let client = builder(mock.http()).max_message_size(4096).build();
+        let events = client.events();
+        let _subscription = client.subscribe(Topic::resource("a://b")).unwrap();
+        let listings = || client.list_tools().map(|_| mock.seen("tools/list").len()).unwrap();
+        assert_eq!([listings(), listings()], [1, 1]);
+
+        charge(&client, "now").unwrap();
+        assert_eq!(next_gap(&events), "a://b", "{mishap}");
+        assert_eq!(([listings(), listings()], client.epoch()), ([2, 2], 1), "{mishap}");
+    }
 }
