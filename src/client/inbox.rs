@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{Core, Incoming, Peer};
 use crate::connection::{Connection, Failure, Outcome, Reply};
-use crate::error::{Delivery, Fault, RpcError};
+use crate::error::{Delivery, ErrorKind, Fault, RpcError};
 use crate::sync;
 use crate::wire::{self, Framing, Parsed, Piece, RequestId, Splitter};
 
@@ -64,8 +64,13 @@ impl Inbox {
     }
 
     /// Fails one request and leaves the connection open. `NotSent` needs proof.
+    ///
+    /// A request that was answered, or refused as `RateLimited`, is a sign of life.
     pub fn fail_request(&self, id: RequestId, delivery: Delivery, fault: Fault) {
         self.peer.with(|core, connection| {
+            if delivery == Delivery::Answered || fault.kind() == ErrorKind::RateLimited {
+                core.update(|guarded, now| guarded.machine.heard(connection.epoch, now, false));
+            }
             self.settle(core, connection, id, Err(Failure { delivery, fault }))
         });
     }

@@ -266,6 +266,21 @@ fn a_429_with_a_json_rpc_error_is_answered_and_still_retried_if_idempotent() {
 }
 
 #[test]
+fn a_429_to_a_probe_is_a_sign_of_life() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        // Only a server that has answered a probe is blamed for missing one.
+        if visit.method() == "ping" && visit.nth > 1 {
+            visit.respond(429, &[], "");
+        }
+    });
+    let client = builder(mock.http()).health_interval(Duration::from_millis(750)).build();
+    let _pin = client.pin();
+    client.start().unwrap();
+    eventually("four probes are refused", || mock.seen("ping").len() > 5);
+    assert_eq!((mock.seen("initialize").len(), client.counters().faults), (1, 0));
+}
+
+#[test]
 fn retry_after_puts_off_the_next_handshake() {
     for status in [429, 503] {
         let times = Arc::new(Mutex::new(Vec::new()));
