@@ -53,6 +53,10 @@ const GLANCE: Duration = Duration::from_millis(20);
 /// refused it in a way that proves it did not run. `docs/http.md` lists every case.
 ///
 /// A bad URL, header or CA file fails the first call, with [`ErrorKind::StartFailed`].
+/// [`check`](Self::check) finds it sooner.
+///
+/// Keep the log targets `ureq` and `ureq_proto` below `trace`. At that level the HTTP library
+/// prints all that it sends, credentials included.
 ///
 /// ```no_run
 /// use steadfast::{Http, mcp};
@@ -118,6 +122,26 @@ impl Http {
         self
     }
 
+    /// Finds a bad URL, header or CA file before the first call does. It sends nothing.
+    ///
+    /// ```
+    /// let server = steadfast::Http::new("http://localhost/mcp").header("Content-Length", "0");
+    /// let flaw = server.check().unwrap_err();
+    /// assert_eq!(flaw.to_string(), "the header content-length is the transport's own");
+    /// ```
+    pub fn check(&self) -> Result<(), Fault> {
+        self.prepare().map(drop)
+    }
+
+    fn prepare(&self) -> Result<(Address, Credentials, Lines), Fault> {
+        let home = Address::parse(&self.url).map_err(misconfigured)?;
+        let credentials = Credentials::new(&home, &self.headers, self.tokens.clone())?;
+        let config = lines::config(&home);
+        #[cfg(feature = "tls")]
+        let config = config.tls_config(tls::config(&self.ca_files)?);
+        Ok((home, credentials, Lines::new(config.build())))
+    }
+
     fn await_welcome(&self, inbox: &Inbox) {
         let until = inbox.start_deadline().min(*self.welcome_at.lock());
         while Instant::now() < until && !inbox.is_closed() {
@@ -137,13 +161,9 @@ impl Transport for Http {
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
-        let home = Address::parse(&self.url).map_err(misconfigured)?;
-        let credentials = Credentials::new(&home, &self.headers, self.tokens.clone())?;
-        let config = lines::config(&home);
-        #[cfg(feature = "tls")]
-        let config = config.tls_config(tls::config(&self.ca_files)?);
+        let (home, credentials, lines) = self.prepare()?;
         self.await_welcome(&inbox);
-        let (lines, welcome_at) = (Lines::new(config.build()), self.welcome_at.clone());
+        let welcome_at = self.welcome_at.clone();
         Ok(Box::new(HttpLink(Arc::new(Session::new(inbox, home, credentials, lines, welcome_at)))))
     }
 }

@@ -121,7 +121,8 @@ fn usage_errors_show_no_secret() {
     let header = "X-Key: s3cr3t";
     for (args, complaint) in [
         (&["tools", "--url", url, "--header", "s3cr3t"][..], "number 1 is not of the form"),
-        (&["tools", "--url", url, "--header", "X-Key s3cr3t:x"], "has an invalid name"),
+        (&["tools", "--url", url, "--header", "X-Key s3cr3t:x"], "header number 1 is invalid"),
+        (&["tools", "--url", url, "--header", "Content-Length: s3cr3t"], "the transport's own"),
         (&["tools", "--url", url, "--header", "X-Key: s3cr3t\r\nX: y"], "a line break"),
         (&["tools", "--url", url, "--header", "X-Key:", "s3cr3t"], "unexpected argument '***'"),
         (&["call", "it", "--url", url, "--header", "X-Key:", "s3cr3t="], "has no value"),
@@ -135,7 +136,7 @@ fn usage_errors_show_no_secret() {
         (&["tools", "--header", header, "--", "true"], "cannot be used with"),
         (&["tools", "--url", url, "--", "true"], "cannot be used with"),
         (&["tools", "--url", "localhost/?key=s3cr3t"], "must begin with http://"),
-        (&["tools", "--url", &format!("{url}?key=s3cr3t x")], "--url is invalid"),
+        (&["tools", "--url", &format!("{url}?key=s3cr3t x")], "the URL is invalid"),
         (&["tools", "--url", "http://127.0.0.1:99999/s3cr3t"], "out of range"),
     ] {
         let done = run(steadfast(args)).exits(2).says(complaint);

@@ -271,7 +271,9 @@ fn bad_settings_are_named_without_their_secrets_and_nothing_is_sent() {
         (mock.http().header("X-Key: SECRET", ""), "header number 1 is invalid"),
         (mock.http().header("Content-Length", "1"), "content-length is the transport's own"),
     ];
+    mock.http().header("X-Key", "SECRET").check().unwrap();
     for (http, flaw) in cases {
+        assert!(http.check().unwrap_err().to_string().contains(flaw), "{flaw}");
         let error = fails(charge(&builder(http).build(), "a"), NotSent, StartFailed);
         says(&error, flaw);
         assert!(!format!("{error:?}").contains("SECRET"), "{error:?}");
@@ -287,7 +289,9 @@ fn a_bad_ca_file_is_named() {
     for (name, text) in [("empty.pem", Some("")), ("bad.pem", Some(damaged)), ("none.pem", None)] {
         let path = dir.path().join(name);
         text.inspect(|text| std::fs::write(&path, text).unwrap());
-        let client = builder(mock.http().ca_file(path)).build();
+        let http = mock.http().ca_file(path);
+        assert!(http.check().unwrap_err().to_string().contains(name), "{name}");
+        let client = builder(http).build();
         says(&fails(charge(&client, "a"), NotSent, StartFailed), name);
     }
 }

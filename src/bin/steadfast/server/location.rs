@@ -3,9 +3,7 @@
 use std::ffi::OsString;
 
 use clap::{ArgGroup, Args};
-use fluent_uri::Uri;
 use steadfast::{Executor, Http, Process, mcp};
-use ureq::http::{HeaderName, HeaderValue};
 
 use crate::status::Failure;
 
@@ -61,34 +59,22 @@ fn executor(line: &str) -> Result<Process, Failure> {
     }
 }
 
-/// The library finds these mistakes only at a call, whose exit code would invite another try.
+/// Checked now, since a failed call's exit code would invite another try.
 fn http(url: &str, headers: &[String]) -> Result<Http, Failure> {
-    check_url(url.trim()).map_err(|why| Failure::usage(format!("--url {why}")))?;
-    (1..).zip(headers).try_fold(Http::new(url), |http, (position, line)| {
+    let mut http = Http::new(url);
+    for (position, line) in (1..).zip(headers) {
         let (name, value) = header(line)
             .map_err(|why| Failure::usage(format!("--header number {position} {why}")))?;
-        Ok(http.header(name, value))
-    })
-}
-
-fn check_url(url: &str) -> Result<(), String> {
-    let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-    if !matches!(scheme.as_deref(), Some("http" | "https")) {
-        return Err("must begin with http:// or https://".into());
+        http = http.header(name, value);
     }
-    match Uri::parse(url).map_err(|error| format!("is invalid: {error}"))?.authority() {
-        Some(at) if !at.host().is_empty() && at.port_to_u16().is_ok() => Ok(()),
-        _ => Err("has no host, or a port that is out of range".into()),
-    }
+    http.check().map_err(|flaw| Failure::usage(flaw.to_string()))?;
+    Ok(http)
 }
 
 fn header(line: &str) -> Result<(&str, &str), &'static str> {
     let (name, value) = line.split_once(':').ok_or("is not of the form 'NAME: VALUE'")?;
-    let (name, value) = (name.trim(), value.trim());
-    HeaderName::try_from(name).map_err(|_| "has an invalid name")?;
-    HeaderValue::from_str(value).map_err(|_| "has a line break or a control character")?;
     // Without quotes the value becomes a word of its own, which `call` might send as an argument.
-    if value.is_empty() {
+    if value.trim().is_empty() {
         Err("has no value; quote all of 'NAME: VALUE'")
     } else {
         Ok((name, value))
