@@ -274,8 +274,9 @@ impl Changes {
             Some(fault) => match fault.rpc().map(|error| error.code) {
                 // Legacy servers also use this code for a resource that does not exist.
                 Some(RpcError::INTERNAL_ERROR) if modern => Verdict::Broke(fault),
-                Some(_) => Verdict::Refused(fault),
-                None => Verdict::Broke(fault),
+                // An error that comes with a 429 invites another try.
+                Some(_) if fault.retry().is_none() => Verdict::Refused(fault),
+                _ => Verdict::Broke(fault),
             },
         };
         self.judge_stream(peer, id, verdict);

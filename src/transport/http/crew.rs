@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
@@ -15,6 +15,8 @@ use crate::wire::RequestId;
 pub(super) const MAX_CALLS: usize = 256;
 /// The rest is for probes, notices and answers, which the calls may be waiting for.
 pub(super) const MAX_THREADS: usize = MAX_CALLS + 64;
+/// These never end, so they are counted apart from all the rest.
+pub(super) const MAX_SUBSCRIPTIONS: usize = 256;
 /// How many streams may stay open after their reply, in the hope that the server ends them.
 const MAX_LINGERING: usize = 8;
 
@@ -33,8 +35,16 @@ struct Roster {
     retired: Option<JoinHandle<()>>,
 }
 
+impl Roster {
+    /// How many threads count towards the limit of an exchange in this role.
+    fn rivals(&self, role: Role) -> usize {
+        let roles = self.working.values().map(|(exchange, _)| exchange.role);
+        roles.filter(|other| other.is_subscription() == role.is_subscription()).count()
+    }
+}
+
 impl Crew {
-    /// Starts `work` on a thread, unless `limit` of them are working already.
+    /// Starts `work` on a thread, unless it has `limit` rivals already.
     pub(super) fn hire(
         self: &Arc<Self>,
         exchange: &Arc<Exchange>,
@@ -46,7 +56,7 @@ impl Crew {
 
         // Held over the spawn, so that the thread finds its own entry when it ends.
         let mut roster = self.roster.lock();
-        if roster.working.len() >= limit {
+        if roster.rivals(exchange.role) >= limit {
             return Ok(false);
         }
         let (crew, number) = (self.clone(), roster.hired);
@@ -69,17 +79,18 @@ impl Crew {
         previous.map(JoinHandle::join);
     }
 
-    /// Waits up to `span` until fewer than `limit` threads work, and returns whether they do.
-    pub(super) fn await_fewer(&self, limit: usize, span: Duration) -> bool {
-        let (mut roster, until) = (self.roster.lock(), Instant::now() + span);
-        self.thread_ended.wait_while_until(&mut roster, |it| it.working.len() >= limit, until);
-        roster.working.len() < limit
+    /// Waits up to `span` until an exchange in this role has fewer than `limit` rivals.
+    pub(super) fn await_room(&self, role: Role, limit: usize, span: Duration) {
+        let mut roster = self.roster.lock();
+        self.thread_ended.wait_while_for(&mut roster, |it| it.rivals(role) >= limit, span);
     }
 
     /// Waits up to `span` for all threads to end.
     pub(super) fn join(&self, span: Duration) {
-        self.await_fewer(1, span);
-        let retired = self.roster.lock().retired.take();
+        let mut roster = self.roster.lock();
+        self.thread_ended.wait_while_for(&mut roster, |it| !it.working.is_empty(), span);
+        let retired = roster.retired.take();
+        drop(roster);
         retired.map(JoinHandle::join);
     }
 

@@ -23,6 +23,12 @@ pub(super) enum Role {
     Errand,
 }
 
+impl Role {
+    pub(super) fn is_subscription(self) -> bool {
+        matches!(self, Self::Subscription(_))
+    }
+}
+
 pub(super) struct Exchange {
     pub(super) role: Role,
     state: Mutex<State>,

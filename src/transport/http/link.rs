@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{RecvTimeoutError, bounded};
 use ureq::http::{HeaderMap, Method};
 
-use super::crew::{MAX_CALLS, MAX_THREADS};
+use super::crew::{MAX_CALLS, MAX_SUBSCRIPTIONS, MAX_THREADS};
 use super::exchange::{Exchange, Role};
 use super::fetch::{Fetch, VERSION};
 use super::post::Post;
 use super::{Fault, GLANCE, Link, Session, cut_off, listen};
-use crate::error::Delivery;
+use crate::error::{Delivery, ErrorKind};
 use crate::transport::{Outgoing, SendError, Stop};
 use crate::wire::RequestId;
 
@@ -86,7 +86,10 @@ impl HttpLink {
         id: RequestId,
     ) -> Result<(), SendError> {
         let (role, limit) = match post.method.as_str() {
-            "subscriptions/listen" => (Role::Subscription(id), MAX_CALLS),
+            "subscriptions/listen" => {
+                self.admit_subscription()?;
+                (Role::Subscription(id), MAX_THREADS)
+            }
             "ping" | "server/discover" => (Role::Call(id), MAX_THREADS),
             _ => (Role::Call(id), MAX_CALLS),
         };
@@ -99,6 +102,17 @@ impl HttpLink {
             });
         })?;
         Ok(())
+    }
+
+    /// Waiting for room would be in vain, since no subscription is about to end.
+    fn admit_subscription(&self) -> Result<(), SendError> {
+        let exchanges = self.0.crew.exchanges();
+        let open = exchanges.iter().filter(|it| it.role.is_subscription() && it.is_open());
+        if open.count() < MAX_SUBSCRIPTIONS {
+            return Ok(());
+        }
+        let flaw = format!("the limit is {MAX_SUBSCRIPTIONS} subscriptions at once");
+        Err(SendError::Refused(Fault::new(ErrorKind::TooLarge, flaw)))
     }
 
     /// Returns only when the server has taken the message, so that no later one overtakes it.
@@ -140,7 +154,7 @@ impl HttpLink {
             drop(closed);
             match started {
                 Some(exchange) => return Ok(exchange),
-                None => _ = self.0.crew.await_fewer(limit, GLANCE),
+                None => self.0.crew.await_room(role, limit, GLANCE),
             }
         }
     }

@@ -74,7 +74,7 @@ impl Session {
         }
     }
 
-    /// Runs `work` as a new exchange. `None` means that `limit` of them are running already.
+    /// Runs `work` as a new exchange. `None` means that there is no room under `limit`.
     pub(super) fn start(
         self: &Arc<Self>,
         role: Role,

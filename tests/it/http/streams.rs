@@ -10,7 +10,7 @@ use steadfast::Delivery::Unknown;
 use steadfast::mcp::Topic;
 use steadfast::{CallOptions, CancelToken, ErrorKind, Event};
 
-use super::{Kind, Mock, builder, charge, charge_with, fails};
+use super::{Kind, Mock, Visit, builder, charge, charge_with, fails, is_alone, says};
 use crate::support::{PATIENCE, eventually};
 
 fn note(method: &str) -> String {
@@ -193,30 +193,60 @@ fn streams_that_stay_open_after_their_reply_do_not_pile_up() {
     eventually("most are closed", || mock.open_connections() <= 20);
 }
 
-#[test]
-fn a_subscription_has_a_stream_of_its_own_which_is_restored_and_closed() {
-    let (closed, was_closed) = crossbeam_channel::bounded(1);
-    let mock = Mock::new(Kind::Modern, move |visit| match visit.method() {
+/// A modern server that leaves each `subscriptions/listen` to `script`.
+fn reporting(script: impl Fn(&mut Visit<'_>) + Send + Sync + 'static) -> Mock {
+    Mock::new(Kind::Modern, move |visit| match visit.method() {
         "server/discover" => {
-            let capabilities = json!({ "tools": {}, "prompts": { "listChanged": true } });
+            let capabilities =
+                json!({ "prompts": { "listChanged": true }, "resources": { "subscribe": true } });
             let result =
                 json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities });
             visit.respond(200, &[], &visit.result(result));
         }
-        "subscriptions/listen" => {
-            let mut params = visit.json["params"].clone();
-            params["_meta"] = json!({ "io.modelcontextprotocol/subscriptionId": visit.json["id"] });
-            let method = "notifications/subscriptions/acknowledged";
-            let accepted = json!({ "jsonrpc": "2.0", "method": method, "params": params });
-            visit.open_stream(&format!("data: {accepted}\n\n"));
-            if visit.nth == 1 {
-                visit.server.await_run("break it");
-                return visit.hang_up();
-            }
+        "subscriptions/listen" => script(visit),
+        _ => {}
+    })
+}
+
+fn accept(visit: &mut Visit<'_>) {
+    let mut params = visit.json["params"].clone();
+    params["_meta"] = json!({ "io.modelcontextprotocol/subscriptionId": visit.json["id"] });
+    let method = "notifications/subscriptions/acknowledged";
+    let accepted = json!({ "jsonrpc": "2.0", "method": method, "params": params });
+    visit.open_stream(&format!("data: {accepted}\n\n"));
+}
+
+#[test]
+fn subscriptions_have_a_limit_of_their_own_and_leave_room_for_calls() {
+    // It takes half of the descriptors that a process usually may have.
+    if !is_alone(&[]) {
+        return;
+    }
+    let mock = reporting(accept);
+    let client = mock.client();
+    let subscribe = |n: usize| client.subscribe(Topic::resource(format!("a://{n}")));
+    let _held: Vec<_> = (0..256).map(|n| subscribe(n).unwrap()).collect();
+    charge(&client, "a").unwrap();
+    let refusal = subscribe(256).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::TooLarge);
+    says(&refusal, "256 subscriptions");
+}
+
+#[test]
+fn a_subscription_has_a_stream_of_its_own_which_is_restored_despite_a_429_and_closed() {
+    let (closed, was_closed) = crossbeam_channel::bounded(1);
+    let mock = reporting(move |visit| match visit.nth {
+        1 => {
+            accept(visit);
+            visit.server.await_run("break it");
+            visit.hang_up();
+        }
+        2 => visit.respond(429, &["Retry-After: 0"], &visit.error(7, "slow down")),
+        _ => {
+            accept(visit);
             visit.await_hang_up();
             _ = closed.send(());
         }
-        _ => {}
     });
     let client = mock.client();
     let events = client.events();
@@ -225,7 +255,7 @@ fn a_subscription_has_a_stream_of_its_own_which_is_restored_and_closed() {
     assert_eq!(next_gap(&events), "prompts");
     drop(subscription);
     was_closed.recv_timeout(PATIENCE).unwrap();
-    assert_eq!((mock.seen("subscriptions/listen").len(), client.epoch()), (2, 1));
+    assert_eq!((mock.seen("subscriptions/listen").len(), client.epoch()), (3, 1));
 }
 
 #[test]
