@@ -49,9 +49,7 @@ impl Credentials {
             let name = HeaderName::try_from(name.trim()).map_err(|_| {
                 misconfigured(format!("the name of header number {} is invalid", index + 1))
             })?;
-            if RESERVED.contains(&name.as_str()) {
-                return Err(misconfigured(format!("the header {name} is the transport's own")));
-            }
+            unreserved(&name).map_err(misconfigured)?;
             let sensitive = sensitive(value).ok_or_else(|| {
                 misconfigured(format!("the header {name} has a line break or a control character"))
             })?;
@@ -70,6 +68,19 @@ impl Credentials {
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
+}
+
+pub(super) fn unreserved(name: &HeaderName) -> Result<(), String> {
+    if RESERVED.contains(&name.as_str()) {
+        return Err(format!("the header {name} is the transport's own"));
+    }
+    Ok(())
+}
+
+/// Whether a message's header is the protocol's. Any other is its caller's, and may be a secret.
+pub(super) fn may_leave_home(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    name.starts_with("mcp-") || matches!(name, "accept" | "content-type" | "last-event-id")
 }
 
 /// A header's value that `Debug` hides, or `None` if `text` cannot be one.

@@ -7,6 +7,7 @@ use ureq::SendBody;
 use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use ureq::http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
 
+use super::credentials::may_leave_home;
 use super::exchange::Exchange;
 use super::{Address, Fault, Session, cut_off, setback};
 use crate::error::{Delivery, ErrorKind};
@@ -47,7 +48,11 @@ impl Fetch<'_> {
                     headers.insert(AUTHORIZATION, grant.insert(current).header(exchange)?);
                 }
             }
-            headers.extend(self.headers.clone());
+            let mut own = self.headers.clone();
+            for name in self.headers.keys().filter(|name| !at_home && !may_leave_home(name)) {
+                own.remove(name);
+            }
+            headers.extend(own);
             let had_session_id = headers.contains_key(SESSION_ID);
             let response = self.once(session, exchange, &address, headers)?;
 

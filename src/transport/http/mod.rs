@@ -9,6 +9,7 @@
 //! stream    event streams and their resumption
 //! listen    the legacy GET stream, and HTTP+SSE
 //! fetch     one HTTP request, with its redirects and its token
+//! scrub     secrets that the server quotes
 //! session   what the exchanges of one connection share
 //! ```
 
@@ -22,6 +23,7 @@ mod link;
 mod listen;
 mod post;
 mod refusal;
+mod scrub;
 mod session;
 mod stream;
 #[cfg(feature = "tls")]

@@ -9,7 +9,7 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use super::exchange::Exchange;
 use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
 use super::refusal::Refusal;
-use super::{Fault, Session, listen, stream};
+use super::{Fault, Session, credentials, listen, stream};
 use crate::error::{ErrorKind, RpcError};
 use crate::transport::Outgoing;
 use crate::wire::RequestId;
@@ -43,6 +43,8 @@ impl Post {
                 || Fault::new(ErrorKind::InvalidRequest, format!("{name:?} cannot be a header")),
             )?;
         }
+        let unreserved = headers.keys().try_for_each(credentials::unreserved);
+        unreserved.map_err(|flaw| Fault::new(ErrorKind::InvalidRequest, flaw))?;
         let method = message.method().unwrap_or_default().to_owned();
         let mut version = session.version.lock();
         // `initialize` starts afresh: the version of the probe before it would make it modern.

@@ -9,8 +9,8 @@ use ureq::http::header::{CONTENT_ENCODING, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::exchange::Exchange;
 use super::fetch::Fetched;
-use super::session::replies_in;
-use super::{Fault, Session, setback};
+use super::session::Contents;
+use super::{Fault, Session, scrub, setback};
 use crate::error::{ErrorKind, RpcError};
 use crate::wire::{self, RequestId};
 
@@ -56,7 +56,7 @@ impl Refusal {
             summary += &format!(", and asks for {challenges:.CHALLENGE_SHOWN$}");
         }
         let text = body.as_deref().unwrap_or_default().trim_ascii();
-        let error = error_in(session, text);
+        let error = error_in(scrub::error_response(session, text).as_deref().unwrap_or(text));
         if let Some(error) = &error {
             summary += &format!(": {}", wire::excerpt(error.message.as_bytes()));
         } else if (1..=LONGEST_QUOTED).contains(&text.len()) {
@@ -68,13 +68,14 @@ impl Refusal {
     }
 
     pub(super) fn replies_to(&self, id: Option<RequestId>) -> bool {
-        id.zip(self.body.as_ref()).is_some_and(|(id, body)| replies_in(body).contains(&id))
+        self.body.as_ref().is_some_and(|body| Contents::of(body).replies_to(id))
     }
 
     /// Whether the server has forgotten the session, and so cannot have dispatched the message.
     pub(super) fn is_lost_session(&self, id: Option<RequestId>) -> bool {
         let Some(body) = self.body.as_ref().filter(|_| self.had_session_id) else { return false };
-        match (self.status, &self.error) {
+        // From the body, since hiding a secret may have changed the words of `self.error`.
+        match (self.status, error_in(body)) {
             (StatusCode::NOT_FOUND, _) => !self.replies_to(id),
             (StatusCode::BAD_REQUEST, Some(error)) => {
                 error.code == ID_REJECTION_CODE && ID_REJECTIONS.contains(&error.message.as_str())
@@ -109,7 +110,7 @@ fn is_unfinished_json(body: &[u8]) -> bool {
         && serde_json::from_slice::<IgnoredAny>(body).is_err_and(|error| error.is_eof())
 }
 
-fn error_in(session: &Session, body: &[u8]) -> Option<RpcError> {
+fn error_in(body: &[u8]) -> Option<RpcError> {
     /// `jsonrpc` tells it from the errors of gateways, which have a code and a message too.
     #[derive(Deserialize)]
     struct Reply {
@@ -118,11 +119,7 @@ fn error_in(session: &Session, body: &[u8]) -> Option<RpcError> {
         error: RpcError,
     }
 
-    let Reply { mut error, .. } = serde_json::from_slice(body).ok()?;
-    error.message = session.redact(&error.message);
-    error.data =
-        error.data.and_then(|data| serde_json::from_str(&session.redact(&data.to_string())).ok());
-    Some(error)
+    serde_json::from_slice(body).ok().map(|reply: Reply| reply.error)
 }
 
 /// `Retry-After` holds either seconds or a date.

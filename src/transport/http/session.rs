@@ -8,7 +8,7 @@ use ureq::http::HeaderValue;
 
 use super::crew::{Crew, MAX_THREADS};
 use super::exchange::{Exchange, Role};
-use super::{Address, Credentials, Fault, Inbox, Lines, cut_off, setback};
+use super::{Address, Credentials, Fault, Inbox, Lines, cut_off, scrub, setback};
 use crate::sync;
 use crate::wire::{self, Parsed, RequestId};
 
@@ -108,20 +108,26 @@ impl Session {
 
     /// Hands what the server sent to the client, and settles the exchanges that it replies to.
     pub(super) fn deliver(&self, json: &[u8]) {
-        self.hand_over(json, replies_in(json));
+        self.hand_over(json, Contents::of(json));
     }
 
     /// Like `deliver`, but only if `json` replies to the request `id`. Returns whether it does.
     pub(super) fn deliver_reply(&self, json: &[u8], id: Option<RequestId>) -> bool {
-        let replied = replies_in(json);
-        id.filter(|id| replied.contains(id)).map(|_| self.hand_over(json, replied)).is_some()
+        let contents = Contents::of(json);
+        let is_reply = contents.replies_to(id);
+        is_reply.then(|| self.hand_over(json, contents)).is_some()
     }
 
-    fn hand_over(&self, json: &[u8], replied: Vec<RequestId>) {
+    fn hand_over(&self, json: &[u8], Contents { replied, has_data }: Contents) {
         if !replied.is_empty() {
             *self.streak.lock() = None;
         }
-        self.inbox.message(json);
+        let clean = match (has_data, replied.is_empty()) {
+            (true, _) => None,
+            (false, true) => scrub::noise(self, json),
+            (false, false) => scrub::error_response(self, json),
+        };
+        self.inbox.message(clean.as_deref().unwrap_or(json));
         replied.into_iter().filter_map(|id| self.crew.find(id)).for_each(|it| it.settle());
     }
 
@@ -174,13 +180,29 @@ impl Session {
     }
 }
 
-/// The ids of the requests that `json` replies to.
-pub(super) fn replies_in(json: &[u8]) -> Vec<RequestId> {
-    let mut ids = Vec::new();
-    wire::parse(json, &mut |parsed| {
-        if let Parsed::Reply { id, .. } = parsed {
-            ids.push(id);
-        }
-    });
-    ids
+/// What a body or an event holds.
+#[derive(Default)]
+pub(super) struct Contents {
+    replied: Vec<RequestId>,
+    /// Whether it has anything but errors and noise.
+    has_data: bool,
+}
+
+impl Contents {
+    pub(super) fn of(json: &[u8]) -> Self {
+        let mut contents = Self::default();
+        wire::parse(json, &mut |parsed| match parsed {
+            Parsed::Reply { id, outcome } => {
+                contents.replied.push(id);
+                contents.has_data |= outcome.is_ok();
+            }
+            Parsed::Call { .. } | Parsed::BadRequest { .. } => contents.has_data = true,
+            Parsed::Noise(_) => {}
+        });
+        contents
+    }
+
+    pub(super) fn replies_to(&self, id: Option<RequestId>) -> bool {
+        id.is_some_and(|id| self.replied.contains(&id))
+    }
 }

@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::json;
 use steadfast::Delivery::NotSent;
 use steadfast::ErrorKind::*;
-use steadfast::{CallOptions, Http};
+use steadfast::{CallOptions, Http, Request};
 
 use super::{Kind, Mock, NOTHING, builder, charge, charge_with, crowd, fails, is_alone, says};
 
@@ -165,6 +166,59 @@ fn a_redirect_keeps_the_credentials_only_within_the_origin() {
     got_no_secret(&other);
 }
 
+fn with_header(key: &str, name: &str, value: &str) -> Request {
+    let mut call =
+        Request::new("tools/call").params(json!({ "name": "charge", "arguments": { "key": key } }));
+    call.set_headers(vec![(name.into(), value.into())]);
+    call
+}
+
+#[test]
+fn a_header_of_one_request_stays_within_the_origin_too() {
+    let other = Mock::new(Kind::Modern, |_| {});
+    let elsewhere = format!("Location: {}", other.url());
+    let mock = Mock::new(Kind::Modern, move |visit| {
+        if visit.is_call() {
+            visit.respond(307, &[&elsewhere], "");
+        }
+    });
+    mock.client().request(with_header("a", "Authorization", "SECRET")).unwrap();
+    assert_eq!(mock.seen("tools/call")[0].header("authorization"), Some("SECRET"));
+    assert_eq!(other.seen("tools/call")[0].header("mcp-name"), Some("charge"));
+    got_no_secret(&other);
+}
+
+#[test]
+fn a_request_cannot_set_a_reserved_header() {
+    let mock = Mock::new(Kind::Modern, |_| {});
+    let outcome = mock.client().request(with_header("a", "Mcp-Session-Id", "mine"));
+    says(&fails(outcome.map(|raw| raw.to_string()), NotSent, InvalidRequest), "transport's own");
+    assert_eq!(mock.ledger(), NOTHING);
+}
+
+#[test]
+fn hiding_secrets_spoils_no_verdict_no_data_and_no_result() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        let error = |code: i64| {
+            let error = json!({ "code": code, "message": "no", "data": [true, "a \"b\"", "true"] });
+            json!({ "jsonrpc": "2.0", "id": visit.json["id"], "error": error }).to_string()
+        };
+        let (status, body) = match (visit.key(), visit.nth) {
+            ("Server", 1) => (400, visit.error(-32000, "Bad Request: Server not initialized")),
+            ("refused", _) => (400, error(-32602)),
+            ("needs a visit", _) => (200, error(-32042)),
+            _ => return,
+        };
+        visit.respond(status, &[], &body);
+    });
+    let http = mock.http().header("X-A", "true").header("X-B", "a \"b\"").header("X-C", "Server");
+    let client = builder(http).build();
+    assert_eq!((charge(&client, "Server").unwrap().as_str(), client.epoch()), ("Server", 2));
+    let data = |key| charge(&client, key).unwrap_err().rpc().unwrap().data.clone().unwrap();
+    assert_eq!(data("refused"), json!([true, "***", "***"]));
+    assert_eq!(data("needs a visit"), json!([true, "a \"b\"", "true"]));
+}
+
 #[test]
 fn a_404_from_another_origin_is_no_lost_session() {
     let other = Mock::new(Kind::Legacy, |visit| {
@@ -236,6 +290,10 @@ fn secrets_stay_out_of_errors_events_logs_and_debug_even_if_the_server_quotes_th
         match visit.key() {
             "401" => visit.respond(401, &[&format!("WWW-Authenticate: Bearer {quote}")], ""),
             "400" => visit.respond(400, &[], &visit.error(-32602, &quote)),
+            "200" => visit.respond(200, &[], &visit.error(-32602, &quote)),
+            "stream" => {
+                visit.open_stream(&format!("data: {quote}\n\ndata: {}\n\n", visit.error(1, &quote)))
+            }
             "502" => visit.respond(502, &[], &quote),
             "307" => visit.respond(307, &[&format!("Location: {quote}")], ""),
             _ => {}
@@ -245,7 +303,7 @@ fn secrets_stay_out_of_errors_events_logs_and_debug_even_if_the_server_quotes_th
     let client = builder(http.clone()).build();
     let events = client.events();
     let mut output = format!("{http:?} {client:?} {}", client.name());
-    for key in ["401", "400", "502", "307", "down"] {
+    for key in ["401", "400", "200", "stream", "502", "307", "down"] {
         if key == "down" {
             mock.go_down();
         }
