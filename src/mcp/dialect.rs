@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::changes::Changes;
+use super::filter::ToolFilter;
 use super::handlers::Handlers;
 use super::json::{decode, value};
 use super::listing::Listing;
@@ -24,6 +25,7 @@ pub struct Mcp {
     pub(super) identity: Value,
     pub(super) forced_era: Option<Era>,
     pub(super) allowlist: Allowlist,
+    pub(super) tool_filters: Vec<ToolFilter>,
     pub(super) handlers: Handlers,
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
@@ -42,6 +44,7 @@ impl Default for Mcp {
             identity: json!({ "name": "steadfast", "version": env!("CARGO_PKG_VERSION") }),
             forced_era: None,
             allowlist: Allowlist::default(),
+            tool_filters: Vec::new(),
             handlers: Handlers::default(),
             skip_probe: Mutex::default(),
             session: Mutex::default(),
@@ -146,6 +149,7 @@ impl Protocol for Mcp {
         attempt: &mut Attempt<'_>,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
+        self.refuse_hidden(request)?;
         let session = self.session()?;
         // A hint holds for this server only, so it must not last into the next attempt.
         let declared = request.is_idempotent();

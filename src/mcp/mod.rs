@@ -21,6 +21,7 @@ mod content;
 mod dialect;
 mod elicitation;
 mod exchange;
+mod filter;
 mod handlers;
 mod handshake;
 mod headers;

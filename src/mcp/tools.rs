@@ -143,12 +143,16 @@ impl Client {
     /// Like [`list_tools`](Self::list_tools), with options.
     pub fn list_tools_with(&self, options: &CallOptions) -> Result<Vec<Tool>, Error> {
         let mcp = self.protocol();
-        self.run(Tool::METHOD, options, |attempt| Ok(mcp.tools.current(mcp, attempt)?.to_vec()))
+        self.run(
+            Tool::METHOD,
+            options,
+            |attempt| Ok(mcp.visible(&mcp.tools.current(mcp, attempt)?)),
+        )
     }
 
     /// The tools as they were last listed. This starts nothing, so it works while Idle.
     pub fn cached_tools(&self) -> Option<Vec<Tool>> {
-        Some(self.protocol().tools.last()?.to_vec())
+        Some(self.protocol().visible(&self.protocol().tools.last()?))
     }
 
     /// Calls a tool. `arguments` must serialize to an object, or to `null` for none.
@@ -175,6 +179,7 @@ impl Client {
                 return Err(self.refuse(&operation, fault));
             }
         }
+        self.protocol().refuse_hidden(&request).map_err(|fault| self.refuse(&operation, fault))?;
         self.run(&operation, options, |attempt| {
             let raw = self.protocol().exchange(attempt, &mut request)?;
             Ok(ToolResult { parts: split(&raw)?, raw })

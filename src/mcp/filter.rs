@@ -1,0 +1,44 @@
+//! Tools that a client neither lists nor calls.
+
+use super::json::text_param;
+use super::{Builder, Client, Mcp, Tool};
+use crate::error::{ErrorKind, Fault};
+use crate::wire::Request;
+
+pub(super) type ToolFilter = Box<dyn Fn(&str) -> bool + Send + Sync>;
+
+impl Builder {
+    /// Hides each tool for whose name `keep` is false. It is left out of
+    /// [`list_tools`](Client::list_tools), and a call of it is `NotSent`, even as a raw request.
+    /// A tool must pass every filter that is added.
+    pub fn filter_tools(mut self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        self.protocol.tool_filters.push(Box::new(keep));
+        self
+    }
+}
+
+impl Client {
+    /// Whether a [filter](Builder::filter_tools) hides this tool. This starts nothing.
+    pub fn hides_tool(&self, name: &str) -> bool {
+        self.protocol().hides(name)
+    }
+}
+
+impl Mcp {
+    fn hides(&self, name: &str) -> bool {
+        !self.tool_filters.iter().all(|keep| keep(name))
+    }
+
+    pub(super) fn visible(&self, tools: &[Tool]) -> Vec<Tool> {
+        tools.iter().filter(|tool| !self.hides(&tool.name)).cloned().collect()
+    }
+
+    pub(super) fn refuse_hidden(&self, request: &Request) -> Result<(), Fault> {
+        let is_filtered = !self.tool_filters.is_empty() && request.method() == "tools/call";
+        // A server might make a name out of something that is not text.
+        if is_filtered && text_param(request, "name").is_none_or(|name| self.hides(&name)) {
+            return Err(Fault::new(ErrorKind::InvalidRequest, "a tool filter hides this tool"));
+        }
+        Ok(())
+    }
+}
