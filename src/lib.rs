@@ -41,6 +41,8 @@ mod wire;
 
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(all(feature = "config", unix))]
+pub mod registry;
 pub mod transport;
 
 pub mod protocol {

@@ -21,4 +21,6 @@ mod real_executor;
 mod real_http;
 #[cfg(feature = "mcp")]
 mod real_stdio;
+#[cfg(feature = "config")]
+mod registry;
 mod support;

@@ -1,0 +1,212 @@
+//! Other applications' lists of servers.
+//!
+//! ```text
+//! text       bounded reading of files
+//! syntax     JSONC and TOML into one tree
+//! tree       typed access to it, with the key's path in every flaw
+//! format     which application wrote the file, and where its servers are
+//! place      the workspace that the file belongs to
+//! entry      one server's keys, with the help of timeouts, filter, options and env_file
+//! variables  ${...} and {...} in values
+//! spec       the values that result, and the client for them
+//! summary    what may be printed of them
+//! ```
+//!
+//! No error quotes a value, since any of them may be a secret.
+
+mod entry;
+mod env_file;
+mod error;
+mod filter;
+mod format;
+mod options;
+mod place;
+mod spec;
+mod summary;
+mod syntax;
+mod text;
+mod timeouts;
+mod tree;
+mod variables;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use serde::{Serialize, Serializer};
+
+use crate::mcp;
+use entry::Entry;
+use error::Flaw;
+use place::Place;
+use spec::Spec;
+use summary::Summary;
+use tree::Field;
+
+pub use error::ConfigError;
+
+/// Each may get a thread and a process at once.
+const MAX_SERVERS: usize = 1000;
+
+/// The servers in a file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode.
+///
+/// ```no_run
+/// use steadfast::registry::Config;
+///
+/// for server in Config::read(".vscode/mcp.json")?.servers() {
+///     match server.builder() {
+///         Ok(builder) => println!("{} tools", builder.build().list_tools()?.len()),
+///         Err(error) => eprintln!("{error}"),
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Config {
+    servers: Vec<ServerConfig>,
+}
+
+impl Config {
+    /// Reads this file, and those that it names. It starts nothing.
+    ///
+    /// Only a flaw of the whole file is an error here. See [`ServerConfig::error`] for the rest.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::read_with_env(path, env::vars_os())
+    }
+
+    /// Like [`read`](Self::read), but the file's variables and `HOME` come from `variables` alone.
+    pub fn read_with_env(
+        path: impl AsRef<Path>,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let env = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let of_file = |flaw| ConfigError::new(path, None, flaw);
+        let unreadable = |error| of_file(Flaw::new(format!("cannot be read: {error}")));
+        let tree = syntax::parse(path, &text::read(path).map_err(unreadable)?)?;
+        let place = Place::of(path, env).map_err(unreadable)?;
+        let root = Field::root(&tree);
+
+        let mut servers: Vec<ServerConfig> = Vec::new();
+        for section in format::sections(path, &root).map_err(of_file)? {
+            for (name, node) in section.servers() {
+                if let Some(twin) = servers.iter_mut().find(|server| server.name == name) {
+                    let flaw = Flaw::new("two servers have this name");
+                    *twin = ServerConfig::unusable(path, name, flaw);
+                } else if servers.len() == MAX_SERVERS {
+                    return Err(of_file(Flaw::new(format!("has over {MAX_SERVERS} servers"))));
+                } else {
+                    let entry = Entry::new(name, Field::root(node), &section, &place);
+                    servers.push(ServerConfig::new(path, name, &entry));
+                }
+            }
+        }
+        Ok(Self { servers })
+    }
+
+    /// All servers in the file's order, including the disabled and the misconfigured.
+    pub fn servers(&self) -> &[ServerConfig] {
+        &self.servers
+    }
+
+    /// The server of this name.
+    pub fn server(&self, name: &str) -> Option<&ServerConfig> {
+        self.servers.iter().find(|server| server.name == name)
+    }
+}
+
+/// One server of a [`Config`].
+///
+/// It serializes as `steadfast servers --json` prints it. Neither that nor `Debug` has the values
+/// of its environment or headers, and both mask what looks like a secret in arguments and URLs.
+#[derive(Clone)]
+pub struct ServerConfig {
+    name: String,
+    file: PathBuf,
+    enabled: bool,
+    spec: Result<Spec, ConfigError>,
+    summary: Summary,
+}
+
+impl ServerConfig {
+    fn new(file: &Path, name: &str, entry: &Entry<'_>) -> Self {
+        let enabled = match entry.is_enabled() {
+            Ok(enabled) => enabled,
+            Err(flaw) => return Self::unusable(file, name, flaw),
+        };
+        let mut summary = Summary::default();
+        let spec = entry.read(&mut summary);
+        let spec = spec.map_err(|flaw| ConfigError::new(file, Some(name), flaw));
+        Self { name: name.into(), file: file.into(), enabled, spec, summary }
+    }
+
+    fn unusable(file: &Path, name: &str, flaw: Flaw) -> Self {
+        let spec = Err(ConfigError::new(file, Some(name), flaw));
+        Self {
+            name: name.into(),
+            file: file.into(),
+            enabled: true,
+            spec,
+            summary: Summary::default(),
+        }
+    }
+
+    /// Its key in the file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether the file leaves it turned on.
+    pub fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+
+    /// Why its entry cannot be used. A disabled server has no error.
+    pub fn error(&self) -> Option<&ConfigError> {
+        self.spec.as_ref().err().filter(|_| self.enabled)
+    }
+
+    /// A builder with the file's settings and tool filters, unless it is disabled or has an error.
+    pub fn builder(&self) -> Result<mcp::Builder, ConfigError> {
+        if !self.enabled {
+            return Err(ConfigError::new(
+                &self.file,
+                Some(&self.name),
+                Flaw::new("it is disabled"),
+            ));
+        }
+        Ok(self.spec.as_ref().map_err(Clone::clone)?.builder().name(&self.name))
+    }
+
+    /// Whether both are usable, and a client of one would do for the other.
+    pub(super) fn runs_like(&self, other: &Self) -> bool {
+        self.enabled
+            && other.enabled
+            && matches!((&self.spec, &other.spec), (Ok(own), Ok(other)) if own == other)
+    }
+}
+
+#[derive(Serialize)]
+struct Printable<'a> {
+    name: &'a str,
+    enabled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(flatten)]
+    summary: &'a Summary,
+}
+
+impl Serialize for ServerConfig {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let error = self.error().map(ConfigError::to_string);
+        Printable { name: &self.name, enabled: self.enabled, error, summary: &self.summary }
+            .serialize(serializer)
+    }
+}
+
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let printable = serde_json::to_string(self).map_err(|_| fmt::Error)?;
+        write!(f, "ServerConfig {printable}")
+    }
+}

@@ -1,0 +1,58 @@
+//! A server's final values. They hold secrets, so nothing here is `Debug`.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::filter::Filter;
+use super::options::Options;
+use crate::{Http, Process, mcp};
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Spec {
+    pub(super) target: Target,
+    pub(super) options: Options,
+    pub(super) filter: Filter,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Target {
+    Local(Local),
+    Remote { url: String, headers: BTreeMap<String, String> },
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Local {
+    pub(super) program: String,
+    pub(super) args: Vec<String>,
+    pub(super) cwd: Option<PathBuf>,
+    /// Whether it gets this process's variables besides `env`.
+    pub(super) inherits: bool,
+    /// `None` takes a variable away.
+    pub(super) env: BTreeMap<String, Option<OsString>>,
+}
+
+impl Spec {
+    pub(super) fn builder(&self) -> mcp::Builder {
+        let builder = match &self.target {
+            Target::Local(local) => mcp::Client::builder(local.process()),
+            Target::Remote { url, headers } => mcp::Client::builder(
+                headers.iter().fold(Http::new(url), |http, (name, value)| http.header(name, value)),
+            ),
+        };
+        let filter = self.filter.clone();
+        self.options.apply(builder).filter_tools(move |tool| filter.allows(tool))
+    }
+}
+
+impl Local {
+    fn process(&self) -> Process {
+        let is_given = |name: &OsString| name.to_str().is_some_and(|it| self.env.contains_key(it));
+        let inherited = env::vars_os().filter(|(name, _)| self.inherits && !is_given(name));
+        let given = self.env.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        let process =
+            Process::new(&self.program).args(&self.args).clean_env().envs(inherited).envs(given);
+        self.cwd.iter().fold(process, Process::current_dir)
+    }
+}

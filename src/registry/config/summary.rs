@@ -1,0 +1,133 @@
+//! What may be printed of a server.
+//!
+//! What comes from a variable is shown only if it is plainly harmless. What the file itself has in
+//! arguments and URLs is shown unless its place marks it as a secret.
+
+use std::mem;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::options::Options;
+use super::variables::Expanded;
+
+const MASK: &str = "***";
+const SECRET_WORDS: [&str; 9] =
+    ["key", "token", "secret", "pass", "auth", "credential", "cookie", "bearer", "session"];
+
+#[derive(Clone, Default, Serialize)]
+pub(super) struct Summary(Map<String, Value>);
+
+impl Summary {
+    pub(super) fn show_command(
+        &mut self,
+        program: &Expanded,
+        args: &[Expanded],
+        cwd: Option<&Path>,
+    ) {
+        let mut masker = Masker::default();
+        self.set("command", masker.argument(&program.shown));
+        self.set("args", Vec::from_iter(args.iter().map(|arg| masker.argument(&arg.shown))));
+        self.set("cwd", cwd.map(Path::to_string_lossy));
+    }
+
+    pub(super) fn show_url(&mut self, url: &Expanded) {
+        self.set("url", mask_url(url.shown.trim()));
+    }
+
+    pub(super) fn show_env<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
+        self.set("env_names", Vec::from_iter(names));
+    }
+
+    pub(super) fn show_headers<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
+        self.set("header_names", Vec::from_iter(names));
+    }
+
+    pub(super) fn show_options(&mut self, options: &Options) {
+        let millis = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
+        self.set("timeout_ms", options.timeout.map(millis));
+        self.set("start_timeout_ms", options.start_timeout.map(millis));
+    }
+
+    fn set(&mut self, key: &str, value: impl Serialize) {
+        self.0.insert(key.into(), json!(value));
+    }
+}
+
+pub(super) fn names_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+        || name
+            .rsplit_once(['_', '-'])
+            .is_some_and(|(_, last)| ["pat", "pwd", "pin"].contains(&last))
+}
+
+/// A path, a port or a URL's origin, under a name that suggests no secret.
+pub(super) fn is_harmless(name: &str, value: &str) -> bool {
+    let is_path = value == "." || ["/", "./", "../"].iter().any(|start| value.starts_with(start));
+    let is_origin = value
+        .split_once("://")
+        .is_some_and(|(_, host)| !host.trim_end_matches('/').contains(['/', '@', '?', '#', ';']));
+    !names_a_secret(name) && (is_path || is_origin || value.parse::<u16>().is_ok())
+}
+
+/// Goes through a command line, in which a flag says what the next word is.
+#[derive(Default)]
+struct Masker {
+    secret_follows: bool,
+}
+
+impl Masker {
+    fn argument(&mut self, arg: &str) -> String {
+        let mut shown = Vec::new();
+        // One argument may be a script, a header or JSON, so a secret takes the rest of it along.
+        for word in arg.split(' ') {
+            if mem::take(&mut self.secret_follows) && !word.starts_with("--") {
+                shown.push(MASK.into());
+                break;
+            } else if let Some(start) = secret_start(word) {
+                shown.push(format!("{}{MASK}", mask_url(&word[..start])));
+                break;
+            }
+            self.secret_follows = word.eq_ignore_ascii_case("bearer")
+                || (word.starts_with('-') && !word.contains('=') && names_a_secret(word));
+            shown.push(if word.contains("://") { mask_url(word) } else { word.into() });
+        }
+        shown.join(" ")
+    }
+}
+
+/// Where the value begins in `API_KEY=value` or `Authorization:value`, ahead of any URL.
+fn secret_start(word: &str) -> Option<usize> {
+    let before_url = word.split_once("://").map_or(word, |(before, _)| before);
+    let mut start = 0;
+    before_url.split_inclusive(['=', ':']).find_map(|part| {
+        start += part.len();
+        let name = part.strip_suffix(['=', ':'])?;
+        // With a slash it is a path or an image, as in `-v /srv/keys:/data`.
+        (!name.contains('/') && names_a_secret(name)).then_some(start)
+    })
+}
+
+/// Hides the user and the password, the values of parameters, and the fragment.
+fn mask_url(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |index| index + 3));
+    // A password is often pasted without escapes, so the last `@` counts, unless it opens a segment.
+    let at = rest.rmatch_indices('@').map(|it| it.0).find(|at| !rest[..*at].ends_with('/'));
+    let (user, rest) = at.map_or(("", rest), |at| (MASK, &rest[at..]));
+    if at.is_some() && url[..url.len() - rest.len()].contains(['?', '#']) {
+        return format!("{scheme}{MASK}");
+    }
+    let (address, parameters) = rest.split_at(rest.find(['?', ';', '#']).unwrap_or(rest.len()));
+    let mut shown = format!("{scheme}{user}{address}");
+    for parameter in parameters.split_inclusive('&') {
+        let name = match parameter.split_inclusive('=').next() {
+            Some(name) if name.len() + 1 < parameter.len() => name,
+            _ => parameter.get(..1).filter(|first| "?;#".contains(first)).unwrap_or_default(),
+        };
+        shown.extend([name, MASK, if parameter.ends_with('&') { "&" } else { "" }]);
+    }
+    shown
+}

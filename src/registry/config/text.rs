@@ -1,0 +1,27 @@
+//! Files as text.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+const MAX_MIB: u64 = 16;
+
+/// Without a byte order mark, and with LF for every line break.
+pub(super) fn read(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes)? as u64 > MAX_MIB << 20 {
+        return Err(io::Error::other(format!("it is larger than {MAX_MIB} MiB")));
+    }
+    let text = String::from_utf8(bytes)
+        .map_err(|error| io::Error::other(format!("save it as UTF-8 ({error})")))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A file that one server names. A pipe could block, and hold up all the others.
+pub(super) fn read_named(path: &Path) -> Result<String, String> {
+    let text = fs::metadata(path).and_then(|metadata| match metadata.is_file() {
+        true => read(path),
+        false => Err(io::Error::other("it is not a regular file")),
+    });
+    text.map_err(|error| format!("cannot read {}: {error}", path.display()))
+}

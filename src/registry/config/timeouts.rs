@@ -1,0 +1,77 @@
+//! The applications' own timeouts, which are bare numbers.
+
+use std::time::Duration;
+
+use super::error::Flaw;
+use super::format::{Format, Section};
+use super::options::Options;
+use super::tree::{Field, Node};
+
+const SECONDS: f64 = 1.0;
+const MILLISECONDS: f64 = 1000.0;
+
+/// Keys of applications that share `mcpServers` but count `timeout` in seconds, up to an hour.
+const SIGNS_OF_SECONDS: [&str; 2] = ["autoApprove", "alwaysAllow"];
+
+/// Sets what our own key has left open.
+pub(super) fn fill(
+    options: &mut Options,
+    keys: &Field<'_>,
+    section: &Section<'_>,
+) -> Result<(), Flaw> {
+    let Options { timeout, start_timeout, .. } = options;
+    match section.format {
+        Format::Codex => {
+            fall_back(start_timeout, keys, "startup_timeout_sec", SECONDS)?;
+            fall_back(start_timeout, keys, "startup_timeout_ms", MILLISECONDS)?;
+            fall_back(timeout, keys, "tool_timeout_sec", SECONDS)
+        }
+        Format::Opencode => [keys, &section.parent].into_iter().try_for_each(|holder| match holder
+            .get(
+            "timeout",
+        )? {
+            Some(parts) if parts.object().is_ok() => {
+                fall_back(start_timeout, &parts, "startup", MILLISECONDS)?;
+                fall_back(timeout, &parts, "execution", MILLISECONDS)?;
+                fall_back(timeout, &parts, "request", MILLISECONDS)
+            }
+            _ => {
+                fall_back(start_timeout, holder, "timeout", MILLISECONDS)?;
+                fall_back(timeout, holder, "timeout", MILLISECONDS)
+            }
+        }),
+        _ if timeout.is_some() => Ok(()),
+        _ => {
+            fall_back(timeout, keys, "timeout", MILLISECONDS)?;
+            let hinted = keys.object()?.iter().any(|it| SIGNS_OF_SECONDS.contains(&it.0.as_str()));
+            let doubtful = Duration::from_millis(if hinted { 3600 } else { 999 });
+            match timeout {
+                Some(timeout) if *timeout <= doubtful => Err(Flaw::at(
+                    "timeout",
+                    "the unit is ambiguous, since so small a number may mean seconds or \
+                     milliseconds: add one with a unit, as in \"steadfast\": {\"timeout\": \"30s\"}",
+                )),
+                _ => Ok(()),
+            }
+        }
+    }
+}
+
+fn fall_back(
+    setting: &mut Option<Duration>,
+    holder: &Field<'_>,
+    key: &str,
+    per_second: f64,
+) -> Result<(), Flaw> {
+    if setting.is_none() {
+        *setting = holder.read(key, |field| duration(field, per_second))?;
+    }
+    Ok(())
+}
+
+fn duration(field: &Field<'_>, per_second: f64) -> Result<Duration, Flaw> {
+    let Node::Number(number) = field.node else { return Err(field.expected("a number")) };
+    let seconds = number.parse::<f64>().map(|number| number / per_second);
+    let duration = seconds.ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|it| !it.is_zero()).ok_or_else(|| field.flaw("must be finite and above zero"))
+}

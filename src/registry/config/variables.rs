@@ -1,0 +1,194 @@
+//! Variables in values. What one stands for is text, and is not looked at again.
+
+use std::ffi::OsStr;
+
+use super::error::Flaw;
+use super::format::{Format, Section};
+use super::place::Place;
+use super::tree::Field;
+use super::{summary, text};
+
+/// More than a system passes in one argument or variable.
+const MAX_VALUE: usize = 1 << 20;
+
+/// VS Code's variables about the open file and the editor.
+const OF_THE_EDITOR: [&str; 15] = [
+    "file",
+    "fileWorkspaceFolder",
+    "relativeFile",
+    "relativeFileDirname",
+    "fileBasename",
+    "fileBasenameNoExtension",
+    "fileExtname",
+    "fileDirname",
+    "fileDirnameBasename",
+    "cwd",
+    "lineNumber",
+    "columnNumber",
+    "selectedText",
+    "execPath",
+    "defaultBuildTask",
+];
+
+#[derive(Default)]
+pub(super) struct Expanded {
+    pub(super) value: String,
+    /// The same, but with variables that may hold a secret left as they are written.
+    pub(super) shown: String,
+}
+
+enum Meaning {
+    Public(String),
+    Private(String),
+    /// Not a variable in this format.
+    Text,
+}
+
+pub(super) struct Variables<'a> {
+    pub(super) section: &'a Section<'a>,
+    pub(super) place: &'a Place,
+}
+
+impl Variables<'_> {
+    pub(super) fn expand(&self, field: &Field<'_>) -> Result<Expanded, Flaw> {
+        self.expand_except(field, |_| false)
+    }
+
+    /// Leaves an unset `${NAME}` to the server if it `is_its_own`.
+    pub(super) fn expand_except(
+        &self,
+        field: &Field<'_>,
+        is_its_own: impl Fn(&str) -> bool,
+    ) -> Result<Expanded, Flaw> {
+        let mut rest = field.scalar()?;
+        let opener = if self.section.format == Format::Opencode { "{" } else { "${" };
+        let mut all = Expanded::default();
+        let mut push = |value: &str, shown: &str| {
+            all.value.push_str(value);
+            all.shown.push_str(shown);
+            match all.value.len() {
+                _ if value.contains('\0') => Err(field.flaw("holds a NUL character")),
+                ..=MAX_VALUE => Ok(()),
+                _ => Err(field.flaw(format!("is longer than {} MiB", MAX_VALUE >> 20))),
+            }
+        };
+        // Looking from each closing brace backwards finds a variable inside embedded JSON too.
+        while let Some(end) = rest.find('}') {
+            let (piece, after) = rest.split_at(end + 1);
+            rest = after;
+            let Some((before, inner)) = piece[..end].rsplit_once(opener) else {
+                push(piece, piece)?;
+                continue;
+            };
+            let written = &piece[before.len()..];
+            let meaning = self.meaning(before, inner, &is_its_own);
+            push(before, before)?;
+            match meaning.map_err(|what| field.flaw(what))? {
+                Meaning::Public(value) => push(&value, &value),
+                Meaning::Private(value) => match inner.split_once(":-") {
+                    Some((name, _)) => push(&value, &format!("${{{name}}}")),
+                    None => push(&value, written),
+                },
+                Meaning::Text => push(written, written),
+            }?;
+        }
+        push(rest, rest)?;
+        Ok(all)
+    }
+
+    fn meaning(
+        &self,
+        before: &str,
+        inner: &str,
+        is_its_own: impl Fn(&str) -> bool,
+    ) -> Result<Meaning, String> {
+        match (self.section.format, inner.split_once(':')) {
+            (Format::ClaudeDesktop | Format::Codex, _) => Ok(Meaning::Text),
+            (Format::ClaudeCodeOrCursor, _) if ends_in_open_default(before) => {
+                Err("a default cannot hold another variable".into())
+            }
+            (_, Some(("env", name))) => self.environment(name),
+            (Format::Opencode, Some(("file", path))) => {
+                let path = self.place.folder.join(self.place.untilde(path)?);
+                Ok(Meaning::Private(text::read_named(&path)?.trim().into()))
+            }
+            (Format::Opencode, _) => Ok(Meaning::Text),
+            (Format::ClaudeCodeOrCursor, _) => match self.editor(inner)? {
+                Meaning::Text => self.claude(inner, is_its_own),
+                meaning => Ok(meaning),
+            },
+            (Format::VsCode, _) if OF_THE_EDITOR.contains(&inner) => Err(needs_editor(inner)),
+            (Format::VsCode, _) => self.editor(inner),
+        }
+    }
+
+    /// `${NAME}` and `${NAME:-default}`.
+    fn claude(&self, inner: &str, is_its_own: impl Fn(&str) -> bool) -> Result<Meaning, String> {
+        let (name, default) = inner.split_once(":-").map_or((inner, None), |it| (it.0, Some(it.1)));
+        if !is_name(name) {
+            return Ok(Meaning::Text);
+        }
+        match (self.place.variable(name)?, default) {
+            (None, Some(default)) if summary::names_a_secret(name) => {
+                Ok(Meaning::Private(default.into()))
+            }
+            (None, Some(default)) => Ok(Meaning::Public(default.into())),
+            (None, None) if is_its_own(name) => Ok(Meaning::Text),
+            _ => self.environment(name),
+        }
+    }
+
+    /// What Cursor and VS Code have in common.
+    fn editor(&self, inner: &str) -> Result<Meaning, String> {
+        let workspace = &self.place.workspace;
+        let basename = workspace.file_name().unwrap_or_default();
+        let value = match inner.split_once(':').map_or((inner, None), |it| (it.0, Some(it.1))) {
+            ("userHome", None) => OsStr::new(self.place.required("HOME")?),
+            ("workspaceFolder" | "workspaceRoot", None) => workspace.as_os_str(),
+            ("workspaceFolder", Some(name)) if basename == name => workspace.as_os_str(),
+            ("workspaceFolderBasename", None) => basename,
+            ("pathSeparator" | "/", None) => OsStr::new("/"),
+            ("input", Some(id)) => return self.input(id),
+            ("workspaceFolder" | "config" | "command", Some(_)) => return Err(needs_editor(inner)),
+            _ => return Ok(Meaning::Text),
+        };
+        Ok(Meaning::Public(value.to_str().ok_or("the workspace's path is not UTF-8")?.into()))
+    }
+
+    fn environment(&self, name: &str) -> Result<Meaning, String> {
+        if name.contains(':') {
+            return Err("an `env:` variable takes a name alone, with no default".into());
+        }
+        let value = self.place.required(name)?;
+        Ok(match summary::is_harmless(name, value) {
+            true => Meaning::Public(value.into()),
+            false => Meaning::Private(value.into()),
+        })
+    }
+
+    fn input(&self, id: &str) -> Result<Meaning, String> {
+        let inputs = self.section.parent.items_of("inputs").unwrap_or_default();
+        let input =
+            inputs.iter().find(|it| it.read("id", Field::text).is_ok_and(|it| it == Some(id)));
+        match input.map(|input| input.read("default", Field::scalar)) {
+            Some(Ok(Some(default))) if !default.is_empty() => Ok(Meaning::Private(default.into())),
+            _ => Err(format!(
+                "the input {id:?} needs a person to answer a prompt: use ${{env:NAME}} instead"
+            )),
+        }
+    }
+}
+
+pub(super) fn is_name(text: &str) -> bool {
+    text.starts_with(|first: char| !first.is_ascii_digit())
+        && text.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+}
+
+fn ends_in_open_default(text: &str) -> bool {
+    let open = text.rsplit_once("${").and_then(|(_, open)| open.split_once(":-"));
+    open.is_some_and(|(name, _)| is_name(name))
+}
+
+fn needs_editor(inner: &str) -> String {
+    format!("only the editor knows ${{{inner}}}")
+}

@@ -1,0 +1,155 @@
+//! Many MCP servers by name, and the files in which other applications list them.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use steadfast::registry::{Config, Registry};
+//!
+//! let registry = Registry::new();
+//! registry.load(&Config::read(".mcp.json")?);
+//! let listing = registry.list_tools();
+//! for (_server, error) in &listing.errors {
+//!     eprintln!("{error}");
+//! }
+//! let status = registry.call_tool("git__git_status", json!({ "repo_path": "." }))?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! `docs/configuration.md` describes the files.
+
+mod config;
+mod parallel;
+mod roster;
+mod slot;
+mod tools;
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::Error;
+use crate::mcp;
+use roster::Roster;
+use slot::Slot;
+
+pub use config::{Config, ConfigError, ServerConfig};
+pub use slot::Status;
+pub use tools::Listing;
+
+/// Named clients, whose tools are merged and routed as `server__tool`.
+///
+/// No server starts before it is needed, and a broken one affects no other. Dropping the registry
+/// is a [`shutdown`](Self::shutdown).
+///
+/// ```
+/// use steadfast::registry::{Registry, Status};
+/// use steadfast::{Process, State, mcp};
+///
+/// let registry = Registry::new();
+/// registry.insert("time", mcp::Client::builder(Process::new("mcp-server-time")).build());
+/// assert!(matches!(registry.statuses()[0].1, Status::Usable(State::Idle)));
+/// ```
+#[derive(Default)]
+pub struct Registry {
+    /// Replaced whole, so that a call never waits for a change.
+    roster: Mutex<Arc<Roster>>,
+    /// Held through a change, until the servers that it retires have stopped.
+    phase: Mutex<Phase>,
+}
+
+#[derive(Default, PartialEq)]
+enum Phase {
+    #[default]
+    Open,
+    Closed,
+}
+
+impl Registry {
+    /// A registry with no servers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a client of your own, and shuts down any other of that name.
+    pub fn insert(&self, name: impl Into<String>, client: mcp::Client) {
+        let slot = Arc::new(Slot::inserted(name.into(), client));
+        self.change(|old| {
+            let others = old.slots().iter().filter(|other| other.name() != slot.name());
+            others.cloned().chain([slot.clone()]).collect()
+        });
+    }
+
+    /// Takes the servers of `config`, in place of those that were loaded before.
+    ///
+    /// A server whose values are the same keeps its client, and stays running. Those that changed
+    /// or left finish their calls and stop before this returns, while new calls already go to
+    /// their successors. An [inserted](Self::insert) client stays, unless `config` has its name.
+    pub fn load(&self, config: &Config) {
+        self.load_with(config, |_, builder| builder);
+    }
+
+    /// Like [`load`](Self::load), but `adjust` has the last word on each new client, given its
+    /// name. It must not change the registry.
+    pub fn load_with(
+        &self,
+        config: &Config,
+        mut adjust: impl FnMut(&str, mcp::Builder) -> mcp::Builder,
+    ) {
+        self.change(|old| {
+            let loaded = config.servers().iter().map(|server| match old.find(server.name()) {
+                Some(slot) if slot.runs(server) => slot.clone(),
+                _ => Arc::new(Slot::loaded(server, &mut adjust)),
+            });
+            let inserted = old.slots().iter().filter(|slot| slot.is_inserted());
+            let kept = inserted.filter(|slot| config.server(slot.name()).is_none());
+            loaded.chain(kept.cloned()).collect()
+        });
+    }
+
+    /// One server's client. The error says whether it is unknown, disabled or misconfigured.
+    pub fn client(&self, name: &str) -> Result<mcp::Client, Error> {
+        let roster = self.roster();
+        let slot = roster.find(name).ok_or_else(|| roster.unknown(name, "no such server"))?;
+        slot.client().cloned()
+    }
+
+    /// Every server's name and status, in the file's order. This starts nothing.
+    pub fn statuses(&self) -> Vec<(String, Status)> {
+        self.roster().slots().iter().map(|slot| (slot.name().to_owned(), slot.status())).collect()
+    }
+
+    /// Shuts down all clients at the same time, and any that is added later.
+    pub fn shutdown(&self) {
+        let mut phase = self.phase.lock();
+        *phase = Phase::Closed;
+        parallel::each(self.roster().slots(), |slot| slot.shutdown());
+    }
+
+    fn roster(&self) -> Arc<Roster> {
+        self.roster.lock().clone()
+    }
+
+    fn change(&self, next: impl FnOnce(&Roster) -> Vec<Arc<Slot>>) {
+        let phase = self.phase.lock();
+        let old = self.roster();
+        let new = Arc::new(Roster::new(next(&old)));
+        if *phase == Phase::Closed {
+            parallel::each(new.slots(), |slot| slot.shutdown());
+        }
+        *self.roster.lock() = new.clone();
+        let retired: Vec<_> = old.slots().iter().filter(|slot| !new.has_client_of(slot)).collect();
+        parallel::each(&retired, |slot| slot.shutdown());
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.statuses()).finish()
+    }
+}

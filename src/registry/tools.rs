@@ -1,0 +1,110 @@
+//! The tools of all servers as one list, and calls by the names in it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::roster::{Roster, SEPARATOR};
+use super::slot::Slot;
+use super::{Registry, parallel};
+use crate::client::CallOptions;
+use crate::error::{Delivery, Error, ErrorKind, Fault};
+use crate::mcp::{self, Tool, ToolResult};
+
+/// The tools that servers offer, and what went wrong with the others.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Each is named `server__tool`. Its [`raw`](Tool::raw) text still has the server's own name.
+    pub tools: Vec<Tool>,
+    /// The name of each server whose tools are missing, with the cause. A disabled one is no error.
+    pub errors: Vec<(String, Error)>,
+}
+
+impl Registry {
+    /// Starts and lists all enabled servers at the same time. The result is in the file's order.
+    pub fn list_tools(&self) -> Listing {
+        self.list_tools_with(&CallOptions::new(), |_| {})
+    }
+
+    /// Like [`list_tools`](Self::list_tools), with options for each server's call.
+    ///
+    /// `on_each` gets each server's part as soon as it is known, on that server's thread. Use it
+    /// to go on without waiting for a server that hangs.
+    pub fn list_tools_with(
+        &self,
+        options: &CallOptions,
+        on_each: impl Fn(&Listing) + Sync,
+    ) -> Listing {
+        let roster = self.roster();
+        let enabled: Vec<_> = roster.slots().iter().filter(|slot| slot.is_enabled()).collect();
+        let parts = parallel::each(&enabled, |slot| {
+            let part = list(&roster, slot, options);
+            on_each(&part);
+            part
+        });
+        parts.into_iter().fold(Listing::default(), |mut all, part| {
+            all.tools.extend(part.tools);
+            all.errors.extend(part.errors);
+            all
+        })
+    }
+
+    /// Splits `server__tool` into the server's client and its own name for the tool.
+    pub fn route<'a>(&self, name: &'a str) -> Result<(mcp::Client, &'a str), Error> {
+        let roster = self.roster();
+        let (slot, tool) = roster.route(name)?;
+        Ok((slot.client()?.clone(), tool))
+    }
+
+    /// Calls `server__tool`, starting only that server.
+    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Result<ToolResult, Error> {
+        self.call_tool_with(name, arguments, &CallOptions::new())
+    }
+
+    /// Like [`call_tool`](Self::call_tool), with options.
+    pub fn call_tool_with(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+        options: &CallOptions,
+    ) -> Result<ToolResult, Error> {
+        loop {
+            let roster = self.roster();
+            let (slot, tool) = roster.route(name)?;
+            match slot.call(|client| client.call_tool_with(tool, &arguments, options)) {
+                // A reload retired the server before the call left, so its successor may take it.
+                Err(error)
+                    if (error.kind(), error.delivery())
+                        == (ErrorKind::ShutDown, Delivery::NotSent)
+                        && !self.roster().has_client_of(slot) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+fn list(roster: &Roster, slot: &Arc<Slot>, options: &CallOptions) -> Listing {
+    let server = slot.name();
+    let tools = match slot.call(|client| client.list_tools_with(options)) {
+        Ok(tools) => tools,
+        Err(error) => return Listing { tools: Vec::new(), errors: vec![(server.into(), error)] },
+    };
+    let renamed = tools.into_iter().map(|mut tool| {
+        tool.name = format!("{server}{SEPARATOR}{}", tool.name);
+        tool
+    });
+    let (tools, shadowed): (Vec<_>, Vec<_>) = renamed
+        .partition(|tool| roster.route(&tool.name).is_ok_and(|(to, _)| Arc::ptr_eq(to, slot)));
+    let clash = shadowed.first().map(|tool| {
+        let message = format!(
+            "{} of its tools are left out, since names such as {:?} lead to another server: \
+             rename one of the two",
+            shadowed.len(),
+            tool.name
+        );
+        let fault = Fault::new(ErrorKind::InvalidReply, message);
+        (server.into(), Error::new(server, "tools/list", Delivery::Answered, fault))
+    });
+    Listing { tools, errors: clash.into_iter().collect() }
+}
