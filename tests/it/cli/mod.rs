@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod config;
 mod driver;
 mod executor;
 mod http;

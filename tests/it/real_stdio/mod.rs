@@ -2,6 +2,8 @@
 
 mod features;
 mod git;
+#[cfg(feature = "cli")]
+mod merged;
 mod node;
 mod old_python;
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use steadfast::{Error, Request};
+use steadfast::{Error, Request, mcp};
 
 use crate::arguments;
 use crate::json::{self, Object};
 use crate::print::{self, content};
-use crate::server::{self, Session};
+use crate::server::{self, Session, Toolbox};
 use crate::status::{self, Failure, Outcome, Status};
 
 const EXAMPLES: &str = r#"Examples:
@@ -20,7 +20,7 @@ const EXAMPLES: &str = r#"Examples:
 /// Call one tool and print its result
 #[derive(Args)]
 #[command(
-    override_usage = server::usage("call TOOL [JSON | KEY=TEXT | KEY:=JSON]..."),
+    override_usage = server::merged_usage("call TOOL [JSON | KEY=TEXT | KEY:=JSON]..."),
     after_help = format!("{EXAMPLES}\n\n{}", status::HELP),
 )]
 pub struct Call {
@@ -38,8 +38,9 @@ pub struct Call {
 impl Call {
     pub fn run(self) -> Outcome {
         let arguments = arguments::values(&self.arguments)?;
-        Session::run(&self.server, |session| {
-            let result = call_tool(session, &self.tool, Some(&arguments), None)?;
+        Session::<Toolbox>::run_on(&self.server, |session| {
+            let route = session.servers().route(&self.tool).map_err(Failure::usage)?;
+            let result = call_tool(session, route, Some(&arguments), None)?;
             print::reply(&result, self.server.json, plain)?;
             match status_of(&result) {
                 Status::Success => Ok(Status::Success),
@@ -52,8 +53,8 @@ impl Call {
 }
 
 pub(super) fn call_tool(
-    session: &Session,
-    tool: &str,
+    session: &Session<Toolbox>,
+    (client, tool): (mcp::Client, &str),
     arguments: Option<&RawValue>,
     timeout: Option<Duration>,
 ) -> Result<Box<RawValue>, Error> {
@@ -62,7 +63,7 @@ pub(super) fn call_tool(
         Some(arguments) => request.param("arguments", arguments),
         None => request.param("arguments", serde_json::Map::new()),
     };
-    session.request(&format!("tool {tool}"), request, timeout)
+    session.request_to(&client, &format!("tool {tool}"), request, timeout)
 }
 
 pub(super) fn status_of(result: &RawValue) -> Status {

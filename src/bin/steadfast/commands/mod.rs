@@ -6,6 +6,7 @@ mod prompt;
 mod prompts;
 mod read;
 mod resources;
+mod servers;
 mod tools;
 
 use clap::Subcommand;
@@ -21,6 +22,7 @@ pub enum Command {
     Read(read::Read),
     Prompts(prompts::Prompts),
     Prompt(prompt::Prompt),
+    Servers(servers::Servers),
 }
 
 impl Command {
@@ -33,6 +35,7 @@ impl Command {
             Self::Read(command) => command.run(),
             Self::Prompts(command) => command.run(),
             Self::Prompt(command) => command.run(),
+            Self::Servers(command) => command.run(),
         }
     }
 }

@@ -1,15 +1,20 @@
 //! `steadfast tools`
 
 use clap::Args;
-use steadfast::mcp::{Client, Tool};
+use parking_lot::Mutex;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use steadfast::mcp::Tool;
+use steadfast::registry::{self, Listing, Registry};
 
-use crate::print::listing;
-use crate::server::{self, Session};
-use crate::status::{self, Outcome};
+use crate::json::{self, Object};
+use crate::print::{self, listing};
+use crate::server::{self, Session, Toolbox};
+use crate::status::{self, Failure, Outcome, Status};
 
-/// List a server's tools; --json adds their schemas and hints
+/// List a server's tools, or those of all servers in a file; --json adds their schemas and hints
 #[derive(Args)]
-#[command(override_usage = server::usage("tools"), after_help = status::HELP)]
+#[command(override_usage = server::merged_usage("tools"), after_help = status::HELP)]
 pub struct Tools {
     #[command(flatten)]
     server: server::Options,
@@ -17,11 +22,67 @@ pub struct Tools {
 
 impl Tools {
     pub fn run(self) -> Outcome {
-        Session::run(&self.server, |session| {
-            let tools = session.list(Client::list_tools_with)?;
-            listing::print("tools", &tools, self.server.json, Tool::raw, |tool| {
-                (tool.name.clone(), tool.description.as_ref().or(tool.title.as_ref()))
-            })
+        Session::run_on(&self.server, |session| match session.servers() {
+            Toolbox::One(client) => {
+                self.print(&session.listing(|options| client.list_tools_with(options))?)
+            }
+            Toolbox::Merged(registry) => self.merge(session, registry),
         })
     }
+
+    /// A server that hangs delays no other's lines. Only an array has to wait for all.
+    fn merge(&self, session: &Session<Toolbox>, registry: &Registry) -> Outcome {
+        let together = Mutex::new(None::<Status>);
+        let all = session.listing(|options| {
+            registry.list_tools_with(options, |part| {
+                let status = self.report(part, registry);
+                let mut together = together.lock();
+                *together = Some(together.map_or(status, |so_far| so_far.and(status)));
+            })
+        });
+        if self.server.json {
+            self.print(&all.tools)?;
+        } else if all.tools.is_empty() && all.errors.is_empty() {
+            print::message("no enabled server has a tool");
+        }
+        Ok(together.into_inner().unwrap_or(Status::Success))
+    }
+
+    fn report(&self, part: &Listing, registry: &Registry) -> Status {
+        let mut status = Status::Success;
+        if !self.server.json && !part.tools.is_empty() {
+            status = self.print(&part.tools).unwrap_or_else(Failure::report);
+        }
+        for (server, error) in &part.errors {
+            let failure = match registry.statuses().into_iter().find(|(name, _)| name == server) {
+                Some((_, registry::Status::Misconfigured(error))) => Failure::from(error),
+                _ => Failure::from(error.clone()),
+            };
+            status = failure.report();
+        }
+        status
+    }
+
+    fn print(&self, tools: &[Tool]) -> Outcome {
+        let rows: Vec<_> = tools.iter().map(|tool| (tool, entry(tool))).collect();
+        listing::print(
+            "tools",
+            &rows,
+            self.server.json,
+            |row| row.1.as_deref(),
+            |(tool, _)| (tool.name.clone(), tool.description.as_ref().or(tool.title.as_ref())),
+        )
+    }
+}
+
+/// A tool as its server wrote it, but under the name that `call` takes.
+fn entry(tool: &Tool) -> Option<Box<RawValue>> {
+    let raw = tool.raw()?;
+    let object = Object::of(raw).filter(|it| it.text("name").as_ref() != Some(&tool.name));
+    let Some(Object(members)) = object else { return Some(raw.to_owned()) };
+    let members = members.into_iter().map(|(key, value)| match json::text(key).as_deref() {
+        Some("name") => format!("{key}:{}", Value::from(tool.name.as_str())),
+        _ => format!("{key}:{value}"),
+    });
+    RawValue::from_string(format!("{{{}}}", Vec::from_iter(members).join(","))).ok()
 }

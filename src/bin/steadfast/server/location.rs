@@ -1,16 +1,24 @@
-//! Where the server is: a program to start, or a URL. Errors show no URL and no header's value.
+//! Where the server is: a program, a URL or a file. Errors show no URL and no header's value.
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use steadfast::{Executor, Http, Process, mcp};
 
+use super::file;
 use crate::status::Failure;
 
 /// The usage lines of a command that takes a [`Location`].
 pub fn usage(command: &str) -> String {
     let start = format!("steadfast {command} [OPTIONS]");
-    format!("{start} -- COMMAND [ARG]...\n       {start} --url URL")
+    let places = ["-- COMMAND [ARG]...", "--url URL", "--config FILE --server NAME"];
+    places.map(|place| format!("{start} {place}")).join("\n       ")
+}
+
+/// The usage lines of a command that can also use all servers of a file.
+pub fn merged_usage(command: &str) -> String {
+    usage(command).replace("--server NAME", "[--server NAME]")
 }
 
 #[derive(Args)]
@@ -21,12 +29,20 @@ pub struct Location {
     url: Option<String>,
 
     /// Send this header with every request to the URL; repeatable
-    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with = "command")]
+    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with_all = ["command", "config"])]
     header: Vec<String>,
 
     /// Start the server's program through this executor, such as 'codex exec-server --listen stdio'
-    #[arg(long, value_name = "'COMMAND'", conflicts_with = "url")]
+    #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config"])]
     executor: Option<String>,
+
+    /// Use the servers in a file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode
+    #[arg(long, group = "server", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Use only this server of the file, whose tools then keep their own names
+    #[arg(long = "server", value_name = "NAME", conflicts_with_all = ["command", "url"])]
+    server_name: Option<String>,
 
     /// The program that is the server, and its arguments
     #[arg(last = true, group = "server", value_name = "COMMAND")]
@@ -34,7 +50,15 @@ pub struct Location {
 }
 
 impl Location {
+    /// The file, if all its servers are meant.
+    pub fn whole_file(&self) -> Option<&Path> {
+        self.config.as_deref().filter(|_| self.server_name.is_none())
+    }
+
     pub fn builder(&self) -> Result<mcp::Builder, Failure> {
+        if let Some(path) = &self.config {
+            return file::builder(path, self.server_name.as_deref());
+        }
         match (&self.url, self.command.split_first()) {
             (Some(url), _) => Ok(mcp::Client::builder(http(url, &self.header)?)),
             (None, Some((program, args))) if !program.is_empty() => {

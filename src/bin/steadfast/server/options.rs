@@ -12,7 +12,7 @@ use crate::units::{self, Period};
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
-    location: Location,
+    pub(super) location: Location,
 
     /// Print results as JSON
     #[arg(long)]
@@ -40,15 +40,16 @@ pub struct Options {
 
     /// Allow this tool to be replayed if the server is lost during a call; repeatable
     #[arg(long, value_name = "TOOL")]
-    idempotent: Vec<String>,
+    pub(super) idempotent: Vec<String>,
 
     /// Also replay the tools that the server marks read-only, or read-only or idempotent
     #[arg(long, value_name = "HINT")]
     trust_hints: Option<Hint>,
 
     /// Ask the server which MCP it speaks, or speak only up to 2025-11-25, or only 2026-07-28
-    #[arg(long, default_value = "auto")]
-    era: Era,
+    /// [default: auto]
+    #[arg(long)]
+    era: Option<Era>,
 
     /// The largest message, in either direction
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "64MiB")]
@@ -57,6 +58,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Hint {
+    Off,
     ReadOnly,
     Idempotent,
 }
@@ -71,20 +73,26 @@ enum Era {
 impl Options {
     /// This starts nothing: the first call does.
     pub(super) fn client(&self) -> Result<mcp::Client, Failure> {
-        let mut builder = self
-            .location
-            .builder()?
-            .max_message_size(self.max_message_size)
-            .idempotent_tools(&self.idempotent)
-            .trust_hints(self.trust_hints.map(|hint| match hint {
-                Hint::ReadOnly => mcp::TrustHints::ReadOnly,
-                Hint::Idempotent => mcp::TrustHints::Idempotent,
-            }))
-            .era(match self.era {
+        Ok(self.adjust(self.location.builder()?).idempotent_tools(&self.idempotent).build())
+    }
+
+    /// Sets only what was given, so that the rest stays as a config file has it.
+    pub(super) fn adjust(&self, builder: mcp::Builder) -> mcp::Builder {
+        let mut builder = builder.max_message_size(self.max_message_size);
+        if let Some(hint) = self.trust_hints {
+            builder = builder.trust_hints(match hint {
+                Hint::Off => None,
+                Hint::ReadOnly => Some(mcp::TrustHints::ReadOnly),
+                Hint::Idempotent => Some(mcp::TrustHints::Idempotent),
+            });
+        }
+        if let Some(era) = self.era {
+            builder = builder.era(match era {
                 Era::Auto => None,
                 Era::Legacy => Some(mcp::Era::Legacy),
                 Era::Modern => Some(mcp::Era::Modern),
             });
+        }
         if let Some(timeout) = self.timeout {
             builder = builder.timeout(timeout);
         }
@@ -97,6 +105,6 @@ impl Options {
         if let Some(Period(interval)) = self.health_interval {
             builder = builder.health_interval(interval);
         }
-        Ok(builder.build())
+        builder
     }
 }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::call::call_tool;
 use crate::print;
-use crate::server::{self, Session};
+use crate::server::{self, Session, Toolbox};
 use crate::status::{Failure, Outcome, Status};
 use answer::Answer;
 use input::{Input, Line};
@@ -38,7 +38,7 @@ Exit codes:
 
 /// Run tool calls from stdin, one JSON object a line, on one supervised server
 #[derive(Args)]
-#[command(override_usage = server::usage("batch"), after_help = HELP)]
+#[command(override_usage = server::merged_usage("batch"), after_help = HELP)]
 pub struct Batch {
     /// How many calls run at a time, up to 1024
     #[arg(long, value_name = "N", default_value = "1")]
@@ -51,7 +51,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn run(self) -> Outcome {
-        Session::run(&self.server, |session| {
+        Session::run_on(&self.server, |session| {
             let ((feed, input), (alarm, stopped)) = (bounded(0), bounded(0));
             let ledger = Ledger { status: None, last_line: 0, cut_short: None, alarm: Some(alarm) };
             let jobs = Jobs { session, input, stopped, ledger: Mutex::new(ledger) };
@@ -70,7 +70,7 @@ impl Batch {
 }
 
 struct Jobs<'a> {
-    session: &'a Session,
+    session: &'a Session<Toolbox>,
     input: Receiver<Input>,
     /// Disconnected once no more calls may start.
     stopped: Receiver<()>,
@@ -111,11 +111,13 @@ impl Jobs<'_> {
 
     fn answer(&self, line: &Line) -> Answer {
         let (id, call) = line::parse(line);
-        match call {
-            Ok(call) => match call_tool(self.session, &call.tool, call.arguments, call.timeout) {
-                Ok(result) => Answer::result(id, &result),
-                Err(error) => Answer::error(id, &error),
-            },
+        let outcome = call.and_then(|call| {
+            let route = self.session.servers().route(&call.tool)?;
+            Ok(call_tool(self.session, route, call.arguments, call.timeout))
+        });
+        match outcome {
+            Ok(Ok(result)) => Answer::result(id, &result),
+            Ok(Err(error)) => Answer::error(id, &error),
             Err(why) => Answer::refusal(id, &format!("line {}: {why}", line.number)),
         }
     }

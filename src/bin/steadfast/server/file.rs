@@ -1,0 +1,47 @@
+//! The servers of a config file: one that `--server` names, or all of them together.
+
+use std::path::Path;
+
+use steadfast::mcp;
+use steadfast::registry::{Config, ConfigError, Registry, ServerConfig};
+
+use super::Options;
+use crate::status::Failure;
+
+pub fn builder(file: &Path, name: Option<&str>) -> Result<mcp::Builder, Failure> {
+    let config = Config::read(file)?;
+    if let Some(server) = name.and_then(|name| config.server(name)) {
+        return Ok(server.builder()?);
+    }
+    let flaw = name.map_or("this command needs --server NAME".into(), |name| {
+        format!("there is no server {name:?}")
+    });
+    let names: Vec<_> = config.servers().iter().map(ServerConfig::name).collect();
+    Err(Failure::usage(format!("{}: {flaw}; the servers are {names:?}", file.display())))
+}
+
+/// This starts nothing: each server's first call does.
+pub fn registry(file: &Path, options: &Options) -> Result<Registry, Failure> {
+    let config = Config::read(file)?;
+    let mut idempotent = Vec::new();
+    // Only a registry knows where a name leads, and its clients need the answer to be built.
+    let names = Registry::new();
+    names.load(&config);
+    for name in &options.idempotent {
+        let unusable = |error| Failure::usage(format!("--idempotent {error}"));
+        let (client, tool) = names.route(name).map_err(unusable)?;
+        idempotent.push((client.name().to_owned(), tool));
+    }
+    let registry = Registry::new();
+    registry.load_with(&config, |name, builder| {
+        let own = idempotent.iter().filter(|(server, _)| server == name).map(|(_, tool)| *tool);
+        options.adjust(builder).idempotent_tools(own)
+    });
+    Ok(registry)
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::usage(error.to_string())
+    }
+}
