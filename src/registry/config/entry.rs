@@ -14,6 +14,7 @@ use super::summary::Summary;
 use super::tree::{Field, Node};
 use super::variables::{Expanded, Variables, is_name};
 use super::{env_file, text, timeouts};
+use crate::Http;
 
 /// All that Codex passes on unasked.
 const CODEX_PASSES: [&str; 11] = [
@@ -178,6 +179,7 @@ impl<'a> Entry<'a> {
         if !matches!(scheme.as_deref(), Some("http" | "https")) {
             return Err(field.flaw("must begin with http:// or https://"));
         }
+        Http::new(&url.value).check().map_err(|fault| field.flaw(fault.to_string()))?;
         summary.show_url(&url);
 
         // By lower-case name, so that a later key replaces a header rather than repeats it.

@@ -25,6 +25,7 @@ fn a_flaw_names_file_server_and_key_and_spares_the_others() {
         (r#""command": "a", "disabled": "yes""#, "disabled", "true or false"),
         (r#""command": "a", "sandboxEnabled": true"#, "sandboxEnabled", "no sandbox"),
         (r#""command": "a", "type": "http""#, "url", "missing"),
+        (r#""url": "http://[::1]:99999/SECRET""#, "url", "port"),
         (r#""url": "ws://127.0.0.1/SECRET""#, "url", "http://"),
         (r#""url": "http://[::1]", "headers": {"K": "${input:k}"}"#, "headers.K", "prompt"),
         (r#""url": "http://[::1]", "headers": {"K": "a\nSECRET"}"#, "headers.K", "line break"),
