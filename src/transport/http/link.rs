@@ -18,6 +18,8 @@ use crate::wire::RequestId;
 
 /// How long a handshake waits for the GET stream, whose head some servers hold back.
 const LISTEN_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long an answer or a cancel notice holds up the others, and the probes, in the outbox.
+const RECEIPT_TIMEOUT: Duration = Duration::from_secs(2);
 const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Only a thread that is resolving or connecting takes this long. It can send nothing any more.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -115,9 +117,10 @@ impl HttpLink {
         Err(SendError::Refused(Fault::new(ErrorKind::TooLarge, flaw)))
     }
 
-    /// Returns only when the server has taken the message, so that no later one overtakes it.
+    /// Waits until the server has taken the message, so that no later one overtakes it.
     fn notify(&self, message: &Outgoing<'_>, post: &Arc<Post>) -> Result<(), SendError> {
-        let (post, (report, outcome)) = (post.clone(), bounded(1));
+        let may_be_overtaken = matches!(post.method.as_str(), "" | "notifications/cancelled");
+        let (post, (report, outcome), began) = (post.clone(), bounded(1), Instant::now());
         let exchange =
             self.start(message, Role::Errand, MAX_THREADS, move |session, exchange| {
                 post.run(session, exchange, |outcome| _ = report.send(outcome));
@@ -126,7 +129,14 @@ impl HttpLink {
             match outcome.recv_timeout(GLANCE) {
                 Ok(Ok(())) => return Ok(()),
                 Ok(Err(fault)) => break Some(fault),
-                Err(RecvTimeoutError::Timeout) if !message.is_abandoned() => {}
+                Err(RecvTimeoutError::Timeout) if !message.is_abandoned() => {
+                    let has_left = exchange.delivery() != Delivery::NotSent;
+                    if may_be_overtaken && has_left && began.elapsed() >= RECEIPT_TIMEOUT {
+                        // It goes on as a lingering exchange, of which only a few are kept.
+                        exchange.settle();
+                        return Ok(());
+                    }
+                }
                 Err(_) => break None,
             }
         };

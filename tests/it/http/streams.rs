@@ -125,6 +125,22 @@ fn the_get_stream_carries_requests_and_comes_back_where_it_left_off() {
 }
 
 #[test]
+fn an_answer_that_is_never_accepted_does_not_hold_up_the_next() {
+    let mock = Mock::new(Kind::Legacy, |visit| match visit.method() {
+        "GET" => {
+            let ping = |id| json!({ "jsonrpc": "2.0", "id": id, "method": "ping" });
+            visit.open_stream(&format!("data: {}\n\ndata: {}\n\n", ping(1), ping(2)));
+        }
+        "POST" if visit.nth == 1 => visit.await_hang_up(),
+        _ => {}
+    });
+    let client = mock.client();
+    client.start().unwrap();
+    mock.await_seen("POST", 2);
+    assert_eq!((&mock.seen("POST")[1].json["id"], client.epoch()), (&json!(2), 1));
+}
+
+#[test]
 fn a_404_to_the_get_stream_is_a_lost_session_only_if_there_was_one() {
     for had_stream in [false, true] {
         let mock = Mock::new(Kind::Legacy, move |visit| match (visit.method(), visit.nth) {
