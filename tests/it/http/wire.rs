@@ -40,6 +40,18 @@ fn a_legacy_session_has_its_headers_and_ends_with_a_delete() {
 }
 
 #[test]
+fn an_idle_stop_deletes_the_session_and_the_next_call_has_a_new_one() {
+    let mock = Mock::new(Kind::Legacy, |_| {});
+    let client = builder(mock.http()).idle_timeout(Duration::from_millis(50)).build();
+    charge(&client, "a").unwrap();
+    mock.await_seen("DELETE", 1);
+    charge(&client, "b").unwrap();
+    assert_eq!(mock.seen("DELETE")[0].header("mcp-session-id"), Some("session1"));
+    assert_eq!(mock.seen("tools/call")[1].header("mcp-session-id"), Some("session2"));
+    assert_eq!(mock.ledger(), ["a", "b"]);
+}
+
+#[test]
 fn a_modern_server_gets_only_posts_and_a_name_stays_text() {
     let mock = Mock::new(Kind::Modern, |_| {});
     let client = mock.client();
