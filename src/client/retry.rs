@@ -1,7 +1,7 @@
 //! The retry loop: get a lease, make an attempt, and decide whether another is safe.
 
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::monitor::Poll;
 use super::record::Record;
@@ -102,7 +102,7 @@ impl Core {
             }
             course.record = course.record.interrupted();
             self.events.retry(operation, course.record.delivery(), &fault);
-            if pause > Duration::ZERO {
+            if !pause.is_zero() {
                 self.rest(resume_at, &course.patience);
             }
         }

@@ -18,6 +18,7 @@ use crate::world::settle;
 
 /// Any span will do, since time is virtual.
 pub const TICK: Duration = Duration::from_secs(1);
+pub const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct Dialect {

@@ -8,11 +8,13 @@ use std::panic::resume_unwind;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
+use super::HOUR;
 use crate::client::{Inbox, Transport};
 use crate::connection::{Link, Outgoing, SendError, Stop};
 use crate::error::Fault;
 use crate::invariant::Invariant::*;
 use crate::sync::{Mutex, MutexGuard, Staged};
+use crate::world::{self, Signal};
 
 /// The size of every frame. With equal sizes, a count that lags by one write is off by one call.
 const FRAME: usize = 10;
@@ -35,6 +37,12 @@ pub enum Manner {
     BreaksMidWrite,
     /// Refuses the first write after the handshake with `WouldBlock`.
     WarmsUp,
+    /// Refuses every write after the handshake with `WouldBlock`.
+    NeverWarm,
+    /// Blocks each write after the handshake until its deadline, or until it is closed.
+    Clogged,
+    /// Like `Slow`, and takes an hour to close.
+    SlowToDie,
 }
 
 #[derive(Default)]
@@ -167,6 +175,12 @@ struct Pipe {
     spawn: usize,
 }
 
+impl Pipe {
+    fn closing(&self) -> Signal {
+        Signal::At(std::ptr::from_ref(self).addr())
+    }
+}
+
 impl Link for Pipe {
     fn send(&self, outgoing: &Outgoing<'_>) -> Result<usize, SendError> {
         let message = Message { id: outgoing.id(), method: outgoing.method().unwrap().to_owned() };
@@ -191,6 +205,16 @@ impl Link for Pipe {
                 process.manner = Manner::Prompt;
                 return Err(SendError::WouldBlock);
             }
+            Manner::NeverWarm if !hello => return Err(SendError::WouldBlock),
+            Manner::Clogged if !hello => {
+                drop(ledger);
+                if !outgoing.is_abandoned()
+                    && self.server.ledger().processes[self.spawn].stopped.is_none()
+                {
+                    world::sleep(self.closing(), Some(outgoing.deadline()));
+                }
+                return Err(SendError::Abandoned);
+            }
             _ => process.pipe.push_back(message),
         }
         process.greeted |= process.manner != Manner::Mute;
@@ -205,6 +229,10 @@ impl Link for Pipe {
     fn close(&self, stop: Stop) -> Option<ExitStatus> {
         let earlier = self.server.ledger().processes[self.spawn].stopped.replace(stop);
         StaleEventsAreInert.holds(earlier.is_none(), "a server was stopped twice");
+        world::wake(self.closing());
+        if self.server.ledger().processes[self.spawn].manner == Manner::SlowToDie {
+            world::sleep(self.closing(), Some(world::now() + HOUR));
+        }
         None
     }
 

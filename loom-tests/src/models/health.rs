@@ -14,7 +14,8 @@ fn on_its_last_chance(
     rig.server.ledger().processes[0].manner = Manner::Slow;
     (0..3).for_each(|_| pass(TICK));
     let last = std::iter::from_fn(|| rig.server.run_next()).last().unwrap();
-    assert_eq!((rig.server.ledger().runs("ping"), rig.state()), (4, State::Running));
+    let probes = (rig.server.ledger().runs("ping"), rig.counters().probes);
+    assert_eq!((probes, rig.state()), ((4, 4), State::Running));
     (rig, move || last.deliver())
 }
 

@@ -3,6 +3,7 @@
 //! A model sets the stage, runs a [`race`], asserts what must hold in every interleaving, and
 //! names its outcome. The fake server and [`Rig::finish`] check more invariants in all of them.
 
+mod deadline;
 mod delivery;
 mod health;
 mod idle;
@@ -14,7 +15,7 @@ use crate::client::CallOptions;
 use crate::connection::Stop;
 use crate::explore::Bound::{Preemptions, Unbounded};
 use crate::explore::{actor, alone, explore, race};
-use crate::fake::{Manner, Rig, TICK};
+use crate::fake::{HOUR, Manner, Rig, TICK};
 use crate::invariant::Invariant::*;
 use crate::lifecycle::State;
 use crate::world::{advance, let_time_race, pass};

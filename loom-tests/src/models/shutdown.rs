@@ -105,6 +105,22 @@ fn against_the_idle_stop() {
     });
 }
 
+/// The supervisor of the first server may still be on its way out when the second's is hired.
+#[test]
+fn joins_a_supervisor_that_has_retired() {
+    explore(Preemptions(2), &["1 server", "2 server"], || {
+        let rig = Rig::running(&[], |client| client.idle_timeout(TICK));
+        alone(|| {
+            advance(TICK);
+            rig.call("write");
+            rig.close();
+            OneOpenEpoch.holds(crate::world::threads() == 1, "a thread outlived the shutdown");
+        });
+        let spawns = rig.spawns();
+        rig.finish(format!("{spawns} server"))
+    });
+}
+
 /// `close` checks, for each of the two, that the server is gone when it returns.
 #[test]
 fn against_a_second_shutdown() {

@@ -95,6 +95,8 @@ pub(super) struct World {
     pub(super) stalled: bool,
     /// Whether probes go unanswered.
     pub(super) frozen: bool,
+    /// Whether a link's destructor panics.
+    pub(super) brittle: bool,
     pub(super) tokens: BTreeMap<usize, CancelToken>,
 
     pub(super) ledger: Vec<Entry>,
@@ -185,6 +187,10 @@ impl Transport for Memory {
         "memory".into()
     }
 
+    fn carries_headers(&self) -> bool {
+        self.world().parallel
+    }
+
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         let mut world = self.change();
         if world.server.is_some() {
@@ -207,6 +213,13 @@ struct Wire {
     memory: Memory,
     /// `Some` once it is closed.
     unread: Mutex<Option<u64>>,
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        let brittle = self.memory.world().brittle;
+        assert!(!brittle, "scripted");
+    }
 }
 
 impl Link for Wire {

@@ -213,3 +213,26 @@ fn a_sync_that_lags_behind_a_restart_does_not_spoil_the_new_servers_state() {
         assert_eq!(server.world().params_of("set"), [json!([1, null, 2])]);
     });
 }
+
+#[test]
+fn a_link_that_panics_when_dropped_does_not_end_the_supervisor() {
+    promptly(|| {
+        let server = Memory::new([Start::RejectHandshake], []);
+        server.world().brittle = true;
+        builder(&server).build().request(work(0, 0)).unwrap();
+    });
+}
+
+#[test]
+fn a_protocol_can_tell_whether_its_transport_has_headers() {
+    promptly(|| {
+        for has_headers in [false, true] {
+            let server = Memory::new([], []);
+            server.world().parallel = has_headers;
+            let client = builder(&server).build();
+            let seen =
+                client.run("ask", &CallOptions::new(), |attempt| Ok(attempt.carries_headers()));
+            assert_eq!(seen.unwrap(), has_headers);
+        }
+    });
+}
