@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::dispatcher::Errand;
 use super::monitor::Poll;
 use super::{Attempt, CallOptions, Course, Event, Peer};
 use crate::connection::Purpose;
 use crate::error::{Delivery, Fault};
 use crate::patience::{Rouse, after};
 use crate::sync::{self, Mutex};
-
-/// Each is one call's, so this only matters if handlers outlive their calls and pile up.
-const MAX_CONSULTATIONS: usize = 1024;
 
 impl Attempt<'_> {
     /// Runs a user's code on a thread of its own, so that the call can end without it.
@@ -29,8 +27,13 @@ impl Attempt<'_> {
             *filled.lock() = Some(outcome);
             core.upgrade().inspect(|core| core.rouse());
         };
-        self.core.dispatcher.run_within(MAX_CONSULTATIONS, job).map_err(Fault::permanent)?;
+        // Nobody should be asked a question for a call that is already over.
         let patience = &self.course.patience;
+        patience.check()?;
+        if self.core.guarded.lock().machine.is_closing() {
+            return Err(Fault::shut_down());
+        }
+        self.core.dispatcher.run(Errand::Consultation, job).map_err(Fault::permanent)?;
         self.core.wait_for(|guarded, now| match (slot.lock().take(), patience.check_at(now)) {
             (Some(outcome), _) => {
                 Poll::Ready(outcome.map_err(|panic| Fault::panicked("the handler", &panic)))
@@ -62,7 +65,7 @@ impl Attempt<'_> {
 impl Peer {
     /// Runs the protocol's own work on a thread that a shutdown joins.
     pub(crate) fn spawn(&self, job: impl FnOnce() + Send + 'static) -> Result<(), Fault> {
-        self.with(|core, _| core.dispatcher.run_within(usize::MAX, job)).unwrap_or(Ok(()))
+        self.with(|core, _| core.dispatcher.run(Errand::Upkeep, job)).unwrap_or(Ok(()))
     }
 
     /// Talks to this server without a lease, so that it neither starts one nor keeps one up.

@@ -25,6 +25,8 @@ pub struct Attempt<'a> {
     options: &'a CallOptions,
     pub(super) purpose: Purpose,
     reserved_id: Option<RequestId>,
+    /// Whether the last message failed in a way that leaves open if the server has it.
+    pub(super) last_in_doubt: bool,
 }
 
 /// A request whose reply is yet to be collected with [`Attempt::wait`]. Dropping it forgets it.
@@ -47,7 +49,7 @@ impl<'a> Attempt<'a> {
         options: &'a CallOptions,
         purpose: Purpose,
     ) -> Self {
-        Self { core, connection, course, options, purpose, reserved_id: None }
+        Self { core, connection, course, options, purpose, reserved_id: None, last_in_doubt: false }
     }
 
     /// Sends a request and returns its result.
@@ -116,6 +118,12 @@ impl<'a> Attempt<'a> {
     /// it instead of repeating the request. Until the next answer, the delivery is `Unknown`.
     pub fn checkpoint(&mut self) {
         self.course.record = self.course.record.checkpoint();
+    }
+
+    /// Declares that the call may have an effect by other means than its requests, such as a
+    /// change to a [`Mirror`](super::Mirror). It can then no longer fail as `NotSent`.
+    pub fn assume_effect(&mut self) {
+        self.course.record = self.course.record.after(Delivery::Unknown, true);
     }
 
     /// The id that the next request will have, for protocols that name it in the request itself.
@@ -189,6 +197,7 @@ impl<'a> Attempt<'a> {
             self.course.record = before.after(Delivery::Unknown, idempotent);
         }
         let outcome = exchange(self);
+        self.last_in_doubt = matches!(outcome, Err(Failure { delivery: Delivery::Unknown, .. }));
         self.course.record = match &outcome {
             Ok(_) if counts => before.after(success, idempotent),
             Err(failure) if counts => before.after(failure.delivery, idempotent),

@@ -12,7 +12,7 @@ use crate::wire::{self, Framing, Parsed, Piece, RequestId, Splitter};
 
 /// The receiving half of one connection. Any thread may use it, and it never waits for the server.
 ///
-/// Once its connection has been closed, an inbox ignores what it is given.
+/// Once its connection has been closed, nothing given to an inbox reaches a call or the protocol.
 #[derive(Clone)]
 pub struct Inbox {
     peer: Peer,
@@ -117,6 +117,13 @@ impl Inbox {
                     }
                     _ => {}
                 }
+            }
+            // A call that is slow to end can keep a connection reachable after its successor began.
+            Parsed::Call { .. } if connection.is_settled() => {}
+            Parsed::Call { id: Some(id), method, .. }
+                if id.get().parse().is_ok_and(|id| connection.is_echo(id, &method)) =>
+            {
+                core.events.skipped(format!("an echo of our own request {id}"));
             }
             Parsed::Call { id: Some(id), method, params } => {
                 heard(false);

@@ -1,6 +1,6 @@
 //! State that every server of a client must be told: open documents, subscriptions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Attempt;
 use crate::error::Fault;
@@ -30,12 +30,19 @@ struct Sides<K, V> {
     wanted: BTreeMap<K, V>,
     /// What the server of `epoch` has been told.
     held: BTreeMap<K, V>,
+    /// Keys whose last change may or may not have reached it.
+    doubtful: BTreeSet<K>,
     epoch: Epoch,
 }
 
 impl<K, V> Default for Mirror<K, V> {
     fn default() -> Self {
-        Self(Mutex::new(Sides { wanted: BTreeMap::new(), held: BTreeMap::new(), epoch: 0 }))
+        Self(Mutex::new(Sides {
+            wanted: BTreeMap::new(),
+            held: BTreeMap::new(),
+            doubtful: BTreeSet::new(),
+            epoch: 0,
+        }))
     }
 }
 
@@ -48,8 +55,10 @@ impl<K: Ord + Clone, V: PartialEq + Clone> Mirror<K, V> {
 
     /// Calls `tell` with the key, the held value and the wanted value of each difference.
     ///
-    /// What `tell` sends does not count towards the call's delivery. A difference for which it
-    /// fails is offered again by the next `sync`.
+    /// What `tell` sends does not count towards the call's delivery, so a call whose purpose is
+    /// the change should begin with [`Attempt::assume_effect`]. A key for which `tell` fails is
+    /// offered again by the next `sync`. If its message may have arrived, that is so even when
+    /// the two values have become equal.
     pub fn sync(
         &self,
         attempt: &mut Attempt<'_>,
@@ -63,26 +72,37 @@ impl<K: Ord + Clone, V: PartialEq + Clone> Mirror<K, V> {
             return Err(attempt.interrupt(Fault::lost("the server was replaced")));
         };
         for (key, held, wanted) in differences {
-            attempt.preparing(|attempt| tell(attempt, &key, held.as_ref(), wanted.as_ref()))?;
+            let told =
+                attempt.preparing(|attempt| tell(attempt, &key, held.as_ref(), wanted.as_ref()));
             let mut sides = self.0.lock();
-            if sides.epoch == connection.epoch {
-                put(&mut sides.held, key, wanted);
+            match told {
+                _ if sides.epoch != connection.epoch => {}
+                Ok(()) => {
+                    sides.doubtful.remove(&key);
+                    put(&mut sides.held, key, wanted);
+                }
+                Err(_) => sides.doubtful.extend(attempt.last_in_doubt.then_some(key)),
             }
+            told?;
         }
         Ok(())
     }
 
     /// `None` for a call that lags so far that a newer server has been synced.
     fn differences(&self, of: Epoch) -> Option<Vec<Difference<K, V>>> {
-        let Sides { wanted, held, epoch } = &mut *self.0.lock();
+        let Sides { wanted, held, doubtful, epoch } = &mut *self.0.lock();
         if of < *epoch {
             return None;
         }
         if std::mem::replace(epoch, of) != of {
             held.clear();
+            doubtful.clear();
         }
-        let gone = held.keys().filter(|key| !wanted.contains_key(key));
-        let changed = gone.chain(wanted.keys()).filter(|key| held.get(key) != wanted.get(key));
+        let known: BTreeSet<&K> = held.keys().chain(&*doubtful).collect();
+        let gone = known.into_iter().filter(|key| !wanted.contains_key(key));
+        let changed = gone
+            .chain(wanted.keys())
+            .filter(|key| doubtful.contains(key) || held.get(key) != wanted.get(key));
         Some(
             changed
                 .map(|key| (key.clone(), held.get(key).cloned(), wanted.get(key).cloned()))

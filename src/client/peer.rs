@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Core;
+use super::dispatcher::Errand;
 use crate::connection::{Abandoned, Connection, Letter};
 use crate::error::{Fault, RpcError};
 use crate::lifecycle::Epoch;
@@ -85,7 +86,7 @@ impl Peer {
                 peer.refuse(&owned_id, &Fault::panicked("the handler", &panic));
             }
         };
-        if let Some(Err(fault)) = self.with(|core, _| core.dispatcher.run(job)) {
+        if let Some(Err(fault)) = self.with(|core, _| core.dispatcher.run(Errand::Answer, job)) {
             self.refuse(id, &fault);
         }
     }

@@ -157,7 +157,13 @@ impl Core {
 
     fn stop(self: &Arc<Self>, connection: Option<Arc<Connection>>) {
         if let Some(fault) = connection.as_ref().and_then(|connection| connection.fault()) {
-            return self.reap(connection, Stop::Abort, fault);
+            // A server whose start was cut short has done nothing wrong, and may be installing itself.
+            let blameless = fault.kind() == ErrorKind::ShutDown;
+            return self.reap(
+                connection,
+                if blameless { Stop::Graceful } else { Stop::Abort },
+                fault,
+            );
         }
         if let Some(connection) = &connection {
             let deadline = sync::now() + GOODBYE_TIMEOUT;

@@ -130,6 +130,7 @@ pub enum Greeting {
 #[non_exhaustive]
 pub enum Incoming<'a> {
     /// The server waits for an answer, through [`Peer::respond`].
+    #[non_exhaustive]
     Request {
         /// The server's own id for it.
         id: &'a RawValue,
@@ -139,6 +140,7 @@ pub enum Incoming<'a> {
         params: Option<&'a RawValue>,
     },
     /// The server expects no answer.
+    #[non_exhaustive]
     Notification {
         /// What it is about.
         method: &'a str,
@@ -146,6 +148,7 @@ pub enum Incoming<'a> {
         params: Option<&'a RawValue>,
     },
     /// A stream from [`Attempt::open_stream`] ended, and the connection did not.
+    #[non_exhaustive]
     StreamEnded {
         /// The id that `open_stream` returned.
         id: RequestId,

@@ -72,7 +72,7 @@ impl Connection {
         if let Some(id) = letter.id {
             // Before the write, since the reply may come before the write returns.
             let offset = table.written.filter(|_| table.gate_width == 1);
-            table.slots.insert(id, Slot::new(purpose, offset, now));
+            table.slots.insert(id, Slot::new(letter, purpose, offset, now));
         }
         Ok(())
     }

@@ -54,6 +54,7 @@ pub trait Link: Send + Sync + 'static {
 
 /// How [`Link::close`] should treat the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stop {
     /// It is well, so let it clean up.
     Graceful,

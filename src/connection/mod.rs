@@ -67,7 +67,9 @@ pub(crate) struct Connection {
 struct Table {
     /// The first fault. Once it is set, the gate never opens again.
     fault: Option<Fault>,
-    /// The same with exit status and stderr, once the connection is settled.
+    /// An oversize message is the cause to name even if the server's exit was noticed first.
+    oversize: Option<Fault>,
+    /// The cause with exit status and stderr, once the connection is settled.
     obituary: Option<Fault>,
     /// How many may write at once: none until there is a link.
     gate_width: usize,
@@ -108,12 +110,19 @@ impl Connection {
         self.table.lock().fault.clone()
     }
 
+    pub(crate) fn is_settled(&self) -> bool {
+        self.table.lock().obituary.is_some()
+    }
+
     /// Closes the gate for good, and tells the lifecycle.
     pub(crate) fn fail(&self, fault: Fault) {
         self.fail_locked(self.table.lock(), fault);
     }
 
     fn fail_locked(&self, mut table: MutexGuard<'_, Table>, fault: Fault) {
+        if fault.kind() == ErrorKind::TooLarge {
+            table.oversize = Some(fault.clone());
+        }
         if table.fault.is_none() {
             table.fault = Some(fault.clone());
             self.rouse_locked(&table);
@@ -135,9 +144,10 @@ impl Connection {
         let writers_left = self.wait_for(&patience, |table| table.writers == 0).is_ok();
         let unread =
             link.filter(|_| writers_left).and_then(|link| sync::contain(|| link.unread()).ok()?);
-        let obituary = cause.with_remains(status, self.stderr.tail());
+        let stderr = self.stderr.tail();
 
         let mut table = self.table.lock();
+        let obituary = table.oversize.take().unwrap_or(cause).with_remains(status, stderr);
         let first_unread =
             table.written.zip(unread).and_then(|(all, unread)| all.checked_sub(unread));
         table.slots.values_mut().for_each(|slot| slot.judge(first_unread, &obituary));

@@ -18,10 +18,8 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    letters: VecDeque<Letter>,
-    bytes: usize,
-    /// Letters that are queued or being written.
-    unsent: usize,
+    /// The first stays here while it is being written.
+    letters: VecDeque<Arc<Letter>>,
     pub(super) courier: Option<JoinHandle<()>>,
 }
 
@@ -33,7 +31,8 @@ impl Connection {
         if fault.is_some() {
             return Ok(());
         }
-        if outbox.unsent >= MAX_LETTERS || outbox.bytes >= MAX_BYTES {
+        let bytes: usize = outbox.letters.iter().map(|letter| letter.frame.bytes().len()).sum();
+        if outbox.letters.len() >= MAX_LETTERS || bytes >= MAX_BYTES {
             return Err(Fault::new(
                 ErrorKind::TooLarge,
                 "the outbox is full: the server is not reading",
@@ -48,23 +47,25 @@ impl Connection {
                     .map_err(|error| Fault::lost(format!("no thread for the outbox: {error}")))?,
             );
         }
-        outbox.unsent += 1;
-        outbox.bytes += letter.frame.bytes().len();
-        outbox.letters.push_back(letter);
+        outbox.letters.push_back(Arc::new(letter));
         self.changed.notify_all();
         Ok(())
     }
 
     /// Gives queued messages a chance to be written before a polite stop.
     pub(crate) fn flush(&self, patience: &Patience) {
-        drop(self.wait_for(patience, |table| table.fault.is_some() || table.outbox.unsent == 0));
+        drop(
+            self.wait_for(patience, |table| {
+                table.fault.is_some() || table.outbox.letters.is_empty()
+            }),
+        );
     }
 
     fn carry(&self) {
         let mut last_probe = None;
         let mut table = self.table.lock();
         while table.fault.is_none() {
-            let Some(letter) = table.outbox.letters.pop_front() else {
+            let Some(letter) = table.outbox.letters.front().cloned() else {
                 table = self.changed.wait(table, None);
                 continue;
             };
@@ -77,8 +78,7 @@ impl Connection {
             // A failure that matters ends the connection, or shows as a missed probe.
             _ = self.send(&letter, Purpose::Probe, &patience);
             table = self.table.lock();
-            table.outbox.unsent -= 1;
-            table.outbox.bytes -= letter.frame.bytes().len();
+            table.outbox.letters.pop_front();
             self.changed.notify_all();
         }
     }

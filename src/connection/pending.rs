@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::value::RawValue;
 
-use super::{Connection, Failure, cause_for};
+use super::{Connection, Failure, Letter, cause_for};
 use crate::error::{Delivery, Fault};
 use crate::patience::Patience;
 use crate::progress::Progress;
@@ -34,6 +34,7 @@ pub(crate) enum Purpose {
 
 pub(super) struct Slot {
     purpose: Purpose,
+    method: Option<String>,
     /// Where its frame begins in the stream of all bytes written.
     offset: Option<u64>,
     written_at: Instant,
@@ -43,9 +44,15 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(purpose: Purpose, offset: Option<u64>, written_at: Instant) -> Self {
+    pub(super) fn new(
+        letter: &Letter,
+        purpose: Purpose,
+        offset: Option<u64>,
+        written_at: Instant,
+    ) -> Self {
         Self {
             purpose,
+            method: letter.method.clone(),
             offset,
             written_at,
             outcome: None,
@@ -116,6 +123,15 @@ impl Connection {
         drop(table);
         filled.notify_all();
         Reply::Delivered
+    }
+
+    /// Whether this is a pending request of ours, which the server has logged to its stdout.
+    /// Our refusal would be logged too, and would then pass for the server's reply.
+    pub(crate) fn is_echo(&self, id: RequestId, method: &str) -> bool {
+        let table = self.table.lock();
+        // Both sides ping, so a probe may have the id and the method of a real request.
+        let slot = table.slots.get(&id).filter(|slot| slot.purpose != Purpose::Probe);
+        slot.is_some_and(|slot| slot.method.as_deref() == Some(method))
     }
 
     pub(crate) fn progress(&self, id: RequestId, report: Progress) {

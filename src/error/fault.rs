@@ -14,7 +14,7 @@ const STDERR_LINES_SHOWN: usize = 20;
 /// Why something failed, as a transport or a protocol reports it.
 ///
 /// A fault has no [`Delivery`](crate::Delivery). The client works that out from what was written
-/// and answered, so that protocol code cannot claim a false `NotSent`.
+/// and answered, so protocol code need not.
 ///
 /// ```
 /// use steadfast::{ErrorKind, protocol::Fault};

@@ -1,6 +1,6 @@
 //! The supervisor's side of the machine: it asks what to do, does it, and reports back.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::health::{Checkup, Health};
 use super::policy::STABLE_UPTIME;
@@ -196,7 +196,12 @@ impl Machine {
         } else {
             let pause = after(now, self.policy.backoff_after(self.strikes)) - now;
             // A server may say when to come back, but cannot keep us away for longer than a hold.
-            let asked = cause.retry().unwrap_or_default().min(self.policy.hold.1);
+            let asked = match cause.retry() {
+                Some(asked) => asked.min(self.policy.hold.1),
+                // Its waiters are about to give up. Until they wake, they would pass for demand.
+                None if uptime.is_none() => self.policy.backoff.0,
+                None => Duration::ZERO,
+            };
             let step = Recover::Backoff { until: after(now, pause.mul_f64(jitter).max(asked)) };
             self.enter(Phase::Recovering { cause, step }, "reaped");
         }

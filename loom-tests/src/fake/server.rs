@@ -14,6 +14,7 @@ use crate::connection::{Link, Outgoing, SendError, Stop};
 use crate::error::Fault;
 use crate::invariant::Invariant::*;
 use crate::sync::{Mutex, MutexGuard, Staged};
+use crate::wire::RequestId;
 use crate::world::{self, Signal};
 
 /// The size of every frame. With equal sizes, a count that lags by one write is off by one call.
@@ -43,6 +44,8 @@ pub enum Manner {
     Clogged,
     /// Like `Slow`, and takes an hour to close.
     SlowToDie,
+    /// Like `Slow`, on a link that is not serial and can take back what is unread, as HTTP can.
+    Remote,
 }
 
 #[derive(Default)]
@@ -234,6 +237,19 @@ impl Link for Pipe {
             world::sleep(self.closing(), Some(world::now() + HOUR));
         }
         None
+    }
+
+    fn is_serial(&self) -> bool {
+        self.server.ledger().processes[self.spawn].manner != Manner::Remote
+    }
+
+    fn abandon(&self, id: RequestId) -> bool {
+        let process = &mut self.server.ledger().processes[self.spawn];
+        let place = process.pipe.iter().position(|message| message.id == Some(id));
+        place
+            .filter(|_| process.manner == Manner::Remote)
+            .map(|at| process.pipe.remove(at))
+            .is_some()
     }
 
     fn unread(&self) -> Option<u64> {

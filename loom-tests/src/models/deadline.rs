@@ -1,7 +1,6 @@
 //! Waits that a server never ends, so that a deadline must.
 
 use super::*;
-use crate::patience::CancelToken;
 
 fn brief() -> CallOptions {
     CallOptions::new().timeout(TICK)

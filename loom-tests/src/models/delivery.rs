@@ -1,7 +1,6 @@
 //! The verdict on a call, when two things could decide it. `Rig::finish` audits each verdict.
 
 use super::*;
-use crate::patience::CancelToken;
 use crate::wire::Request;
 
 /// A reply is either the call's result, or is reported as late and answered with a cancel notice.
@@ -66,6 +65,21 @@ fn timeout_against_the_write() {
             pass(TICK);
             caller.join().unwrap()
         });
+        rig.finish(verdict)
+    });
+}
+
+#[test]
+fn withdrawal_against_the_servers_read() {
+    explore(Unbounded, &["Timeout/NotSent", "Timeout/Unknown"], || {
+        let rig = Rig::running(&[Manner::Remote], |client| client);
+        let call = rig.begin("write", CallOptions::new().timeout(TICK));
+        alone(|| {
+            advance(TICK);
+            rig.server.run_next();
+        });
+        let (verdict, runs) = (call(), rig.server.ledger().runs("write"));
+        AtMostOnce.holds(runs == usize::from(verdict == "Timeout/Unknown"), &verdict);
         rig.finish(verdict)
     });
 }
@@ -150,7 +164,17 @@ fn would_block_against_a_crash() {
     });
 }
 
-/// Time stands still, so the handler's end and the cancellation must each wake the call.
+/// Time stands still, so the handler's end must wake the call.
+#[test]
+fn a_handler_against_the_wait_for_it() {
+    explore(Unbounded, &["Ok(7)"], || {
+        let rig = Rig::running(&[], |client| client);
+        let outcome =
+            rig.run("ask", &CallOptions::new(), |attempt| alone(|| attempt.consult(|| 7)));
+        rig.finish(format!("{:?}", outcome.map_err(|error| error.kind())))
+    });
+}
+
 #[test]
 fn a_handler_against_a_cancellation() {
     explore(Preemptions(2), &["Ok(7)", "Err((Cancelled, Unknown))"], || {

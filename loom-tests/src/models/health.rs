@@ -132,7 +132,7 @@ fn reply_and_timeout_against_shutdown() {
     });
 }
 
-/// The old server's reply must not teach the client that the new one answers probes, or is alive.
+/// The old server's reply must not teach the client that the new one is alive.
 #[test]
 fn reply_to_a_probe_of_an_old_epoch() {
     explore(Unbounded, &["replaced in its turn"], || {

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::client::Attempt;
-use crate::patience::CancelToken;
 
 fn release_against(event: impl FnOnce(CancelToken)) -> String {
     let (rig, token) = (Rig::running(&[], |client| client.max_in_flight(1)), CancelToken::new());

@@ -121,6 +121,22 @@ fn joins_a_supervisor_that_has_retired() {
     });
 }
 
+/// Ctrl-C does this. The notice goes through the outbox, and must still precede the stop.
+#[test]
+fn right_after_a_cancellation() {
+    explore(Preemptions(2), &["write, cancel"], || {
+        let (rig, token) = (Rig::running(&[Manner::Slow], |client| client), CancelToken::new());
+        let call = rig.begin("write", CallOptions::new().cancel_token(&token));
+        alone(|| {
+            token.cancel();
+            assert_eq!(call(), "Cancelled/Unknown");
+            rig.close();
+        });
+        let pipe = std::mem::take(&mut rig.server.ledger().processes[0].pipe);
+        rig.finish(pipe.into_iter().map(|message| message.method).collect::<Vec<_>>().join(", "))
+    });
+}
+
 /// `close` checks, for each of the two, that the server is gone when it returns.
 #[test]
 fn against_a_second_shutdown() {
@@ -143,13 +159,22 @@ fn last_drop_against_a_call_on_a_clone() {
     });
 }
 
+/// Whichever thread ends up with the last handle stops the server.
 #[test]
-fn last_drop_against_a_shutdown() {
-    explore(Unbounded, &["closed"], || {
+fn last_drop_against_a_weak_handle() {
+    explore(Preemptions(3), &["Some(Running)", "None"], || {
         let rig = Rig::running(&[], |client| client);
-        let (server, close) = (rig.server.clone(), rig.task(|rig| rig.shutdown()));
-        race(move || drop(rig), close);
+        let (server, weak) = (rig.server.clone(), rig.downgrade());
+        // loom cannot see an `Arc`, so each thread first takes a lock that it can.
+        let look = {
+            let server = server.clone();
+            move || {
+                drop(server.ledger());
+                weak.upgrade().map(|client| client.state())
+            }
+        };
+        let (_, seen) = race(move || (rig.spawns(), drop(rig)), look);
         OneOpenEpoch.holds(server.ledger().all_stopped(), "a server outlived the last handle");
-        "closed".to_owned()
+        format!("{seen:?}")
     });
 }

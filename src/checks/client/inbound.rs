@@ -140,3 +140,37 @@ fn noise_and_an_unfinished_message_are_reported() {
         assert!(matches!(&reports[..], [a, b] if a.contains("banner") && b.contains("unfinished")));
     });
 }
+
+#[test]
+fn a_logged_copy_of_our_request_is_not_answered() {
+    promptly(|| {
+        let (server, client) = started([LoseReply]);
+        let events = client.events();
+        let call = super::in_background(&client, 0, CallOptions::new());
+        let id = server.id_of(0);
+        server.say(json!({ "id": id, "method": "work" }));
+        // With another method it is a request of the server's own, whose id happens to match.
+        server.say(json!({ "id": id, "method": "echo", "params": [7] }));
+        server.until(|world| !world.answers().is_empty());
+        assert_eq!(server.world().answers()[0]["result"], json!([7]));
+        assert_eq!(skipped(events.try_iter()), [format!("an echo of our own request {id}")]);
+        server.say(json!({ "id": id, "result": 1 }));
+        assert_eq!(call.join().unwrap().unwrap().get(), "1");
+    });
+}
+
+#[test]
+fn a_replaced_server_is_no_longer_heard() {
+    promptly(|| {
+        let (server, client) = started([]);
+        let (old, events) = (server.inbox(), client.events());
+        let lingering = client.run("linger", &CallOptions::new(), |attempt| {
+            server.crash();
+            attempt.pause(super::NEVER).unwrap_err();
+            old.message(br#"{"jsonrpc":"2.0","method":"news","params":[1,{"progress":1}]}"#);
+            Ok(())
+        });
+        lingering.unwrap();
+        assert!(!events.try_iter().any(|event| matches!(event, crate::Event::Notification { .. })));
+    });
+}

@@ -1,6 +1,7 @@
 //! The whole client, on an in-memory transport.
 
 mod calls;
+mod defaults;
 mod inbound;
 mod memory;
 mod scripts;

@@ -90,7 +90,7 @@ fn shutdown_aborts_a_start() {
         let outcome = client.request_with(work(1, 0), &CallOptions::new().timeout(BRIEF));
         assert_eq!(verdict(outcome), Some((NotSent, StillStarting)));
         client.shutdown();
-        assert_eq!(server.world().stops, [Stop::Abort]);
+        assert_eq!(server.world().stops, [Stop::Graceful]);
         assert_eq!(verdict(call.join().unwrap()), Some((NotSent, ShutDown)));
     });
 }
@@ -233,6 +233,29 @@ fn a_protocol_can_tell_whether_its_transport_has_headers() {
             let seen =
                 client.run("ask", &CallOptions::new(), |attempt| Ok(attempt.carries_headers()));
             assert_eq!(seen.unwrap(), has_headers);
+        }
+    });
+}
+
+#[test]
+fn a_change_that_may_have_arrived_is_told_again_even_if_it_was_undone() {
+    promptly(|| {
+        for (fate, offers) in [(FailAlone { ran: true }, 2), (FailAlone { ran: false }, 1)] {
+            let server = Memory::new([], [fate]);
+            let client = builder(&server).attempts(1).build();
+            let settings = &client.protocol().settings;
+            client.start().unwrap();
+            let change = |value| {
+                client.run("change", &CallOptions::new(), |attempt| {
+                    attempt.assume_effect();
+                    settings.set(1, value);
+                    settings
+                        .sync(attempt, |attempt, _, _, _| attempt.request(&work(0, 0)).map(drop))
+                })
+            };
+            assert_eq!(verdict(change(Some(1))), Some((Unknown, ConnectionLost)));
+            (0..2).for_each(|_| change(None).unwrap());
+            assert_eq!(server.world().ledger.len(), offers);
         }
     });
 }

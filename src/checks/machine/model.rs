@@ -215,12 +215,14 @@ impl Model {
                     _ if self.lost_a_server => RecoveryFailed,
                     _ => StartFailed,
                 };
+                let worth_repeating = cause != Unsupported;
                 if self.ready_at.is_none() {
-                    let worth_repeating = cause != Unsupported;
                     self.queue.fill(Some(Answer::StartFailed { kind, worth_repeating }));
                 }
                 if let Some(pause) = BACKOFFS.get(self.strikes) {
-                    self.until = self.now + if halve_backoff { pause / 2 } else { *pause };
+                    let pause = if halve_backoff { pause / 2 } else { *pause };
+                    let hopeless = self.ready_at.is_none() && !worth_repeating;
+                    self.until = self.now + if hopeless { pause.max(BACKOFFS[1]) } else { pause };
                     self.go("reaped", Backoff);
                 } else {
                     self.hold("reaped", HOLDS[(self.strikes - BACKOFFS.len()).min(2)], kind);

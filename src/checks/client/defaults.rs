@@ -1,0 +1,93 @@
+//! A link that implements only what it must, which has to get the cautious answer everywhere.
+
+use std::process::ExitStatus;
+
+use crossbeam_channel::{Sender, unbounded};
+
+use super::verdict;
+use crate::Delivery::Unknown;
+use crate::ErrorKind::{Cancelled, ConnectionLost};
+use crate::checks::promptly;
+use crate::protocol::{Attempt, Fault, Greeting, Protocol};
+use crate::transport::{Inbox, Link, Outgoing, SendError, Stop, Transport};
+use crate::{Builder, CallOptions, CancelToken, Request};
+
+type Headers = Vec<(String, String)>;
+
+#[derive(Clone)]
+struct Bare {
+    inbox: Option<Inbox>,
+    token: CancelToken,
+    headers: Sender<Headers>,
+}
+
+impl Transport for Bare {
+    fn name(&self) -> String {
+        "bare".into()
+    }
+
+    fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
+        Ok(Box::new(Self { inbox: Some(inbox), ..self.clone() }))
+    }
+}
+
+impl Link for Bare {
+    fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
+        self.headers.send(message.headers().to_vec()).unwrap();
+        let inbox = self.inbox.as_ref().unwrap();
+        match message.method().unwrap() {
+            "cancel" => self.token.cancel(),
+            "oversize" => {
+                inbox.fail_connection(Fault::lost("exited"));
+                inbox.decoder().feed(&[b' '; 101]);
+            }
+            _ => inbox.fail_connection(Fault::lost("exited")),
+        }
+        // As if only one byte went out, so that any claim of unread bytes would clear it.
+        Ok(1)
+    }
+
+    fn close(&self, _: Stop) -> Option<ExitStatus> {
+        None
+    }
+}
+
+struct Curt;
+
+impl Protocol for Curt {
+    fn handshake(&self, _: &mut Attempt<'_>) -> Result<Greeting, Fault> {
+        Ok(Greeting::Ready)
+    }
+
+    fn probe(&self) -> Request {
+        Request::new("ping")
+    }
+}
+
+#[test]
+fn by_default_a_link_is_serial_and_proves_nothing() {
+    promptly(|| {
+        let (token, (headers, seen)) = (CancelToken::new(), unbounded());
+        let link = Bare { inbox: None, token: token.clone(), headers };
+        assert!(link.is_serial() && link.unread().is_none() && link.pid().is_none());
+        let client = Builder::new(link, Curt).build();
+
+        let (mut request, sent) = (Request::new("cancel"), vec![("a".into(), "b".into())]);
+        request.set_headers(sent.clone());
+        let cancelled = client.request_with(request, &CallOptions::new().cancel_token(&token));
+        assert_eq!((verdict(cancelled), seen.recv().unwrap()), (Some((Unknown, Cancelled)), sent));
+        assert_eq!(verdict(client.request(Request::new("crash"))), Some((Unknown, ConnectionLost)));
+    });
+}
+
+#[test]
+fn an_oversize_message_is_named_even_if_the_exit_is_seen_first() {
+    promptly(|| {
+        let (headers, seen) = unbounded();
+        let link = Bare { inbox: None, token: CancelToken::new(), headers };
+        let client = Builder::new(link, Curt).max_message_size(100).build();
+        let error = client.request(Request::new("oversize").idempotent()).unwrap_err();
+        assert!(error.to_string().contains("limit of 100 bytes"), "{error}");
+        assert_eq!((error.delivery(), seen.len()), (Unknown, 1));
+    });
+}
