@@ -126,12 +126,17 @@ fn joins_a_supervisor_that_has_retired() {
 fn right_after_a_cancellation() {
     explore(Preemptions(2), &["write, cancel"], || {
         let (rig, token) = (Rig::running(&[Manner::Slow], |client| client), CancelToken::new());
-        let call = rig.begin("write", CallOptions::new().cancel_token(&token));
-        alone(|| {
+        let options = CallOptions::new().cancel_token(&token);
+        let canceller = actor(move || {
+            crate::world::settle();
             token.cancel();
-            assert_eq!(call(), "Cancelled/Unknown");
-            rig.close();
         });
+        assert_eq!(rig.call_with("write", &options), "Cancelled/Unknown");
+        // The outbox's thread has not run yet, and `alone` would let it.
+        loom::explore();
+        rig.close();
+        loom::stop_exploring();
+        canceller.join().unwrap();
         let pipe = std::mem::take(&mut rig.server.ledger().processes[0].pipe);
         rig.finish(pipe.into_iter().map(|message| message.method).collect::<Vec<_>>().join(", "))
     });
