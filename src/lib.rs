@@ -67,3 +67,7 @@ pub use transport::Http;
 #[cfg(unix)]
 pub use transport::{Process, Socket};
 pub use wire::Request;
+
+#[cfg(all(doctest, feature = "mcp"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
