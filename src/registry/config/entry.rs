@@ -41,13 +41,21 @@ const TYPES: [(&str, &str); 6] = [
     ("remote", "url"),
 ];
 
-/// Keys without whose effect the server would run with other rights than the user gave it.
-const UNSUPPORTED: [(&str, &str); 4] = [
-    ("sandboxEnabled", "steadfast has no sandbox, and does not run this server without one"),
-    ("experimental_environment", "steadfast would run this server on this machine instead"),
-    ("headersHelper", "steadfast runs no shell command: put a variable in `headers`"),
-    ("bearer_token", "name a variable in `bearer_token_env_var` instead"),
+/// Keys without whose effect the server would run with other rights than the user gave it, each
+/// with the value that asks for nothing.
+const UNSUPPORTED: [(&str, &str, &str); 6] = [
+    (
+        "sandboxEnabled",
+        "false",
+        "steadfast has no sandbox, and does not run this server without one",
+    ),
+    ("environment_id", "local", ELSEWHERE),
+    ("experimental_environment", "local", ELSEWHERE),
+    ("headersHelper", "", "steadfast runs no shell command: put a variable in `headers`"),
+    ("http_headers_helper", "", "steadfast runs no shell command: use `env_http_headers`"),
+    ("bearer_token", "", "name a variable in `bearer_token_env_var` instead"),
 ];
+const ELSEWHERE: &str = "steadfast would use this server from this machine instead";
 
 pub(super) struct Entry<'a> {
     name: &'a str,
@@ -84,9 +92,8 @@ impl<'a> Entry<'a> {
             (.., Some(key)) => return Err(Flaw::at(key, "is missing, and this `type` needs it")),
             _ => return Err(Flaw::new("has neither `command` nor `url`")),
         };
-        for (key, why) in UNSUPPORTED {
-            if self.keys.read(key, Field::scalar)?.is_some_and(|it| it != "false" && it != "local")
-            {
+        for (key, harmless, why) in UNSUPPORTED {
+            if self.keys.read(key, Field::scalar)?.is_some_and(|it| it != harmless) {
                 return Err(Flaw::at(key, why));
             }
         }

@@ -24,6 +24,14 @@ fn a_flaw_names_file_server_and_key_and_spares_the_others() {
         (r#""command": "a", "timeout": 1e999"#, "timeout", "finite"),
         (r#""command": "a", "disabled": "yes""#, "disabled", "true or false"),
         (r#""command": "a", "sandboxEnabled": true"#, "sandboxEnabled", "no sandbox"),
+        (r#""command": "a", "environment_id": "box""#, "environment_id", "this machine"),
+        (r#""command": "a", "environment_id": "false""#, "environment_id", "this machine"),
+        (
+            r#""command": "a", "experimental_environment": "remote""#,
+            "experimental_environment",
+            "this machine",
+        ),
+        (r#""url": "http://[::1]", "http_headers_helper": "a""#, "http_headers_helper", "shell"),
         (r#""command": "a", "type": "http""#, "url", "missing"),
         (r#""url": "http://[::1]:99999/SECRET""#, "url", "port"),
         (r#""url": "ws://127.0.0.1/SECRET""#, "url", "http://"),
@@ -45,7 +53,8 @@ fn a_flaw_names_file_server_and_key_and_spares_the_others() {
         ),
     ];
     for (keys, key, words) in cases {
-        let good = r#""command": "a", "timeout": 60, "steadfast": {"timeout": "1m"}"#;
+        let good = r#""command": "a", "timeout": 60, "steadfast": {"timeout": "1m"},
+            "environment_id": "local", "sandboxEnabled": false"#;
         let file = format!(r#"{{"mcpServers": {{"bad": {{{keys}}}, "good": {{{good}}}}}}}"#);
         let config = project.read("list.json", file.replace("SECRET", SECRET)).unwrap();
         let error = config.servers()[0].error().expect(keys).to_string();
