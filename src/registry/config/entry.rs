@@ -192,11 +192,13 @@ impl<'a> Entry<'a> {
         // By lower-case name, so that a later key replaces a header rather than repeats it.
         let mut headers = BTreeMap::new();
         let mut set = |name: &str, field: &Field<'_>, value: &str| {
-            if name.is_empty() || !name.bytes().all(|it| it.is_ascii_graphic() && it != b':') {
+            if name.is_empty() || !name.bytes().all(is_token) {
                 return Err(field.flaw("is not a header's name"));
             } else if value.trim().contains(|it: char| it.is_control() && it != '\t') {
                 return Err(field.flaw("holds a line break or a control character"));
             }
+            let alone = Http::new(&url.value).header(name, value);
+            alone.check().map_err(|fault| field.flaw(fault.to_string()))?;
             headers.insert(name.to_ascii_lowercase(), value.trim().to_owned());
             Ok(())
         };
@@ -239,6 +241,11 @@ impl<'a> Entry<'a> {
         let untilde = |text: &str| self.place.untilde(text).map_err(|what| field.flaw(what));
         Ok(Expanded { value: untilde(&text.value)?, shown: untilde(&text.shown)? })
     }
+}
+
+/// Whether HTTP allows it in a header's name.
+fn is_token(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte)
 }
 
 /// An item of Codex's `env_vars`.

@@ -42,6 +42,13 @@ fn a_flaw_names_file_server_and_key_and_spares_the_others() {
             "bearer_token_env_var",
             "name",
         ),
+        (r#""url": "http://[::1]", "headers": {"Expect": "SECRET"}"#, "headers.Expect", "own"),
+        (r#""url": "http://[::1]", "headers": {"K(1)": "SECRET"}"#, "headers.K(1)", "name"),
+        (
+            r#""url": "http://[::1]", "env_http_headers": {"Mcp-Session-Id": "TOKEN"}"#,
+            "env_http_headers.Mcp-Session-Id",
+            "own",
+        ),
         (r#""command": "a", "Steadfast": {}"#, "Steadfast", "spelled"),
         (r#""command": "a", "steadfast": {"idle": "5m"}"#, "steadfast.idle", "idle_timeout"),
         (r#""command": "a", "steadfast": {"timeout": 30}"#, "steadfast.timeout", "ambiguous"),
