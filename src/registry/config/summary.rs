@@ -91,23 +91,34 @@ impl Masker {
                 shown.push(format!("{}{MASK}", mask_url(&word[..start])));
                 break;
             }
-            self.secret_follows = word.eq_ignore_ascii_case("bearer")
-                || (word.starts_with('-') && !word.contains('=') && names_a_secret(word));
+            self.secret_follows = announces_a_secret(word);
             shown.push(if word.contains("://") { mask_url(word) } else { word.into() });
         }
+        // A masked word can announce one too, as in `--auth Bearer x`.
+        self.secret_follows = arg.rsplit(' ').next().is_some_and(announces_a_secret);
         shown.join(" ")
     }
 }
 
-/// Where the value begins in `API_KEY=value` or `Authorization:value`, ahead of any URL.
+fn announces_a_secret(word: &str) -> bool {
+    word.rsplit([':', '=']).next().is_some_and(|last| last.eq_ignore_ascii_case("bearer"))
+        || (word.starts_with('-') && !word.contains('=') && names_a_secret(word))
+}
+
+/// Where the value begins in `API_KEY=value` or `Authorization:value`, outside any URL.
 fn secret_start(word: &str) -> Option<usize> {
-    let before_url = word.split_once("://").map_or(word, |(before, _)| before);
-    let mut start = 0;
-    before_url.split_inclusive(['=', ':']).find_map(|part| {
-        start += part.len();
-        let name = part.strip_suffix(['=', ':'])?;
-        // With a slash it is a path or an image, as in `-v /srv/keys:/data`.
-        (!name.contains('/') && names_a_secret(name)).then_some(start)
+    let mut end = 0;
+    // In JSON a URL ends with its string, and more members follow.
+    word.split_inclusive("\",").find_map(|member| {
+        let mut start = end;
+        end += member.len();
+        let before_url = member.split_once("://").map_or(member, |(before, _)| before);
+        before_url.split_inclusive(['=', ':']).find_map(|part| {
+            start += part.len();
+            let name = part.strip_suffix(['=', ':'])?;
+            // With a slash it is a path or an image, as in `-v /srv/keys:/data`.
+            (!name.contains('/') && names_a_secret(name)).then_some(start)
+        })
     })
 }
 

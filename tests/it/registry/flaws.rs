@@ -118,6 +118,17 @@ fn arguments_and_urls_are_shown_without_their_secrets() {
         ("Authorization: Bearer x", "Authorization:***"),
         ("postgres://me:p/w@db/main", "postgres://***@db/main"),
         ("/srv/keys:/data", "/srv/keys:/data"),
+        (r#"{"url":"https://db","apiKey":"x"}"#, r#"{"url":"https://db","apiKey":***"#),
+        (r#"{"dir":"/srv","apiKey":"x"}"#, r#"{"dir":"/srv","apiKey":***"#),
+        ("--auth", "--auth"),
+        ("Bearer", "***"),
+        ("x", "***"),
+        ("-no-auth", "-no-auth"),
+        ("-token", "***"),
+        ("x", "***"),
+        ("Authorization:Bearer", "Authorization:***"),
+        ("x", "***"),
+        ("shown", "shown"),
     ]
     .into_iter()
     .unzip();
