@@ -50,6 +50,9 @@ pub(super) fn sections<'a>(path: &Path, root: &Field<'a>) -> Result<Vec<Section<
         places.push(
             match mcp.get("servers")?.filter(|servers| !is_opencode_server(servers.node)) {
                 None => (Format::Opencode, root.clone(), "mcp"),
+                Some(servers) if mcp.object()?.iter().any(|(_, it)| is_opencode_server(it)) => {
+                    return Err(servers.flaw("cannot stand beside servers directly under mcp"));
+                }
                 Some(servers) if servers.object()?.iter().any(|(_, it)| is_opencode_server(it)) => {
                     (Format::Opencode, mcp, "servers")
                 }

@@ -83,7 +83,12 @@ impl Masker {
     fn argument(&mut self, arg: &str) -> String {
         let mut shown = Vec::new();
         // One argument may be a script, a header or JSON, so a secret takes the rest of it along.
-        for word in arg.split(' ') {
+        for piece in arg.split_inclusive(char::is_whitespace) {
+            let (word, space) = piece.split_at(piece.trim_end().len());
+            if word.is_empty() {
+                shown.push(space.into());
+                continue;
+            }
             if mem::take(&mut self.secret_follows) && !word.starts_with("--") {
                 shown.push(MASK.into());
                 break;
@@ -92,11 +97,11 @@ impl Masker {
                 break;
             }
             self.secret_follows = announces_a_secret(word);
-            shown.push(if word.contains("://") { mask_url(word) } else { word.into() });
+            shown.push(if word.contains("://") { mask_url(word) } else { word.into() } + space);
         }
         // A masked word can announce one too, as in `--auth Bearer x`.
-        self.secret_follows = arg.rsplit(' ').next().is_some_and(announces_a_secret);
-        shown.join(" ")
+        self.secret_follows = arg.split_whitespace().next_back().is_some_and(announces_a_secret);
+        shown.concat()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Another framing than MCP's, with a server that only copies its input to its output.
 //!
-//! A request comes back as the server's own. The answer to that then comes back as the reply.
+//! A request comes back as the server's own, with `Q` changed to `R` in its method so that it does
+//! not pass for an echo. The answer to that then comes back as the reply.
 
 use std::thread;
 
@@ -20,7 +21,7 @@ impl Protocol for Echo {
     }
 
     fn probe(&self) -> Request {
-        Request::new("ping")
+        Request::new("Q/ping")
     }
 
     fn framing(&self) -> Framing {
@@ -36,13 +37,15 @@ impl Protocol for Echo {
 
 pub fn assert_carries_content_length(executor: Process) {
     let seen = NamedTempFile::new().unwrap();
-    let transport = Executor::new(executor, Process::new("tee").arg(seen.path()));
+    let server =
+        Process::new("sh").args(["-c", r#"tee "$0" | stdbuf -o0 tr Q R"#]).arg(seen.path());
+    let transport = Executor::new(executor, server);
     let client = Builder::new(transport, Echo).timeout(PATIENCE).build();
     thread::scope(|scope| {
         for caller in 0..4 {
             let (client, params) = (&client, json!({ "caller": caller, "text": "é\r\n\r\n🦀" }));
             scope.spawn(move || {
-                let reply = client.request(Request::new("echo").params(&params)).unwrap();
+                let reply = client.request(Request::new("Q/echo").params(&params)).unwrap();
                 assert_eq!(serde_json::from_str::<Value>(reply.get()).unwrap(), params);
             });
         }

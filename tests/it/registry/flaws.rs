@@ -128,6 +128,7 @@ fn arguments_and_urls_are_shown_without_their_secrets() {
         ("x", "***"),
         ("Authorization:Bearer", "Authorization:***"),
         ("x", "***"),
+        ("run\n--token\t x", "run\n--token\t ***"),
         ("shown", "shown"),
     ]
     .into_iter()
@@ -141,4 +142,12 @@ fn arguments_and_urls_are_shown_without_their_secrets() {
     assert_eq!(all[0]["args"], json!(shown));
     assert_eq!(all[1]["url"], "https://example.test/${PLAIN}?k=***&***");
     assert!(!format!("{all} {config:?}").contains(SECRET));
+}
+
+#[test]
+fn a_file_that_mixes_both_opencode_layouts_is_refused_instead_of_halved() {
+    let server = json!({ "type": "local", "command": ["a"] });
+    let file = json!({ "mcp": { "old": server, "servers": { "new": server } } });
+    let error = Project::new().read("opencode.json", file).unwrap_err().to_string();
+    assert!(error.contains("mcp.servers") && error.contains("beside"), "{error}");
 }
