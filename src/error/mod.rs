@@ -73,6 +73,14 @@ pub enum ErrorKind {
     Unauthorized,
     /// The server asks the client to slow down.
     RateLimited,
+    /// The server runs, but could not give a complete and current answer in time.
+    NotReady,
+    /// The server's program was not found. The error says how to install it.
+    NotInstalled,
+    /// An argument, a file or the configuration cannot be used.
+    InvalidInput,
+    /// An edit was refused or could not be written. The error says what became of the files.
+    EditFailed,
 }
 
 /// A JSON-RPC error object.
@@ -127,6 +135,12 @@ pub struct Error {
 impl Error {
     pub(crate) fn new(server: &str, operation: &str, delivery: Delivery, fault: Fault) -> Self {
         Self { subject: format!("{server}: {operation}").into(), delivery, fault }
+    }
+
+    /// The same error, as part of a larger call.
+    #[cfg(all(unix, feature = "lsp"))]
+    pub(crate) fn amend(self, delivery: Delivery, fault: impl FnOnce(Fault) -> Fault) -> Self {
+        Self { subject: self.subject, delivery, fault: fault(self.fault) }
     }
 
     /// Whether the call may have run, over all its attempts.
