@@ -36,9 +36,13 @@ mod error;
 mod lifecycle;
 mod patience;
 mod progress;
+#[cfg(all(unix, feature = "lsp"))]
+mod serve;
 mod sync;
 mod wire;
 
+#[cfg(all(unix, feature = "lsp"))]
+pub mod lsp;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 #[cfg(all(feature = "config", unix))]

@@ -1,0 +1,163 @@
+//! Replaces the contents of several files: all of them, or none.
+//!
+//! New and old contents are first written beside each file. After that only renames are left, so a
+//! full disk cannot stop an edit halfway, nor the undoing of one.
+
+use std::fs::{self, Metadata};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tempfile::TempPath;
+
+use super::text::read_bytes;
+
+/// Two servers can edit one file. The second must see the first's write when it checks.
+static WRITING: Mutex<()> = Mutex::new(());
+
+pub(super) struct Rewrite {
+    /// Not a link, so that links to it stay links.
+    pub(super) path: PathBuf,
+    pub(super) old: String,
+    pub(super) new: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Failure {
+    /// Every file is as it was.
+    Clean(String),
+    /// Some files hold the edit, and the message says where their old contents are.
+    Partial(String),
+}
+
+pub(super) fn commit(rewrites: &[Rewrite], deadline: Instant) -> Result<(), Failure> {
+    commit_with(rewrites, deadline, |from, to| fs::rename(from, to))
+}
+
+fn commit_with(
+    rewrites: &[Rewrite],
+    deadline: Instant,
+    mut rename: impl FnMut(&Path, &Path) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let failed = |path: &Path, error| format!("cannot write {}: {error}", path.display());
+    let mut staged = Vec::new();
+    for rewrite in rewrites {
+        let copies = stage_both(rewrite);
+        staged.push(copies.map_err(|error| Failure::Clean(failed(&rewrite.path, error)))?);
+    }
+    let busy = || Failure::Clean("another edit was still being written".to_owned());
+    let _writing = WRITING.try_lock_until(deadline).ok_or_else(busy)?;
+    for Rewrite { path, old, .. } in rewrites {
+        expect(path, old).map_err(|error| Failure::Clean(failed(path, error)))?;
+    }
+    let mut done = Vec::new();
+    for (rewrite, (new, old)) in rewrites.iter().zip(staged) {
+        let path = &rewrite.path;
+        if let Err(error) = expect(path, &rewrite.old).and_then(|()| rename(&new, path)) {
+            return Err(roll_back(done, failed(path, error), rename));
+        }
+        done.push((rewrite, old));
+    }
+    Ok(())
+}
+
+fn roll_back(
+    done: Vec<(&Rewrite, TempPath)>,
+    cause: String,
+    mut rename: impl FnMut(&Path, &Path) -> io::Result<()>,
+) -> Failure {
+    let mut stuck = String::new();
+    for (Rewrite { path, new, .. }, mut old) in done {
+        if let Err(error) = expect(path, new).and_then(|()| rename(&old, path)) {
+            old.disable_cleanup(true);
+            let (path, old) = (path.display(), old.display());
+            stuck += &format!("; {path} was edited and not restored ({error}): it was as in {old}");
+        }
+    }
+    if stuck.is_empty() { Failure::Clean(cause) } else { Failure::Partial(cause + &stuck) }
+}
+
+fn expect(path: &Path, contents: &str) -> io::Result<()> {
+    if read_bytes(path)? == contents.as_bytes() {
+        return Ok(());
+    }
+    Err(io::Error::other("it changed on disk since it was read"))
+}
+
+fn stage_both(Rewrite { path, old, new }: &Rewrite) -> io::Result<(TempPath, TempPath)> {
+    let like = fs::metadata(path)?;
+    // A rename would replace it all the same.
+    if like.permissions().readonly() {
+        return Err(io::Error::other("it is read-only"));
+    }
+    Ok((stage(path, new.as_bytes(), Some(&like))?, stage(path, old.as_bytes(), Some(&like))?))
+}
+
+/// Writes a file beside `path`, ready to be renamed to it.
+pub(super) fn stage(path: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<TempPath> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".steadfast-").suffix(".tmp");
+    let (mut file, staged) = builder.tempfile_in(path.parent().unwrap_or(path))?.into_parts();
+    file.write_all(bytes)?;
+    if let Some(like) = like {
+        let own = file.metadata()?;
+        if (own.uid(), own.gid()) != (like.uid(), like.gid()) {
+            fchown(&file, Some(like.uid()), Some(like.gid())).map_err(|error| {
+                io::Error::other(format!("its owner and group cannot be kept: {error}"))
+            })?;
+        }
+        file.set_permissions(like.permissions())?;
+    }
+    file.sync_all()?;
+    Ok(staged)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Edits three files with a `rename` that fails on the given calls. Returns what is left.
+    fn attempt(failing: &[usize]) -> (Result<(), Failure>, Vec<String>) {
+        let directory = tempfile::tempdir().unwrap();
+        let rewrites = ["a", "b", "c"].map(|name| {
+            let path = directory.path().join(name);
+            fs::write(&path, name).unwrap();
+            Rewrite { path, old: name.to_owned(), new: name.to_uppercase() }
+        });
+        let mut calls = 0;
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let outcome = commit_with(&rewrites, deadline, |from, to| {
+            calls += 1;
+            if failing.contains(&calls) {
+                Err(io::Error::other("no"))
+            } else {
+                fs::rename(from, to)
+            }
+        });
+        let files = fs::read_dir(directory.path()).unwrap().map(|entry| entry.unwrap().path());
+        let mut left: Vec<_> = files.map(|path| fs::read_to_string(path).unwrap()).collect();
+        left.sort();
+        (outcome, left)
+    }
+
+    #[test]
+    fn a_failure_at_any_file_restores_the_others() {
+        assert_eq!(attempt(&[]), (Ok(()), ["A", "B", "C"].map(String::from).to_vec()));
+        for call in 1..=3 {
+            let (outcome, left) = attempt(&[call]);
+            assert!(matches!(outcome, Err(Failure::Clean(_))), "{outcome:?}");
+            assert_eq!(left, ["a", "b", "c"]);
+        }
+    }
+
+    #[test]
+    fn a_failed_restore_keeps_the_old_contents() {
+        let (outcome, left) = attempt(&[3, 4]);
+        assert!(matches!(outcome, Err(Failure::Partial(why)) if why.contains(".steadfast-")));
+        assert_eq!(left, ["A", "a", "b", "c"]);
+    }
+}

@@ -1,0 +1,99 @@
+//! The built-in definitions, with the user's config file laid over them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::definition::Definition;
+use super::text::read_bytes;
+use super::{invalid, tools};
+use crate::error::Fault;
+
+const BUILT_IN: &str = include_str!("servers.toml");
+const VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    #[serde(default)]
+    servers: BTreeMap<String, Definition>,
+}
+
+/// The enabled definitions, the preferred ones first. A file that does not exist adds nothing.
+pub(super) fn load(file: Option<&Path>) -> Result<Vec<Definition>, Fault> {
+    let name = file.unwrap_or(Path::new("lsp.toml")).display();
+    let text = match file.map(read_bytes) {
+        Some(Ok(bytes)) => String::from_utf8(bytes).map_err(|_| "it is not UTF-8".to_owned()),
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => Err(error.to_string()),
+        _ => Ok(String::new()),
+    };
+    text.and_then(|text| combine(&text)).map_err(|why| invalid(format!("{name}: {why}")))
+}
+
+fn combine(user: &str) -> Result<Vec<Definition>, String> {
+    let changes: Value = parse(user)?;
+    if let Some(version) = changes["version"].as_u64().filter(|n| *n != u64::from(VERSION)) {
+        return Err(format!("it has version {version}, and this release reads only {VERSION}"));
+    }
+    // On its own first, while a mistake still has a line number.
+    parse::<Config>(user)?;
+    let mut merged = parse(BUILT_IN)?;
+    overlay(&mut merged, changes);
+    let config: Config = serde_json::from_value(merged).map_err(|error| error.to_string())?;
+    let mut definitions = Vec::new();
+    for (id, definition) in config.servers.into_iter().filter(|(_, entry)| !entry.disabled) {
+        let definition = Definition { id, ..definition };
+        check(&definition).map_err(|why| format!("server {:?}: {why}", definition.id))?;
+        definitions.push(definition);
+    }
+    definitions.sort_by_key(|definition| Reverse(definition.priority));
+    Ok(definitions)
+}
+
+/// The parser's own message quotes the line, which may hold a secret.
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    toml::from_str(text).map_err(|error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
+        format!("line {}: {}", memchr::memchr_iter(b'\n', before).count() + 1, error.message())
+    })
+}
+
+/// Tables merge key by key. Everything else is replaced.
+fn overlay(base: &mut Value, changes: Value) {
+    match (base, changes) {
+        (Value::Object(base), Value::Object(changes)) => {
+            for (key, change) in changes {
+                overlay(base.entry(key).or_insert(Value::Null), change);
+            }
+        }
+        (base, change) => *base = change,
+    }
+}
+
+fn check(definition: &Definition) -> Result<(), String> {
+    let Definition { id, extensions, skip_tools, .. } = definition;
+    let program = definition.program();
+    // An id names a file of saved decisions.
+    if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+        Err("an id is made of ASCII letters, digits, - and _".to_owned())
+    } else if program.is_empty() {
+        Err("it needs a command, such as [\"my-server\", \"--stdio\"]".to_owned())
+    } else if program.contains('/') && !program.starts_with('/') {
+        Err("its program must be a name on PATH or an absolute path".to_owned())
+    } else if extensions.is_empty() {
+        Err("it needs extensions, such as { py = \"python\" }".to_owned())
+    } else if let Some(dotted) = extensions.keys().find(|extension| extension.contains('.')) {
+        Err(format!("the extension {dotted:?} must be only what follows the last dot"))
+    } else if let Some(tool) = skip_tools.iter().find(|tool| !tools::NAMES.contains(&&***tool)) {
+        Err(format!("skip_tools names {tool:?}, and the tools are {}", tools::NAMES.join(", ")))
+    } else {
+        Ok(())
+    }
+}

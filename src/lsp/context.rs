@@ -1,0 +1,178 @@
+//! The surroundings of a caller, and the server that they lead to for a file.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use super::definition::Definition;
+use super::{config, decisions, invalid};
+use crate::error::{ErrorKind, Fault};
+
+#[derive(Clone)]
+pub(super) struct Context {
+    pub(super) directory: PathBuf,
+    pub(super) env: BTreeMap<OsString, OsString>,
+    /// If not empty, this serves every file.
+    pub(super) command: Vec<String>,
+}
+
+/// All that decides which process serves a file.
+#[derive(Clone, PartialEq)]
+pub(super) struct Launch {
+    pub(super) definition: Definition,
+    pub(super) program: PathBuf,
+    pub(super) root: PathBuf,
+    pub(super) env: BTreeMap<OsString, OsString>,
+}
+
+impl Context {
+    fn variable(&self, name: &str) -> Option<&Path> {
+        self.env.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(Path::new)
+    }
+
+    /// Ours in one of the user's base directories. A relative one would point into the project.
+    fn base_directory(&self, variable: &str, in_home: &str) -> Option<PathBuf> {
+        let absolute = |name| self.variable(name).filter(|path| path.is_absolute());
+        let default = || Some(absolute("HOME")?.join(in_home));
+        Some(absolute(variable).map(Path::to_owned).or_else(default)?.join("steadfast"))
+    }
+
+    pub(super) fn config_file(&self) -> Option<PathBuf> {
+        let named = self.variable("STEADFAST_LSP_CONFIG").map(|path| self.directory.join(path));
+        named.or_else(|| Some(self.base_directory("XDG_CONFIG_HOME", ".config")?.join("lsp.toml")))
+    }
+
+    pub(super) fn state_directory(&self) -> Option<PathBuf> {
+        let named = self.variable("STEADFAST_DIR").map(|path| self.directory.join(path));
+        named.or_else(|| self.base_directory("XDG_STATE_HOME", ".local/state"))
+    }
+
+    /// Read afresh for each call, so that a long-lived pool follows the config file.
+    pub(super) fn definitions(&self) -> Result<Vec<Definition>, Fault> {
+        let file = self.config_file();
+        if let Some(named) = self.variable("STEADFAST_LSP_CONFIG")
+            && !self.directory.join(named).exists()
+        {
+            let named = named.display();
+            return Err(invalid(format!("STEADFAST_LSP_CONFIG names {named}, which is missing")));
+        }
+        config::load(file.as_deref())
+    }
+
+    /// An absolute path whose directories are not links. Its last part may be one.
+    pub(super) fn resolve(&self, path: &Path) -> Result<PathBuf, Fault> {
+        let full = self.directory.join(path);
+        let resolve = || -> io::Result<PathBuf> {
+            match (fs::metadata(&full)?.is_dir(), full.parent(), full.file_name()) {
+                (false, Some(parent), Some(name)) => Ok(parent.canonicalize()?.join(name)),
+                _ => full.canonicalize(),
+            }
+        };
+        resolve().map_err(|error| invalid(format!("cannot read {}: {error}", path.display())))
+    }
+
+    /// The definitions that could serve `file`, the preferred one first.
+    pub(super) fn candidates(&self, known: &[Definition], file: &Path) -> Vec<Definition> {
+        let mut fitting = known.iter().filter(|definition| definition.language(file).is_some());
+        if self.command.is_empty() {
+            return fitting.cloned().collect();
+        }
+        let like_language = || {
+            let usual = fitting.next().cloned().unwrap_or_default();
+            let Definition { warm_up_ms, .. } = Definition::default();
+            let id = Path::new(&self.command[0]).file_name().unwrap_or_default();
+            let (id, env) = (id.to_string_lossy().into_owned(), BTreeMap::new());
+            Definition { id, env, warm_up_ms, install_hint: None, ..usual }
+        };
+        let mut definition = self.named_by_command(known).cloned().unwrap_or_else(like_language);
+        // Bare `clangd` needs the flags that keep its answers whole.
+        let usual_arguments = definition.command.iter().skip(1).cloned();
+        let bare = self.command.len() == 1 && self.named_by_command(known).is_some();
+        definition.command =
+            self.command.iter().cloned().chain(usual_arguments.filter(|_| bare)).collect();
+        definition.skip_tools.clear();
+        let extension = file.extension().unwrap_or_default().to_string_lossy().into_owned();
+        definition.extensions.entry(extension.clone()).or_insert(extension);
+        vec![definition]
+    }
+
+    /// The definition whose program the chosen command runs, perhaps through another or as
+    /// `clangd-14`.
+    pub(super) fn named_by_command<'a>(&self, known: &'a [Definition]) -> Option<&'a Definition> {
+        fn name(word: &str) -> &str {
+            let name = word.rsplit('/').next().unwrap_or(word);
+            name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-')
+        }
+        let named = |word| known.iter().find(|known| name(known.program()) == name(word));
+        self.command.iter().map(String::as_str).find_map(named)
+    }
+
+    /// Chooses the first installed server that has `tool`.
+    pub(super) fn launch(
+        &self,
+        known: &[Definition],
+        file: &Path,
+        tool: &str,
+    ) -> Result<Launch, Fault> {
+        let candidates = self.able(known, file, tool);
+        let found = candidates.iter().find_map(|it| Some((it, self.find_program(it)?)));
+        let Some((definition, program)) = found else {
+            return Err(match self.missing(known, file, tool) {
+                Some(advice) => Fault::new(ErrorKind::NotInstalled, advice),
+                None => invalid(format!(
+                    "no language server is defined for {tool} on {}; add one to {}",
+                    file.display(),
+                    self.config_file().unwrap_or("lsp.toml".into()).display(),
+                )),
+            });
+        };
+        let directory = file.parent().unwrap_or(file);
+        let root = definition.root(directory).unwrap_or_else(|| self.unmarked_root(directory));
+        Ok(Launch { definition: definition.clone(), program, root, env: self.env_of(definition) })
+    }
+
+    /// What to tell the user, if the preferred server for `file` is not installed.
+    pub(super) fn missing(&self, known: &[Definition], file: &Path, tool: &str) -> Option<String> {
+        let preferred = self.able(known, file, tool).into_iter().next()?;
+        let advice = || decisions::advice(self.state_directory().as_deref(), &preferred);
+        self.find_program(&preferred).is_none().then(advice)
+    }
+
+    fn able(&self, known: &[Definition], file: &Path, tool: &str) -> Vec<Definition> {
+        let mut candidates = self.candidates(known, file);
+        candidates.retain(|definition| !definition.skip_tools.iter().any(|skip| skip == tool));
+        candidates
+    }
+
+    /// The caller's directory if it holds the file, unless it is too general to be a project.
+    fn unmarked_root(&self, directory: &Path) -> PathBuf {
+        let home = self.variable("HOME").unwrap_or(Path::new("/"));
+        let fits = |current: &PathBuf| directory.starts_with(current) && !home.starts_with(current);
+        self.directory.canonicalize().ok().filter(fits).unwrap_or_else(|| directory.to_owned())
+    }
+
+    /// A server runs in the project, where a relative entry of PATH would find the project's files.
+    fn env_of(&self, definition: &Definition) -> BTreeMap<OsString, OsString> {
+        let mut all = self.env.clone();
+        all.extend(definition.env.iter().map(|(name, value)| (name.into(), value.into())));
+        if let Some(path) = all.remove(OsStr::new("PATH")) {
+            let absolute = env::join_paths(env::split_paths(&path).filter(|at| at.is_absolute()));
+            all.extend(absolute.ok().filter(|it| !it.is_empty()).map(|it| ("PATH".into(), it)));
+        }
+        all
+    }
+
+    pub(super) fn find_program(&self, definition: &Definition) -> Option<PathBuf> {
+        let runs = |path: &PathBuf| {
+            fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        };
+        let program = definition.program();
+        if program.contains('/') {
+            return Some(self.directory.join(program)).filter(runs);
+        }
+        let path = self.env_of(definition).remove(OsStr::new("PATH"))?;
+        env::split_paths(&path).map(|directory| directory.join(program)).find(runs)
+    }
+}

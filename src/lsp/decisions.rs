@@ -1,0 +1,60 @@
+//! The user's answers to "may this server be installed?".
+//!
+//! Each has a file of its own, so that two processes can save at once and neither answer is lost.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::definition::Definition;
+use super::text::read_bytes;
+use super::{Decision, commit};
+
+/// A stored format. Readers ignore members that they do not know.
+#[derive(Deserialize, Serialize)]
+struct Saved {
+    version: u32,
+    decision: Decision,
+}
+
+const VERSION: u32 = 1;
+const FOLDER: &str = "lsp-decisions";
+
+fn file(state: &Path, id: &str) -> PathBuf {
+    state.join(FOLDER).join(format!("{id}.json"))
+}
+
+pub(super) fn save(state: &Path, id: &str, decision: Decision) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state.join(FOLDER))?;
+    let json = serde_json::to_string(&Saved { version: VERSION, decision })? + "\n";
+    let file = file(state, id);
+    Ok(commit::stage(&file, json.as_bytes(), None)?.persist(&file)?)
+}
+
+/// A file that cannot be understood counts as no answer, so the user is asked again.
+pub(super) fn load(state: Option<&Path>, id: &str) -> Option<Decision> {
+    let saved: Saved = serde_json::from_slice(&read_bytes(&file(state?, id)).ok()?).ok()?;
+    (saved.version == VERSION).then_some(saved.decision)
+}
+
+/// What to do about a server that is not installed.
+pub(super) fn advice(state: Option<&Path>, definition: &Definition) -> String {
+    let id = &definition.id;
+    let missing = format!("{id} is not installed: {} was not found", definition.program());
+    let Some(hint) = &definition.install_hint else { return missing };
+    match load(state, id) {
+        None => format!(
+            "{missing}. To install it: {hint}. An agent should ask the user first, and save the \
+             answer with install_decision for server_id {id}"
+        ),
+        Some(Decision::Allowed) => {
+            format!("{missing}. The user has allowed installing it. To do so: {hint}")
+        }
+        Some(Decision::Declined) => {
+            format!("{missing}. The user has declined to install it, so do not ask again")
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What is known about one kind of server, and where its workspaces begin.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::text::read_bytes;
+
+/// One `[servers.ID]` table. This is a stored format: `docs/lsp.md` describes every key.
+#[derive(Clone, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Definition {
+    #[serde(skip)]
+    pub(super) id: String,
+    pub(super) command: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) extensions: BTreeMap<String, String>,
+    pub(super) root_markers: Vec<String>,
+    pub(super) workspace_markers: BTreeMap<String, String>,
+    pub(super) index_markers: Vec<String>,
+    pub(super) config_files: Vec<String>,
+    pub(super) initialization_options: Map<String, Value>,
+    pub(super) settings: Map<String, Value>,
+    pub(super) skip_tools: Vec<String>,
+    pub(super) install_hint: Option<String>,
+    pub(super) priority: i32,
+    pub(super) warm_up_ms: u32,
+    pub(super) disabled: bool,
+}
+
+impl Default for Definition {
+    fn default() -> Self {
+        Self {
+            id: String::new(),
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            extensions: BTreeMap::new(),
+            root_markers: Vec::new(),
+            workspace_markers: BTreeMap::new(),
+            index_markers: Vec::new(),
+            config_files: Vec::new(),
+            initialization_options: Map::new(),
+            settings: Map::new(),
+            skip_tools: Vec::new(),
+            install_hint: None,
+            priority: 0,
+            warm_up_ms: 2000,
+            disabled: false,
+        }
+    }
+}
+
+impl Definition {
+    pub(super) fn program(&self) -> &str {
+        self.command.first().map_or("", String::as_str)
+    }
+
+    /// The LSP language id of a file that this server handles.
+    pub(super) fn language(&self, file: &Path) -> Option<&str> {
+        let extension = file.extension()?.to_str()?;
+        self.extensions.get(extension).map(String::as_str)
+    }
+
+    /// Whether a change to `file` changes how the whole project is read.
+    pub(super) fn is_configured_by(&self, file: &Path) -> bool {
+        let lists = [&self.root_markers, &self.index_markers, &self.config_files];
+        let mut names = lists.into_iter().flatten().chain(self.workspace_markers.keys());
+        names.any(|name| file.ends_with(name))
+    }
+
+    /// Whether the server finds files by itself, or knows only those that are open.
+    pub(super) fn indexes(&self, root: &Path) -> bool {
+        self.index_markers.is_empty() || self.index_markers.iter().any(|m| root.join(m).exists())
+    }
+
+    /// The root that the files in and above `directory` point to. No search leaves a repository.
+    pub(super) fn root(&self, directory: &Path) -> Option<PathBuf> {
+        let repository = directory.ancestors().find(|above| above.join(".git").exists());
+        let inside = |above: &&Path| repository.is_none_or(|top| above.starts_with(top));
+        let is_project = |at: &&Path| self.root_markers.iter().any(|name| at.join(name).exists());
+        let is_workspace = |at: &&Path| {
+            self.workspace_markers.iter().any(|(name, text)| {
+                let holds = |bytes: Vec<u8>| memchr::memmem::find(&bytes, text.as_bytes());
+                read_bytes(&at.join(name)).ok().and_then(holds).is_some()
+            })
+        };
+        let project = directory.ancestors().take_while(inside).find(is_project);
+        let workspace = project.and_then(|at| at.ancestors().take_while(inside).find(is_workspace));
+        workspace.or(project).or(repository).map(Path::to_owned)
+    }
+}

@@ -1,0 +1,207 @@
+//! The nine tools as an MCP server.
+
+use std::io::{self, BufRead, Write};
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{
+    Diagnostics, FindReferences, Format, GotoDefinition, InstallDecision, Pool, PrepareRename,
+    Rename, Status, Symbols, Tool, invalid, refused,
+};
+use crate::serve::{self, Call, Service};
+use crate::{CallOptions, Error, RpcError};
+
+/// No tool has a use for long arguments.
+const MAX_MESSAGE_SIZE: usize = 1 << 20;
+
+impl Pool {
+    /// Offers the tools to an MCP host of either era, one JSON-RPC message a line.
+    ///
+    /// Returns once `input` has ended and every call has been answered. If either stream fails,
+    /// the calls are cancelled. The servers stay up until the pool is dropped.
+    ///
+    /// ```no_run
+    /// let pool = steadfast::lsp::Pool::builder().build();
+    /// pool.serve(std::io::stdin().lock(), std::io::stdout())?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn serve(&self, input: impl BufRead, output: impl Write + Send) -> io::Result<()> {
+        serve::run(&Toolbox { pool: self, tools: catalogue() }, input, output, MAX_MESSAGE_SIZE)
+    }
+}
+
+struct Toolbox<'a> {
+    pool: &'a Pool,
+    tools: Vec<Entry>,
+}
+
+struct Entry {
+    listed: Value,
+    run: fn(&Pool, &Value, Value, &CallOptions) -> Result<Value, Error>,
+}
+
+impl Service for Toolbox<'_> {
+    fn answer(&self, call: &Call) -> Result<Box<RawValue>, RpcError> {
+        call.is_modern()?;
+        let result = match call.method.as_str() {
+            "tools/list" => {
+                let tools: Vec<_> = self.tools.iter().map(|tool| &tool.listed).collect();
+                serve::cacheable(call, json!({ "tools": tools }))
+            }
+            "tools/call" => self.call_tool(call)?,
+            _ => return serve::answer_basics(call, json!({ "tools": {} }), INSTRUCTIONS),
+        };
+        serve::complete(call, result)
+    }
+}
+
+impl Toolbox<'_> {
+    fn call_tool(&self, call: &Call) -> Result<Value, RpcError> {
+        let params = call.params_value();
+        let name = &params["name"];
+        let unknown =
+            || RpcError::new(RpcError::INVALID_PARAMS, format!("no tool is named {name}"));
+        let tool =
+            self.tools.iter().find(|tool| tool.listed["name"] == *name).ok_or_else(unknown)?;
+        let arguments = params.get("arguments").filter(|it| !it.is_null()).cloned();
+        let options = CallOptions::new().cancel_token(&call.cancel);
+        let schema = &tool.listed["inputSchema"];
+        Ok(match (tool.run)(self.pool, schema, arguments.unwrap_or(json!({})), &options) {
+            Ok(output) => json!({
+                "content": [{ "type": "text", "text": output.to_string() }],
+                "structuredContent": output,
+            }),
+            Err(error) => {
+                serve::tool_error(&error, tool.listed["annotations"]["readOnlyHint"] == true)
+            }
+        })
+    }
+}
+
+fn run<T: Tool>(
+    pool: &Pool,
+    schema: &Value,
+    arguments: Value,
+    options: &CallOptions,
+) -> Result<Value, Error> {
+    let bad = |why: String| refused::<T>(invalid(format!("invalid arguments: {why}")));
+    for (name, value) in arguments.as_object().into_iter().flatten() {
+        // A misspelt dryRun must not turn into a real edit.
+        let Some(expected) = schema["properties"].get(name) else {
+            return Err(bad(format!("{} has no parameter {name:?}", T::NAME)));
+        };
+        let fits = match expected["type"].as_str() {
+            Some("integer") => value.is_u64(),
+            Some("boolean") => value.is_boolean(),
+            _ => value.is_string(),
+        };
+        if !fits && !value.is_null() {
+            return Err(bad(format!("{name} does not fit {expected}")));
+        }
+    }
+    let tool: T = serde_json::from_value(arguments).map_err(|error| bad(error.to_string()))?;
+    serde_json::to_value(pool.call_with(&tool, options)?).map_err(|error| {
+        let fault = invalid(format!("the call was made, but its result is not text: {error}"));
+        Error::new("lsp", T::NAME, crate::Delivery::Answered, fault)
+    })
+}
+
+const INSTRUCTIONS: &str = "Code tools backed by language servers. They work on files as saved on \
+    disk. Lines count from 1 and characters from 0, in arguments and in results. \"Not ready\" \
+    means that a server is still loading: call again. Read the notes of a result before trusting \
+    that it is complete.";
+
+fn entry<T: Tool>(description: &str, required: &[&str], optional: &[&str]) -> Entry {
+    let properties: serde_json::Map<_, _> =
+        required.iter().chain(optional).map(|name| (name.to_string(), parameter(name))).collect();
+    let listed = json!({
+        "name": T::NAME,
+        "description": description,
+        "inputSchema": {
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
+        },
+        // Each write replaces something, and a late repeat of one could undo newer work.
+        "annotations": {
+            "readOnlyHint": T::READ_ONLY,
+            "destructiveHint": !T::READ_ONLY,
+            "idempotentHint": T::READ_ONLY,
+            "openWorldHint": false,
+        },
+    });
+    Entry { listed, run: run::<T> }
+}
+
+fn catalogue() -> Vec<Entry> {
+    let at = ["filePath", "line", "character"];
+    vec![
+        entry::<Status>(
+            "List the known language servers, whether each is installed, and where it runs. \
+             Starts nothing.",
+            &[],
+            &[],
+        ),
+        entry::<Diagnostics>(
+            "Get errors and warnings for a file, or for all source files below a directory.",
+            &["filePath"],
+            &["severity", "limit"],
+        ),
+        entry::<GotoDefinition>("Find where the symbol at a position is defined.", &at, &["limit"]),
+        entry::<FindReferences>(
+            "Find every use of the symbol at a position in its workspace.",
+            &at,
+            &["includeDeclaration", "limit"],
+        ),
+        entry::<Symbols>(
+            "List the symbols of a file, or search the workspace that the file belongs to.",
+            &["filePath"],
+            &["scope", "query", "limit"],
+        ),
+        entry::<PrepareRename>(
+            "Find the name that a rename at a position would change. No item means none.",
+            &at,
+            &[],
+        ),
+        entry::<Rename>(
+            "Rename the symbol at a position in its whole workspace, and write the files: all \
+             of them or none. Give the position of its declaration.",
+            &[&at[..], &["newName"]].concat(),
+            &["dryRun"],
+        ),
+        entry::<Format>("Format a file, and write it.", &["filePath"], &[]),
+        entry::<InstallDecision>(
+            "Save the user's answer to whether a missing language server may be installed, so \
+             that they are not asked again. Ask the user first. Installs nothing.",
+            &["server_id", "decision"],
+            &[],
+        ),
+    ]
+}
+
+fn parameter(name: &str) -> Value {
+    let of = |kind, description| json!({ "type": kind, "description": description });
+    let from =
+        |least: u8, about| json!({ "type": "integer", "minimum": least, "description": about });
+    let one_of =
+        |all: &[&str], about| json!({ "type": "string", "enum": all, "description": about });
+    match name {
+        "filePath" => of("string", "Absolute, or relative to where this server was started"),
+        "line" => from(1, "Counted from 1"),
+        "character" => from(0, "Counted from 0, in Unicode characters"),
+        "limit" => from(0, "The most results; 200 by default"),
+        "severity" => one_of(
+            &["error", "warning", "information", "hint", "all"],
+            "The least grave to report; all by default",
+        ),
+        "includeDeclaration" => of("boolean", "Whether the declaration counts; true by default"),
+        "scope" => one_of(&["document", "workspace"], "Where to look; document by default"),
+        "query" => of("string", "Part of a name; needed for the workspace scope"),
+        "newName" => of("string", "The symbol's new name"),
+        "dryRun" => of("boolean", "Return the edit without writing it"),
+        "decision" => one_of(&["allowed", "declined"], "What the user said"),
+        _ => of("string", "An id from the status tool"),
+    }
+}

@@ -1,0 +1,81 @@
+//! Code tools on supervised language servers.
+//!
+//! A [`Pool`] starts one server for each workspace and language when a [`Tool`] first needs it.
+//! Tools work on the files as they are on disk. A read gives a complete answer or an error, and is
+//! replayed after a crash. An edit is validated, written as a whole, and never replayed.
+//!
+//! ```no_run
+//! use steadfast::lsp::{FindReferences, Pool, Position, Rename};
+//!
+//! let pool = Pool::builder().build();
+//! let at = Position::new("src/shapes.py", 12, 4);
+//! for found in pool.call(&FindReferences::new(at.clone()))?.items {
+//!     println!("{}:{}", found.file_path.display(), found.line);
+//! }
+//! let edited = pool.call(&Rename::new(at, "surface"))?;
+//! println!("changed {} files", edited.files.len());
+//! # Ok::<(), steadfast::Error>(())
+//! ```
+//!
+//! `docs/lsp.md` describes the servers, the config file and the limits.
+
+// Which server: config, definition, context, decisions, pool.
+// Talking to it: protocol, handshake, heard, documents, session, readiness.
+// Files: text, uri, disk, plan, commit.
+// Tools: tools, output, navigate, diagnostics, refactor, and mcp_tools to serve them.
+mod commit;
+mod config;
+mod context;
+mod decisions;
+mod definition;
+mod diagnostics;
+mod disk;
+mod documents;
+mod handshake;
+mod heard;
+mod locate;
+mod mcp_tools;
+mod navigate;
+mod output;
+mod plan;
+mod pool;
+mod protocol;
+mod readiness;
+mod refactor;
+mod session;
+mod text;
+mod tools;
+mod uri;
+
+pub use output::{
+    Decision, Diagnostic, Edited, Listing, Location, Name, Replacement, ServerStatus, Severity,
+    Symbol, Workspace,
+};
+pub use pool::{Builder, Pool};
+pub use tools::{
+    Diagnostics, FindReferences, Format, GotoDefinition, InstallDecision, Position, PrepareRename,
+    Rename, Status, Symbols, Tool,
+};
+
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::error::{Delivery, Error, ErrorKind, Fault};
+
+fn invalid(message: impl Into<String>) -> Fault {
+    Fault::new(ErrorKind::InvalidInput, message)
+}
+
+/// The error of a tool that ends before it asks for a server.
+fn refused<T: Tool>(fault: Fault) -> Error {
+    Error::new("lsp", T::NAME, Delivery::NotSent, fault)
+}
+
+fn decode<T: DeserializeOwned>(method: &str, result: &RawValue) -> Result<T, Fault> {
+    serde_json::from_str(result.get()).map_err(|error| {
+        Fault::new(
+            ErrorKind::InvalidReply,
+            format!("cannot decode the answer to {method}: {error}"),
+        )
+    })
+}

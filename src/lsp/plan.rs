@@ -1,0 +1,134 @@
+//! Checks a server's edit as a whole, and works out every file's new contents, without writing.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gen_lsp_types::{self as lsp, DocumentChange, TextEdit};
+
+use super::commit::Rewrite;
+use super::locate::location;
+use super::session::Session;
+use super::text::Text;
+use super::{Replacement, uri};
+
+/// Edits that all refer to one state of one file.
+pub(super) struct Step {
+    pub(super) uri: lsp::Uri,
+    pub(super) version: Option<i32>,
+    pub(super) edits: Vec<TextEdit>,
+}
+
+pub(super) fn steps(edit: lsp::WorkspaceEdit) -> Result<Vec<Step>, String> {
+    // A server that sends both forms means the same by them.
+    let Some(changes) = edit.document_changes.filter(|changes| !changes.is_empty()) else {
+        let changes = edit.changes.into_iter().flatten();
+        return Ok(changes.map(|(uri, edits)| Step { uri, version: None, edits }).collect());
+    };
+    let plain = |edit| match edit {
+        lsp::Edit::TextEdit(edit) => Ok(edit),
+        lsp::Edit::AnnotatedTextEdit(annotated) => Ok(annotated.text_edit),
+        lsp::Edit::SnippetTextEdit(_) => Err("it holds a snippet".to_owned()),
+    };
+    let step = |change| match change {
+        DocumentChange::TextDocumentEdit(change) => Ok(Step {
+            uri: change.text_document.text_document_identifier.uri,
+            version: change.text_document.version,
+            edits: change.edits.into_iter().map(plain).collect::<Result<_, _>>()?,
+        }),
+        _ => Err("it would create, move or delete a file, which is not supported".to_owned()),
+    };
+    changes.into_iter().map(step).collect()
+}
+
+struct Draft {
+    old: Arc<Text>,
+    new: Arc<Text>,
+    replacements: Vec<Replacement>,
+}
+
+/// By the real path of each file.
+#[derive(Default)]
+pub(super) struct Plan(BTreeMap<PathBuf, Draft>);
+
+impl Plan {
+    /// Adds one workspace edit. A file that is already in the plan, from an `applyEdit` or under
+    /// another name, is edited once, and must come out the same both ways.
+    pub(super) fn add(
+        &mut self,
+        session: &Session<'_, '_>,
+        steps: Vec<Step>,
+    ) -> Result<(), String> {
+        let mut by_name: BTreeMap<PathBuf, Vec<Step>> = BTreeMap::new();
+        for step in steps.into_iter().filter(|step| !step.edits.is_empty()) {
+            let path = uri::to_path(&step.uri).ok_or(format!("{} is not a file", step.uri))?;
+            by_name.entry(path).or_default().push(step);
+        }
+        for (path, steps) in by_name {
+            let about = |why: String| format!("{}: {why}", path.display());
+            let real = path.canonicalize().map_err(|error| about(error.to_string()))?;
+            let root = &session.lsp.launch.root;
+            if !real.starts_with(root) {
+                return Err(about(format!("it is outside the workspace {}", root.display())));
+            }
+            let draft = draft(session, &path, &real, &steps).map_err(about)?;
+            if self.0.get(&real).is_some_and(|other| other.new != draft.new) {
+                return Err(about("the server sent two different edits for it".to_owned()));
+            }
+            self.0.insert(real, draft);
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Leaves out files that would stay as they are.
+    pub(super) fn finish(self) -> (Vec<Rewrite>, Vec<Replacement>) {
+        let (mut rewrites, mut replacements) = (Vec::new(), Vec::new());
+        for (path, draft) in self.0.into_iter().filter(|(_, draft)| draft.old != draft.new) {
+            rewrites.push(Rewrite { path, old: draft.old.contents(), new: draft.new.contents() });
+            replacements.extend(draft.replacements);
+        }
+        (rewrites, replacements)
+    }
+}
+
+fn draft(
+    session: &Session<'_, '_>,
+    path: &Path,
+    real: &Path,
+    steps: &[Step],
+) -> Result<Draft, String> {
+    let old = Arc::new(Text::read(real).map_err(|fault| fault.to_string())?);
+    let open = session.lsp.documents.get(path);
+    let unchanged = match &open {
+        Some(document) => document.text == old,
+        None => session.told.disk.vouches_for(path, session.server.started),
+    };
+    if !unchanged {
+        return Err("it changed on disk since the server read it".to_owned());
+    }
+    let encoding = session.server.encoding();
+    let mut draft = Draft { new: old.clone(), old, replacements: Vec::new() };
+    for (index, Step { version, edits, .. }) in steps.iter().enumerate() {
+        // A closed file has no version, whatever number the server puts there.
+        if let Some((meant, open)) = version.zip(open.as_ref())
+            && !(open.version..=open.version.saturating_add(index as i32)).contains(&meant)
+        {
+            return Err(format!("the edit is for version {meant}, not {}", open.version));
+        }
+        if open.is_none() && draft.old.bom && edits.iter().any(|it| it.range.start.line == 0) {
+            return Err("it is unclear whether the server counted its byte order mark".to_owned());
+        }
+        let from = draft.replacements.len();
+        draft.replacements.extend(edits.iter().map(|edit| Replacement {
+            location: location(real, Some(&draft.new), edit.range, encoding),
+            new_text: edit.new_text.clone(),
+        }));
+        draft.replacements[from..].sort_by(|a, b| a.location.cmp(&b.location));
+        draft.new = Arc::new(draft.new.edited(edits, encoding)?);
+    }
+    Ok(draft)
+}

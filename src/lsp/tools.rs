@@ -1,0 +1,277 @@
+//! The nine tools, each as its arguments. Their JSON form is that of the MCP tools.
+
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Decision, Diagnostic, Edited, Listing, Location, Name, Pool, ServerStatus, Severity, Symbol,
+    diagnostics, navigate, refactor,
+};
+use crate::{CallOptions, Error};
+
+pub(super) const DEFAULT_LIMIT: usize = 200;
+
+/// Something that [`Pool::call`] can do. Only this crate implements it.
+pub trait Tool: Serialize + DeserializeOwned + Run<<Self as Tool>::Output> {
+    /// The tool's name over MCP and in errors.
+    const NAME: &'static str;
+    /// Whether it changes nothing, and so is replayed after a lost connection.
+    const READ_ONLY: bool;
+    /// What it returns.
+    type Output: Serialize + DeserializeOwned;
+}
+
+/// Not exported, which seals [`Tool`].
+pub trait Run<Output> {
+    fn run(&self, pool: &Pool, options: &CallOptions) -> Result<Output, Error>;
+}
+
+macro_rules! tools {
+    ($($tool:ident $name:literal $read_only:literal $run:path => $output:ty;)*) => {
+        pub(super) const NAMES: &[&str] = &[$($name),*];
+        $(
+            impl Tool for $tool {
+                const NAME: &'static str = $name;
+                const READ_ONLY: bool = $read_only;
+                type Output = $output;
+            }
+
+            impl Run<$output> for $tool {
+                fn run(&self, pool: &Pool, options: &CallOptions) -> Result<$output, Error> {
+                    $run(pool, self, options)
+                }
+            }
+        )*
+    };
+}
+
+tools! {
+    Status "status" true Pool::status => Listing<ServerStatus>;
+    Diagnostics "diagnostics" true diagnostics::run => Listing<Diagnostic>;
+    GotoDefinition "goto_definition" true navigate::definition => Listing<Location>;
+    FindReferences "find_references" true navigate::references => Listing<Location>;
+    Symbols "symbols" true navigate::symbols => Listing<Symbol>;
+    PrepareRename "prepare_rename" true refactor::prepare_rename => Listing<Name>;
+    Rename "rename" false refactor::rename => Edited;
+    Format "format" false refactor::format => Edited;
+    InstallDecision "install_decision" false Pool::decide => ServerStatus;
+}
+
+/// A place in a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    pub(super) file_path: PathBuf,
+    pub(super) line: u32,
+    pub(super) character: u32,
+}
+
+impl Position {
+    /// `line` counts from 1. `character` counts Unicode characters from 0.
+    pub fn new(file: impl Into<PathBuf>, line: u32, character: u32) -> Self {
+        Self { file_path: file.into(), line, character }
+    }
+}
+
+impl From<&Location> for Position {
+    fn from(location: &Location) -> Self {
+        Self::new(&location.file_path, location.line, location.character)
+    }
+}
+
+/// Lists the defined servers, whether they are installed, and where they run. It starts nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {}
+
+impl Status {
+    /// It has no arguments.
+    pub fn new() -> Self {
+        Self {}
+    }
+}
+
+/// Checks the text that is on disk now. The gravest findings come first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[must_use]
+pub struct Diagnostics {
+    pub(super) file_path: PathBuf,
+    pub(super) severity: Option<Severity>,
+    pub(super) limit: Option<usize>,
+}
+
+impl Diagnostics {
+    /// Checks a file, or the source files in and below a directory.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { file_path: path.into(), severity: None, limit: None }
+    }
+
+    /// Leaves out what is less grave than this.
+    pub fn severity(self, severity: Severity) -> Self {
+        Self { severity: Some(severity), ..self }
+    }
+
+    /// The most results. The default is 200.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+}
+
+/// Finds where a symbol is defined.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GotoDefinition {
+    #[serde(flatten)]
+    pub(super) at: Position,
+    pub(super) limit: Option<usize>,
+}
+
+impl GotoDefinition {
+    /// For the symbol at this position.
+    pub fn new(at: Position) -> Self {
+        Self { at, limit: None }
+    }
+
+    /// The most results. The default is 200.
+    #[must_use]
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+}
+
+/// Finds every use of a symbol in its workspace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[must_use]
+pub struct FindReferences {
+    #[serde(flatten)]
+    pub(super) at: Position,
+    pub(super) include_declaration: Option<bool>,
+    pub(super) limit: Option<usize>,
+}
+
+impl FindReferences {
+    /// For the symbol at this position.
+    pub fn new(at: Position) -> Self {
+        Self { at, include_declaration: None, limit: None }
+    }
+
+    /// Whether the declaration counts as a use. By default it does.
+    pub fn include_declaration(self, include: bool) -> Self {
+        Self { include_declaration: Some(include), ..self }
+    }
+
+    /// The most results. The default is 200.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+}
+
+/// Lists the symbols of a file, or searches those of a workspace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[must_use]
+pub struct Symbols {
+    pub(super) file_path: PathBuf,
+    pub(super) scope: Option<Scope>,
+    pub(super) query: Option<String>,
+    pub(super) limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Scope {
+    Document,
+    Workspace,
+}
+
+impl Symbols {
+    /// The outline of one file.
+    pub fn document(file: impl Into<PathBuf>) -> Self {
+        Self { file_path: file.into(), scope: Some(Scope::Document), query: None, limit: None }
+    }
+
+    /// Searches the workspace that `file` belongs to, in its language.
+    pub fn workspace(file: impl Into<PathBuf>, query: impl Into<String>) -> Self {
+        Self { scope: Some(Scope::Workspace), ..Self::document(file).query(query) }
+    }
+
+    /// In a document, keeps the names that contain this, in any case. In a workspace, the server
+    /// decides what matches.
+    pub fn query(self, query: impl Into<String>) -> Self {
+        Self { query: Some(query.into()), ..self }
+    }
+
+    /// The most results. The default is 200.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+}
+
+/// Asks what a [`Rename`] would rename. The list has one name, or none if nothing can be renamed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PrepareRename {
+    #[serde(flatten)]
+    pub(super) at: Position,
+}
+
+impl PrepareRename {
+    /// For the symbol at this position.
+    pub fn new(at: Position) -> Self {
+        Self { at }
+    }
+}
+
+/// Renames a symbol throughout its workspace, on disk. It is never replayed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[must_use]
+pub struct Rename {
+    #[serde(flatten)]
+    pub(super) at: Position,
+    pub(super) new_name: String,
+    pub(super) dry_run: Option<bool>,
+}
+
+impl Rename {
+    /// For the symbol at this position.
+    pub fn new(at: Position, new_name: impl Into<String>) -> Self {
+        Self { at, new_name: new_name.into(), dry_run: None }
+    }
+
+    /// Validates and returns the edit, but writes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run: Some(dry_run), ..self }
+    }
+}
+
+/// Formats a file on disk. It is never replayed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Format {
+    pub(super) file_path: PathBuf,
+}
+
+impl Format {
+    /// For the whole of this file.
+    pub fn new(file: impl Into<PathBuf>) -> Self {
+        Self { file_path: file.into() }
+    }
+}
+
+/// Saves what the user said about installing a server, so that they are not asked again. It
+/// installs nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InstallDecision {
+    pub(super) server_id: String,
+    pub(super) decision: Decision,
+}
+
+impl InstallDecision {
+    /// `server_id` is a [`ServerStatus::id`].
+    pub fn new(server_id: impl Into<String>, decision: Decision) -> Self {
+        Self { server_id: server_id.into(), decision }
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads the host's lines, and sorts what is in them.
+
+use std::io::{self, BufRead, Read};
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::RpcError;
+
+const PARSE_ERROR: i64 = -32700;
+pub(super) const INVALID_REQUEST: i64 = -32600;
+const MAX_BATCH: usize = 1024;
+
+pub(super) struct Line {
+    pub(super) messages: Vec<Message>,
+    /// Revision 2025-03-26 allows an array of messages.
+    pub(super) is_batch: bool,
+}
+
+pub(super) enum Message {
+    Request { id: Box<RawValue>, method: String, params: Option<Box<RawValue>> },
+    Notification { method: String, params: Option<Box<RawValue>> },
+    Response,
+    Invalid { id: Option<Box<RawValue>>, error: RpcError },
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    #[serde(default, deserialize_with = "present")]
+    id: Option<Box<RawValue>>,
+    method: Option<Box<RawValue>>,
+    params: Option<Box<RawValue>>,
+    #[serde(default, deserialize_with = "present")]
+    result: Option<Box<RawValue>>,
+    error: Option<Box<RawValue>>,
+}
+
+fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Deserialize::deserialize(from).map(Some)
+}
+
+/// `None` at the end of the input. A line over `limit` is skipped without being stored.
+pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Line>> {
+    let mut bytes = Vec::new();
+    if input.by_ref().take(limit as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
+        return Ok(None);
+    }
+    let single = |message| Line { messages: vec![message], is_batch: false };
+    if bytes.len() > limit && !bytes.ends_with(b"\n") {
+        input.skip_until(b'\n')?;
+        let why = format!("the message is over the limit of {limit} bytes");
+        return Ok(Some(single(invalid(INVALID_REQUEST, why))));
+    }
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+    Ok(Some(match serde_json::from_slice::<&RawValue>(json) {
+        _ if json.is_empty() => Line { messages: Vec::new(), is_batch: false },
+        Err(error) => single(invalid(PARSE_ERROR, format!("this is not JSON: {error}"))),
+        Ok(json) => match serde_json::from_str::<Vec<&RawValue>>(json.get()) {
+            Ok(batch) if (1..=MAX_BATCH).contains(&batch.len()) => {
+                Line { messages: batch.into_iter().map(classify).collect(), is_batch: true }
+            }
+            Ok(_) => {
+                single(invalid(INVALID_REQUEST, format!("a batch has 1 to {MAX_BATCH} parts")))
+            }
+            Err(_) => single(classify(json)),
+        },
+    }))
+}
+
+fn classify(json: &RawValue) -> Message {
+    let object = Some(json.get()).filter(|json| json.starts_with('{'));
+    let Some(Envelope { id, method, params, result, error }) =
+        object.and_then(|json| serde_json::from_str(json).ok())
+    else {
+        return invalid(INVALID_REQUEST, "this is not a JSON-RPC message".to_owned());
+    };
+    let is_id =
+        |id: &RawValue| id.get().starts_with(|c: char| c.is_ascii_digit() || "\"-".contains(c));
+    match (id, method.and_then(|method| serde_json::from_str(method.get()).ok())) {
+        (_, None) if result.is_some() || error.is_some() => Message::Response,
+        (Some(id), _) if !is_id(&id) => {
+            invalid(INVALID_REQUEST, "an id must be a string or a number".to_owned())
+        }
+        (Some(id), Some(method)) => Message::Request { id, method, params },
+        (None, Some(method)) => Message::Notification { method, params },
+        (id, None) => Message::Invalid { id, error: RpcError::new(INVALID_REQUEST, "no method") },
+    }
+}
+
+fn invalid(code: i64, why: String) -> Message {
+    Message::Invalid { id: None, error: RpcError::new(code, why) }
+}

@@ -1,0 +1,71 @@
+//! Writes whole lines to the host, from any thread.
+
+use std::io::{self, Write};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::RpcError;
+
+/// A host that stops reading holds up the writers, and through them the reading of its requests.
+pub(super) struct Output<W> {
+    stream: Mutex<W>,
+    failure: OnceLock<io::Error>,
+}
+
+impl<W: Write> Output<W> {
+    pub(super) fn new(stream: W) -> Self {
+        Self { stream: Mutex::new(stream), failure: OnceLock::new() }
+    }
+
+    fn send(&self, mut line: String) {
+        line.push('\n');
+        let mut stream = self.stream.lock();
+        if self.failure.get().is_none()
+            && let Err(error) = stream.write_all(line.as_bytes()).and_then(|()| stream.flush())
+        {
+            self.failure.get_or_init(|| error);
+        }
+    }
+
+    pub(super) fn check(&self) -> io::Result<()> {
+        self.failure
+            .get()
+            .map_or(Ok(()), |error| Err(io::Error::new(error.kind(), error.to_string())))
+    }
+}
+
+/// The answers to one line of the host's. They are sent when the last holder lets go.
+pub(super) struct Reply<'a, W: Write> {
+    output: &'a Output<W>,
+    /// `None` if the line was no batch, so that its one answer need not wait.
+    batch: Option<Mutex<Vec<String>>>,
+}
+
+impl<'a, W: Write> Reply<'a, W> {
+    pub(super) fn new(output: &'a Output<W>, is_batch: bool) -> Self {
+        Self { output, batch: is_batch.then(Mutex::default) }
+    }
+
+    pub(super) fn add(&self, id: Option<&RawValue>, answer: Result<Box<RawValue>, RpcError>) {
+        let id = id.map_or("null", RawValue::get);
+        let message = match answer {
+            Ok(result) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
+            Err(error) => format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{}}}"#, json!(error)),
+        };
+        match &self.batch {
+            Some(batch) => batch.lock().push(message),
+            None => self.output.send(message),
+        }
+    }
+}
+
+impl<W: Write> Drop for Reply<'_, W> {
+    fn drop(&mut self) {
+        if let Some(batch) = self.batch.take().map(Mutex::into_inner).filter(|it| !it.is_empty()) {
+            self.output.send(format!("[{}]", batch.join(",")));
+        }
+    }
+}
