@@ -11,6 +11,10 @@ mod fault_server;
 mod http;
 #[cfg(feature = "mcp")]
 mod library;
+#[cfg(feature = "lsp")]
+mod lsp;
+#[cfg(feature = "lsp")]
+mod real_lsp;
 #[cfg(feature = "mcp")]
 mod mcp_protocol;
 #[cfg(feature = "http")]

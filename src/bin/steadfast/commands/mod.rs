@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod lsp;
 mod prompt;
 mod prompts;
 mod read;
@@ -23,6 +24,7 @@ pub enum Command {
     Prompts(prompts::Prompts),
     Prompt(prompt::Prompt),
     Servers(servers::Servers),
+    Lsp(lsp::Lsp),
 }
 
 impl Command {
@@ -36,6 +38,7 @@ impl Command {
             Self::Prompts(command) => command.run(),
             Self::Prompt(command) => command.run(),
             Self::Servers(command) => command.run(),
+            Self::Lsp(command) => command.run(),
         }
     }
 }

@@ -36,7 +36,7 @@ pub fn stdout_is_closed() -> bool {
 }
 
 /// Prints a command's result. A reader that leaves early, such as `head`, is no failure.
-fn result(text: &str) -> Result<(), Failure> {
+pub fn result(text: &str) -> Result<(), Failure> {
     match stdout(text) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::new(
             Status::Failed,

@@ -1,0 +1,186 @@
+//! Real language servers, as `tests/servers/install-lsp` pins them.
+
+#[cfg(feature = "cli")]
+mod sdk;
+mod servers;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use steadfast::lsp::{
+    Diagnostics, FindReferences, Format, GotoDefinition, Pool, PrepareRename, Rename, Severity,
+    Symbols,
+};
+
+use crate::lsp::project::{Project, kill, workspaces};
+
+fn installed() -> PathBuf {
+    let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers");
+    let path = env::var_os("STEADFAST_SERVERS").map_or(default, PathBuf::from).join("lsp");
+    assert!(path.exists(), "{} is missing: run tests/servers/install-lsp", path.display());
+    std::path::absolute(path).unwrap()
+}
+
+fn search_path() -> OsString {
+    let usual = env::var_os("PATH").unwrap();
+    env::join_paths([installed().join("bin")].into_iter().chain(env::split_paths(&usual))).unwrap()
+}
+
+/// A project in which `greet` is a function, and nothing else has that word in it.
+struct Sample {
+    project: Project,
+    /// The files that mention `greet`. The first declares it, and the last only calls it.
+    users: Vec<&'static str>,
+    /// The file where `goto_definition` lands, on the last `greet` in it.
+    home: &'static str,
+    /// A file with one error, on line 2, and a text for it that has none.
+    broken: (&'static str, &'static str),
+    /// A file, and how it looks once formatted.
+    messy: (&'static str, &'static str),
+    /// A line with one more call, for the end of a file that has one.
+    call: &'static str,
+    /// A name under which a new file joins the project without being listed anywhere.
+    new_file: Option<&'static str>,
+}
+
+impl Sample {
+    fn pool(&self) -> Pool {
+        let builder = self.project.builder().timeout(Duration::from_secs(600));
+        let builder = builder.env("PATH", search_path());
+        builder.env("RUST_SRC_PATH", "/usr/lib/rustlib/src/rust/library").build()
+    }
+
+    /// Runs `check` as the first query of a new pool, and again as the first after a SIGKILL.
+    fn cold_and_killed(&self, mut check: impl FnMut(&Pool)) {
+        let pool = self.pool();
+        check(&pool);
+        let epoch = workspaces(&pool)[0].epoch;
+        kill(&pool);
+        check(&pool);
+        assert_eq!(workspaces(&pool)[0].epoch, epoch + 1);
+    }
+
+    fn caller(&self) -> &'static str {
+        self.users.last().unwrap()
+    }
+
+    fn assert_references(&self, pool: &Pool) {
+        let found = pool.call(&FindReferences::new(self.project.at(self.home, "greet"))).unwrap();
+        let expected = self.project.occurrences(&self.users, "greet");
+        assert_eq!(self.project.places(&found.items), expected);
+    }
+
+    fn errors(&self, pool: &Pool, path: &str) -> Vec<(String, u32)> {
+        let found = pool.call(&Diagnostics::new(path).severity(Severity::Error)).unwrap();
+        let places = self.project.places(found.items.iter().map(|it| &it.location));
+        let mut lines: Vec<_> = places.into_iter().map(|(file, line, _)| (file, line)).collect();
+        lines.dedup();
+        lines
+    }
+
+    fn references(self) {
+        self.cold_and_killed(|pool| self.assert_references(pool));
+    }
+
+    fn definition(self) {
+        let project = &self.project;
+        self.cold_and_killed(|pool| {
+            let found =
+                pool.call(&GotoDefinition::new(project.at(self.caller(), "greet"))).unwrap();
+            let expected = project.occurrences(&[self.home], "greet").pop().unwrap();
+            assert_eq!(project.places(&found.items), [expected]);
+        });
+    }
+
+    fn document_symbols(self) {
+        self.cold_and_killed(|pool| {
+            let found = pool.call(&Symbols::document(self.home).query("GREET")).unwrap().items;
+            let names: Vec<_> = found.iter().map(|it| (&*it.name, &*it.kind)).collect();
+            assert_eq!(names, [("greet", "function")]);
+            let expected = self.project.occurrences(&[self.home], "greet");
+            assert_eq!(self.project.places([&found[0].location]), expected);
+        });
+    }
+
+    fn workspace_symbols(self) {
+        self.cold_and_killed(|pool| {
+            // The file that names the workspace does not import the one that has this.
+            let found = pool.call(&Symbols::workspace(self.home, "faraway")).unwrap().items;
+            let name = |it: &steadfast::lsp::Symbol| self.project.name(&it.location.file_path);
+            assert_eq!((&*found[0].name, &*name(&found[0])), ("faraway", self.caller()));
+        });
+    }
+
+    fn prepare_rename(self) {
+        let project = &self.project;
+        self.cold_and_killed(|pool| {
+            let found = pool.call(&PrepareRename::new(project.at(self.caller(), "greet"))).unwrap();
+            let expected = project.occurrences(&[self.caller()], "greet").pop().unwrap();
+            assert_eq!(project.places(found.items.iter().map(|it| &it.location)), [expected]);
+            assert_eq!(found.items[0].name, "greet");
+        });
+    }
+
+    fn rename(self) {
+        let project = &self.project;
+        let mut names = ["greet", "welcome", "hail"].windows(2);
+        self.cold_and_killed(|pool| {
+            let &[old, new] = names.next().unwrap() else { unreachable!() };
+            let read = || self.users.iter().map(|file| project.read(file));
+            let expected: Vec<_> = read().map(|text| text.replace(old, new)).collect();
+            let edited = pool.call(&Rename::new(project.at(self.home, old), new)).unwrap();
+            assert_eq!(read().collect::<Vec<_>>(), expected);
+            assert_eq!((edited.applied, edited.files.len()), (true, self.users.len()));
+        });
+    }
+
+    fn format(self) {
+        let (file, tidy) = self.messy;
+        let messy = self.project.read(file);
+        self.cold_and_killed(|pool| {
+            self.project.write(file, &messy);
+            assert!(pool.call(&Format::new(file)).unwrap().applied);
+            assert_eq!(self.project.read(file), tidy);
+            assert!(!pool.call(&Format::new(file)).unwrap().applied);
+        });
+    }
+
+    fn diagnostics(self) {
+        let ((file, fixed), project) = (self.broken, &self.project);
+        let broken = project.read(file);
+        self.cold_and_killed(|pool| {
+            assert_eq!(self.errors(pool, file), [(file.to_owned(), 2)]);
+            project.write(file, fixed);
+            assert_eq!(self.errors(pool, file), []);
+            project.write(file, format!("{fixed}\n"));
+            assert_eq!(self.errors(pool, "."), []);
+            project.write(file, format!("\n{broken}"));
+            assert_eq!(self.errors(pool, "."), [(file.to_owned(), 3)]);
+            project.write(file, &broken);
+        });
+    }
+
+    fn changes_on_disk(mut self) {
+        let (pool, caller) = (self.pool(), self.caller());
+        self.assert_references(&pool);
+        // The server has never had this file open.
+        self.project.write(caller, self.project.read(caller) + self.call);
+        self.assert_references(&pool);
+        if let Some(new) = self.new_file {
+            self.project.write(new, self.project.read(caller));
+            self.users.push(new);
+            self.assert_references(&pool);
+            std::fs::remove_file(self.project.root.join(new)).unwrap();
+            self.users.pop();
+            self.assert_references(&pool);
+        }
+        // An untouched file breaks when what it uses is gone.
+        assert_eq!(self.errors(&pool, caller), []);
+        let declares = self.users[0];
+        self.project.write(declares, self.project.read(declares).replace("greet", "gone"));
+        assert_ne!(self.errors(&pool, caller), []);
+        assert_eq!(workspaces(&pool)[0].epoch, 1);
+    }
+}
