@@ -110,6 +110,9 @@ fn draft(
     if !unchanged {
         return Err("it changed on disk since the server read it".to_owned());
     }
+    if let Some(what) = disputed_line_break(session, &old) {
+        return Err(format!("it has {what}, after which this server miscounts lines"));
+    }
     let encoding = session.server.encoding();
     let mut draft = Draft { new: old.clone(), old, replacements: Vec::new() };
     for (index, Step { version, edits, .. }) in steps.iter().enumerate() {
@@ -131,4 +134,15 @@ fn draft(
         draft.new = Arc::new(draft.new.edited(edits, encoding)?);
     }
     Ok(draft)
+}
+
+/// These servers do not break lines where LSP does, so their edits would land in the wrong place.
+fn disputed_line_break(session: &Session<'_, '_>, text: &Text) -> Option<&'static str> {
+    let (server, body) = (session.server, text.body());
+    if session.wraps_tsserver() && body.contains(['\u{2028}', '\u{2029}']) {
+        return Some("a Unicode line or paragraph separator");
+    }
+    let only_lf = server.is_rust_analyzer() || server.is_named("clangd");
+    let lone_cr = || body.split("\r\n").any(|line| line.contains('\r'));
+    (only_lf && lone_cr()).then_some("a carriage return without a line feed")
 }

@@ -69,8 +69,12 @@ impl Server {
         found.filter(|value| !matches!(value, Value::Null | Value::Bool(false)))
     }
 
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        self.greeting.get().is_some_and(|it| it["serverInfo"]["name"] == name)
+    }
+
     pub(super) fn is_rust_analyzer(&self) -> bool {
-        self.greeting.get().is_some_and(|it| it["serverInfo"]["name"] == "rust-analyzer")
+        self.is_named("rust-analyzer")
     }
 
     pub(super) fn encoding(&self) -> Encoding {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use gen_lsp_types::{DocumentSymbolParams, DocumentSymbolRequest};
 
-use super::heard::Heard;
+use super::heard::{Heard, Reach};
 use super::session::{Role, Session};
 use super::uri;
 use crate::ErrorKind;
@@ -17,6 +17,7 @@ use crate::protocol::{Fault, Protocol};
 const POLL: Duration = Duration::from_millis(10);
 /// A server that is silent for this long after its first ping is taken to ignore them.
 const FIRST_PING: Duration = Duration::from_secs(5);
+const LATER_PING: Duration = Duration::from_millis(200);
 
 pub(super) fn not_ready(why: &str) -> Fault {
     Fault::new(ErrorKind::NotReady, format!("not ready: {why}"))
@@ -33,7 +34,7 @@ fn too_early(fault: Fault, doing: &str) -> Fault {
 }
 
 /// An error is an answer too.
-pub(super) fn any_answer<T>(reply: Result<T, Fault>) -> Result<(), Fault> {
+fn any_answer<T>(reply: Result<T, Fault>) -> Result<(), Fault> {
     match reply {
         Err(fault) if fault.rpc().is_none() && fault.kind() != ErrorKind::InvalidReply => {
             Err(too_early(fault, "reading the project"))
@@ -64,8 +65,8 @@ impl Session<'_, '_> {
             self.told.quiet = None;
         }
         self.await_idle()?;
-        if let Some((why, true)) = &self.server.heard.lock().complaint {
-            return Err(not_ready(&format!("the server cannot load the workspace: {why}")));
+        if self.reach == Reach::Workspace {
+            self.require_workspace()?;
         }
         Ok(began.elapsed() > POLL * 10)
     }
@@ -92,17 +93,29 @@ impl Session<'_, '_> {
     /// Returns once the server has read everything that was sent before.
     pub(super) fn ping(&mut self) -> Result<(), Fault> {
         let ping = self.lsp.probe();
-        match self.told.answers_pings {
-            Some(true) => any_answer(self.attempt.lookup(&ping)),
-            Some(false) => Ok(()),
-            None => {
-                let pending = self.attempt.preparing(|attempt| attempt.send(&ping))?;
-                let reply = self.attempt.wait(&pending, FIRST_PING);
-                let answered = !matches!(reply, Ok(None));
-                any_answer(reply)?;
-                self.told.answers_pings = Some(answered);
-                Ok(())
+        let within = match self.told.answers_pings {
+            _ if self.server.heard.lock().has_sign() => None,
+            Some(true) => None,
+            // It may only have been slow.
+            Some(false) => Some(LATER_PING),
+            None => Some(FIRST_PING),
+        };
+        let Some(within) = within else { return any_answer(self.attempt.lookup(&ping)) };
+        let pending = self.attempt.preparing(|attempt| attempt.send(&ping))?;
+        let reply = self.attempt.wait(&pending, within);
+        let answered = !matches!(reply, Ok(None));
+        any_answer(reply)?;
+        self.told.answers_pings = Some(answered);
+        Ok(())
+    }
+
+    /// Fails if the server has given up on the workspace, and would answer with nothing.
+    pub(super) fn require_workspace(&self) -> Result<(), Fault> {
+        match &self.server.heard.lock().complaint {
+            Some((why, true)) => {
+                Err(not_ready(&format!("the server cannot load the workspace: {why}")))
             }
+            _ => Ok(()),
         }
     }
 

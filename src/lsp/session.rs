@@ -143,7 +143,8 @@ impl Session<'_, '_> {
         let changed = refreshed || reconfigured || !changes.is_empty();
         self.told.generation += u64::from(changed);
         if reconfigured || !others.is_empty() {
-            self.told.quiet = self.told.quiet.max(Some((REACTION_TIME, None)));
+            let pending = self.told.quiet.map(|(span, _)| span).unwrap_or_default();
+            self.told.quiet = Some((pending.max(REACTION_TIME), None));
         }
         for batch in changes.chunks(1000) {
             let event = |(path, change): &(PathBuf, Change)| json!({ "uri": uri::from_path(path), "type": *change as u8 });

@@ -39,6 +39,7 @@ impl Session<'_, '_> {
     fn collect(&mut self, files: &[PathBuf]) -> Result<Vec<Diagnostic>, Fault> {
         let pulls = self.server.capability("/diagnosticProvider").is_some()
             || !self.server.heard.lock().pull_registrations.is_empty();
+        self.require_workspace()?;
         let (cargo, tsserver) = (self.runs_cargo(), self.wraps_tsserver());
         let pushes = !pulls && !tsserver;
         if cargo {

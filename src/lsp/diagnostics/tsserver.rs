@@ -38,7 +38,7 @@ struct Place {
 }
 
 impl Session<'_, '_> {
-    pub(super) fn wraps_tsserver(&self) -> bool {
+    pub(in crate::lsp) fn wraps_tsserver(&self) -> bool {
         let commands = self.server.capability("/executeCommandProvider/commands");
         commands.and_then(|all| all.as_array()).is_some_and(|all| all.contains(&PASS_ON.into()))
     }

@@ -163,9 +163,13 @@ impl Text {
                 return Err(format!("two edits overlap on line {}", line + 1));
             }
             body += &self.body[done..span.start];
+            // A server that counts CR as a character may end an edit between it and its LF.
+            let splits = self.body[span.end..].starts_with("\r\n");
+            let added =
+                edit.new_text.strip_suffix('\r').filter(|_| splits).unwrap_or(&edit.new_text);
             match self.ending(line).or_else(|| self.ending(line.checked_sub(1)?)) {
-                Some(ending) => body += &edit.new_text.replace("\r\n", "\n").replace('\n', ending),
-                None => body += &edit.new_text,
+                Some(ending) => body += &added.replace("\r\n", "\n").replace('\n', ending),
+                None => body += added,
             }
             done = span.end;
         }

@@ -99,6 +99,7 @@ fn the_usual_liberties_of_servers_are_understood() {
     let edited = |edits: &[TextEdit]| {
         Text::new("ab\r\ncd\nef").edited(edits, Encoding::Utf16).unwrap().contents()
     };
+    assert_eq!(edited(&[edit((0, 1), (0, 3), "\r")]), "a\r\ncd\nef");
     assert_eq!(edited(&[edit((0, 1), (0, 99), "1\n2")]), "a1\r\n2\r\ncd\nef");
     assert_eq!(edited(&[edit((1, 0), (u32::MAX, 0), "1\r\n")]), "ab\r\n1\n");
     assert_eq!(edited(&[edit((2, 0), (2, 0), "1"), edit((2, 0), (2, 0), "2")]), "ab\r\ncd\n12ef");

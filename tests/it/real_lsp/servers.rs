@@ -2,6 +2,7 @@
 //! characters before a name that have a different width in each encoding.
 
 use serde_json::json;
+use steadfast::lsp::Rename;
 
 use super::Sample;
 use crate::lsp::project::Project;
@@ -30,6 +31,20 @@ tests! {
     clangd_without_database: references rename;
     rust_analyzer: diagnostics definition references document_symbols workspace_symbols
         prepare_rename rename format changes_on_disk;
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
+fn a_line_break_that_the_server_counts_differently_loses_no_text() {
+    for (sample, comment) in [(clangd(), "/* \r */\n"), (typescript(), "/* \u{2028} */\n")] {
+        let (project, caller) = (&sample.project, sample.caller());
+        let text = format!("{comment}{}\n\n", project.read(caller));
+        project.write(caller, &text);
+        let rename = Rename::new(project.at(sample.home, "greet"), "hail");
+        let error = sample.pool().call(&rename).unwrap_err();
+        assert!(error.to_string().contains("miscounts lines"), "{error}");
+        assert_eq!(project.read(caller), text);
+    }
 }
 
 pub fn pyright() -> Sample {
