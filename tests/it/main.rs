@@ -13,8 +13,6 @@ mod http;
 mod library;
 #[cfg(feature = "lsp")]
 mod lsp;
-#[cfg(feature = "lsp")]
-mod real_lsp;
 #[cfg(feature = "mcp")]
 mod mcp_protocol;
 #[cfg(feature = "http")]
@@ -23,6 +21,8 @@ mod real_conformance;
 mod real_executor;
 #[cfg(feature = "http")]
 mod real_http;
+#[cfg(feature = "lsp")]
+mod real_lsp;
 #[cfg(feature = "mcp")]
 mod real_stdio;
 #[cfg(feature = "config")]

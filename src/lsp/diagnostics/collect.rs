@@ -133,6 +133,18 @@ impl Session<'_, '_> {
         self.await_heard(awaited)
     }
 
+    /// The compiler stops at errors, and then says nothing about the crates that come later.
+    pub(super) fn errors_elsewhere(&self, files: &[PathBuf]) -> Option<String> {
+        let heard = self.runs_cargo().then(|| self.server.heard.lock())?;
+        let is_error = |it: &lsp::Diagnostic| it.severity == Some(DiagnosticSeverity::Error);
+        let broken = heard.pushes.iter().filter(|(_, push)| push.diagnostics.iter().any(is_error));
+        let other = broken.map(|(file, _)| file).filter(|file| !files.contains(file)).min()?;
+        Some(format!(
+            "this may be incomplete: cargo check stopped at errors in {}",
+            other.display()
+        ))
+    }
+
     fn runs_cargo(&self) -> bool {
         let initial = self.lsp.launch.definition.initialization_options.get("checkOnSave");
         self.server.is_rust_analyzer()

@@ -35,7 +35,7 @@ pub(super) fn run(
             for batch in files.chunks(KEPT_OPEN) {
                 found.extend(session.diagnose(batch)?);
             }
-            Ok((found, session.notes()))
+            Ok((found, session.notes().into_iter().chain(session.errors_elsewhere(&files))))
         });
         let (more, remarks) = checked.map_err(|error| match error.delivery() {
             // Another server has already done its part.

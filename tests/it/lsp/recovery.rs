@@ -161,6 +161,35 @@ fn silence_or_a_push_for_another_version_is_not_clean() {
 }
 
 #[test]
+fn a_file_that_cargo_may_not_have_reached_is_not_plainly_clean() {
+    let project = Project::mocked(json!({}));
+    let notice = |method, params| json!({ "method": method, "params": params });
+    let check = |kind| {
+        notice(
+            "$/progress",
+            json!({ "token": "rust-analyzer/flycheck/0", "value": { "kind": kind } }),
+        )
+    };
+    let at = json!({ "line": 0, "character": 0 });
+    let error = json!({ "range": { "start": at, "end": at }, "severity": 1, "message": "no" });
+    let push = json!({ "uri": project.uri("a.w"), "diagnostics": [error] });
+    let greeting = json!({
+        "serverInfo": { "name": "rust-analyzer" },
+        "capabilities": { "diagnosticProvider": {} },
+    });
+    project.script(json!({
+        "initialize": [{ "result": greeting }],
+        "initialized": [{ "send": [notice("experimental/serverStatus", json!({ "quiescent": true }))] }],
+        "rust-analyzer/runFlycheck": [
+            { "send": [check("begin"), notice("textDocument/publishDiagnostics", push), check("end")] },
+        ],
+    }));
+    let found = project.pool().call(&Diagnostics::new("b.w")).unwrap();
+    assert_eq!((found.total, found.notes.len()), (0, 1));
+    assert!(found.notes[0].contains("incomplete") && found.notes[0].ends_with("a.w"));
+}
+
+#[test]
 fn a_directory_names_what_it_skipped_and_what_it_capped() {
     let project = Project::mocked(json!({}));
     project.write("sub/c.w", "bad bad");

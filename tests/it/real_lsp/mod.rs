@@ -31,7 +31,7 @@ fn search_path() -> OsString {
 /// A project in which `greet` is a function, and nothing else has that word in it.
 struct Sample {
     project: Project,
-    /// The files that mention `greet`. The first declares it, and the last only calls it.
+    /// The files that mention `greet`. The last only calls it.
     users: Vec<&'static str>,
     /// The file where `goto_definition` lands, on the last `greet` in it.
     home: &'static str,
@@ -178,8 +178,9 @@ impl Sample {
         }
         // An untouched file breaks when what it uses is gone.
         assert_eq!(self.errors(&pool, caller), []);
-        let declares = self.users[0];
-        self.project.write(declares, self.project.read(declares).replace("greet", "gone"));
+        for other in self.users.iter().filter(|file| **file != caller) {
+            self.project.write(other, self.project.read(other).replace("greet", "gone"));
+        }
         assert_ne!(self.errors(&pool, caller), []);
         assert_eq!(workspaces(&pool)[0].epoch, 1);
     }
