@@ -267,7 +267,8 @@ impl Protocol for Lsp {
                     _ => {}
                 }
             }
-            Incoming::StreamEnded { .. } => {}
+            // It opens no stream, and a process loses no message.
+            _ => {}
         }
     }
 
