@@ -90,6 +90,12 @@ impl<P: Protocol> Client<P> {
         Error::new(self.name(), operation, Delivery::NotSent, fault)
     }
 
+    /// Reports something that was left out, as an event.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) fn skipped(&self, what: String) {
+        self.0.core.events.skipped(what);
+    }
+
     /// Waits until a server is running, starting one if need be.
     pub fn start(&self) -> Result<(), Error> {
         self.run("start", &CallOptions::new(), |_| Ok(()))

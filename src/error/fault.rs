@@ -6,6 +6,8 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::value::RawValue;
+
 use super::{ErrorKind, RpcError};
 
 /// Enough for a Python traceback or a Node stack, without burying the message.
@@ -34,6 +36,8 @@ struct Details {
     source: Option<Arc<dyn StdError + Send + Sync>>,
     exit_status: Option<ExitStatus>,
     stderr: Option<Arc<str>>,
+    /// The `error` of the server's reply, as it was written.
+    verbatim: Option<Arc<RawValue>>,
 }
 
 impl Fault {
@@ -47,6 +51,7 @@ impl Fault {
             source: None,
             exit_status: None,
             stderr: None,
+            verbatim: None,
         }))
     }
 
@@ -109,6 +114,15 @@ impl Fault {
 
     pub(crate) fn stderr(&self) -> Option<&str> {
         self.0.stderr.as_deref()
+    }
+
+    pub(super) fn verbatim(&self) -> Option<&RawValue> {
+        self.0.verbatim.as_deref()
+    }
+
+    pub(crate) fn with_verbatim(mut self, error: &RawValue) -> Self {
+        self.0.verbatim = Some(error.to_owned().into());
+        self
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {

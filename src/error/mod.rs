@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub use fault::Fault;
 
@@ -166,6 +167,23 @@ impl Error {
     /// The last 8 KiB that the server wrote to stderr, for a crash, a failed start or a timeout.
     pub fn stderr(&self) -> Option<&str> {
         self.fault.stderr()
+    }
+}
+
+/// What it takes to pass an error on.
+#[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+impl Error {
+    /// The `error` of the server's reply as it was written, even if [`RpcError`] cannot hold it.
+    pub(crate) fn verbatim(&self) -> Option<&RawValue> {
+        self.fault.verbatim()
+    }
+
+    /// The same failure, of a call that had already reached a server in an earlier request.
+    pub(crate) fn after_earlier_request(mut self) -> Self {
+        if self.delivery == Delivery::NotSent {
+            self.delivery = Delivery::Unknown;
+        }
+        self
     }
 }
 

@@ -126,12 +126,13 @@ fn outcome<'a>(
         return result
             .ok_or_else(|| invalid("the server's reply has neither a result nor an error"));
     };
-    Err(match serde_json::from_str::<RpcError>(error.get()) {
+    let fault = match serde_json::from_str::<RpcError>(error.get()) {
         Ok(error) => error.into(),
         Err(_) => {
             invalid(format!("the server's error is malformed: {}", excerpt(error.get().as_bytes())))
         }
-    })
+    };
+    Err(fault.with_verbatim(error))
 }
 
 fn invalid(message: impl Into<String>) -> Fault {
