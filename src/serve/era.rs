@@ -11,17 +11,19 @@ const MODERN: &str = "2026-07-28";
 /// The newest first.
 const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const UNSUPPORTED_VERSION: i64 = -32022;
+/// What a model is told when an outcome is unknown.
+pub(crate) const MAY_HAVE_RUN: &str =
+    "This call may have taken effect. Do not repeat it blindly: check first.";
 
 impl Call {
     /// Refuses a version that is not served. Ask this before doing anything for the call.
     pub(crate) fn is_modern(&self) -> Result<bool, RpcError> {
-        let meta = &self.params_value()["_meta"];
+        let meta = &self.meta;
         let asked = &meta["io.modelcontextprotocol/protocolVersion"];
         if asked.is_null() || LEGACY.iter().any(|version| asked == version) {
             Ok(false)
         } else if asked != MODERN {
-            let supported = [&[MODERN][..], &LEGACY].concat();
-            let data = Some(json!({ "supported": supported, "requested": asked }));
+            let data = Some(json!({ "supported": versions(), "requested": asked }));
             Err(RpcError {
                 data,
                 ..RpcError::new(UNSUPPORTED_VERSION, "Unsupported protocol version")
@@ -35,7 +37,17 @@ impl Call {
     }
 }
 
-fn identity() -> Value {
+/// All that are served, the newest first.
+pub(crate) fn versions() -> Vec<&'static str> {
+    [&[MODERN][..], &LEGACY].concat()
+}
+
+/// The version for a host whose `initialize` asked for this one.
+pub(crate) fn legacy_version(asked: &Value) -> &'static str {
+    LEGACY.into_iter().find(|version| asked == version).unwrap_or(LEGACY[0])
+}
+
+pub(crate) fn identity() -> Value {
     json!({ "name": "steadfast", "version": env!("CARGO_PKG_VERSION") })
 }
 
@@ -48,13 +60,12 @@ pub(crate) fn answer_basics(
     let mut result = json!({ "capabilities": capabilities, "instructions": instructions });
     match call.method.as_str() {
         "initialize" => {
-            let asked = &call.params_value()["protocolVersion"];
-            let version = LEGACY.into_iter().find(|version| asked == version);
-            result["protocolVersion"] = version.unwrap_or(LEGACY[0]).into();
+            result["protocolVersion"] =
+                legacy_version(&call.params_value()["protocolVersion"]).into();
             result["serverInfo"] = identity();
         }
         "server/discover" if call.is_modern()? => {
-            result["supportedVersions"] = [&[MODERN][..], &LEGACY].concat().into();
+            result["supportedVersions"] = versions().into();
             result = cacheable(call, result);
         }
         "ping" => result = json!({}),
@@ -87,7 +98,7 @@ pub(crate) fn complete(call: &Call, mut result: Value) -> Result<Box<RawValue>, 
 pub(crate) fn tool_error(error: &Error, read_only: bool) -> Value {
     let mut text = error.to_string();
     if error.delivery() == Delivery::Unknown && !read_only {
-        text += "\nThis call may have taken effect. Do not repeat it blindly: check first.";
+        text = format!("{text}\n{MAY_HAVE_RUN}");
     }
     json!({
         "content": [{ "type": "text", "text": text }],

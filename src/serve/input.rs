@@ -20,7 +20,7 @@ pub(super) struct Line {
 pub(super) enum Message {
     Request { id: Box<RawValue>, method: String, params: Option<Box<RawValue>> },
     Notification { method: String, params: Option<Box<RawValue>> },
-    Response,
+    Response { id: Box<RawValue>, outcome: Result<Box<RawValue>, Box<RawValue>> },
     Invalid { id: Option<Box<RawValue>>, error: RpcError },
 }
 
@@ -77,7 +77,10 @@ fn classify(json: &RawValue) -> Message {
     let is_id =
         |id: &RawValue| id.get().starts_with(|c: char| c.is_ascii_digit() || "\"-".contains(c));
     match (id, method.and_then(|method| serde_json::from_str(method.get()).ok())) {
-        (_, None) if result.is_some() || error.is_some() => Message::Response,
+        (id, None) if result.is_some() || error.is_some() => Message::Response {
+            id: id.unwrap_or_default(),
+            outcome: error.map_or(Ok(result.unwrap_or_default()), Err),
+        },
         (Some(id), _) if !is_id(&id) => {
             invalid(INVALID_REQUEST, "an id must be a string or a number".to_owned())
         }

@@ -4,6 +4,9 @@
 //! each request to a [`Service`] as it came. A service that answers for itself, and does not
 //! relay, shapes its results with the functions of `era`.
 
+// Each of the two services uses a part.
+#![cfg_attr(not(all(unix, feature = "lsp", feature = "mcp")), allow(dead_code))]
+
 mod era;
 mod input;
 mod output;
@@ -15,25 +18,55 @@ use std::thread;
 
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde::Serialize;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
+#[cfg(feature = "mcp")]
+pub(crate) use era::{MAY_HAVE_RUN, identity, legacy_version, versions};
+#[cfg(all(unix, feature = "lsp"))]
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
+pub(crate) use output::Output;
 
-use crate::{CancelToken, RpcError, sync};
+use crate::{CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;
-use output::{Output, Reply};
+use output::Reply;
 
-const MAX_RUNNING: usize = 16;
 const MAX_WAITING: usize = 256;
 
-pub(crate) trait Service: Sync {
+/// `E` is the error object of a reply.
+pub(crate) trait Service<E = RpcError>: Sync {
+    /// The most calls that run at once.
+    const MAX_RUNNING: usize = 16;
+
     /// Runs on a thread of its own, and should end soon after `call.cancel` is cancelled.
-    fn answer(&self, call: &Call) -> Result<Box<RawValue>, RpcError>;
+    fn answer(&self, call: &Call) -> Result<Box<RawValue>, E>;
+
+    /// Runs on the reading thread, in the host's order, so it must not wait for a call.
+    fn hear(&self, _: Heard<'_>) {}
+}
+
+/// What came from the host, apart from cancellations.
+pub(crate) enum Heard<'a> {
+    /// It is about to be given to [`Service::answer`].
+    Call(&'a Call),
+    Notification {
+        method: String,
+        params: Option<Box<RawValue>>,
+    },
+    Response {
+        id: Box<RawValue>,
+        outcome: Result<Box<RawValue>, Box<RawValue>>,
+    },
+    /// Nothing more will come.
+    End,
 }
 
 /// A request of the host's.
 pub(crate) struct Call {
+    pub(crate) id: Box<RawValue>,
+    /// The `_meta` of the parameters.
+    pub(crate) meta: Value,
     pub(crate) method: String,
     pub(crate) params: Option<Box<RawValue>>,
     pub(crate) cancel: CancelToken,
@@ -49,8 +82,13 @@ fn value_of(json: Option<&RawValue>) -> Value {
     json.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
 }
 
+/// Read alone, since the other parameters may be large, or hold what a [`Value`] cannot.
+fn meta_of(params: Option<&RawValue>) -> Value {
+    let members = params.and_then(|params| serde_json::from_str(params.get()).ok());
+    value_of(members.and_then(|members: HashMap<String, &RawValue>| members.get("_meta").copied()))
+}
+
 struct Job<'a, W: Write> {
-    id: Box<RawValue>,
     call: Call,
     reply: Arc<Reply<'a, W>>,
 }
@@ -70,27 +108,38 @@ impl Calls {
 /// Serves until `input` ends and all is answered, or until a stream fails.
 pub(crate) fn run<W: Write + Send>(
     service: &impl Service,
-    mut input: impl BufRead,
+    input: impl BufRead,
     output: W,
     max_message_size: usize,
 ) -> io::Result<()> {
-    let (output, calls) = (Output::new(output), Calls::default());
-    let (queue, jobs) = crossbeam_channel::bounded(MAX_RUNNING + MAX_WAITING);
+    run_on(service, input, &Output::new(output), max_message_size)
+}
+
+/// Like [`run`], for a service that also writes to `output` itself.
+pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Send>(
+    service: &S,
+    mut input: impl BufRead,
+    output: &Output<W>,
+    max_message_size: usize,
+) -> io::Result<()> {
+    let calls = Calls::default();
+    let (queue, jobs) = crossbeam_channel::bounded(S::MAX_RUNNING + MAX_WAITING);
     thread::scope(|scope| {
         // Dropped as this closure ends, which lets the workers go.
         let queue = queue;
         let mut workers = 0;
         let mut read = || -> io::Result<()> {
             while let Some(line) = input::read(&mut input, max_message_size)? {
-                let reply = Arc::new(Reply::new(&output, line.is_batch));
+                let reply = Arc::new(Reply::new(output, line.is_batch));
                 for message in line.messages {
-                    if let Some(job) = admit(message, &reply, &calls) {
+                    if let Some(job) = admit(service, message, &reply, &calls) {
+                        service.hear(Heard::Call(&job.call));
                         // There is room, since `admit` counts the calls.
                         let _ = queue.try_send(job);
                     }
-                    if workers < MAX_RUNNING.min(calls.0.lock().len()) {
+                    if workers < S::MAX_RUNNING.min(calls.0.lock().len()) {
                         let worker = thread::Builder::new().name("steadfast-serve".to_owned());
-                        worker.spawn_scoped(scope, || work(service, &jobs, &calls, &output))?;
+                        worker.spawn_scoped(scope, || work(service, &jobs, &calls, output))?;
                         workers += 1;
                     }
                 }
@@ -99,12 +148,15 @@ pub(crate) fn run<W: Write + Send>(
             }
             Ok(())
         };
-        read().inspect_err(|_| calls.cancel(None))
+        let ended = read().inspect_err(|_| calls.cancel(None));
+        service.hear(Heard::End);
+        ended
     })?;
     output.check()
 }
 
-fn admit<'a, W: Write>(
+fn admit<'a, E, S: Service<E>, W: Write>(
+    service: &S,
     message: Message,
     reply: &Arc<Reply<'a, W>>,
     calls: &Calls,
@@ -114,48 +166,52 @@ fn admit<'a, W: Write>(
             let (key, mut open) = (value_of(Some(&id)), calls.0.lock());
             if open.contains_key(&key) {
                 (Some(id), RpcError::new(input::INVALID_REQUEST, "this id is already in use"))
-            } else if open.len() >= MAX_RUNNING + MAX_WAITING {
+            } else if open.len() >= S::MAX_RUNNING + MAX_WAITING {
                 let why = format!("not run: over the limit of {} open requests", open.len());
-                let data = Some(serde_json::json!({ "delivery": crate::Delivery::NotSent }));
+                let data =
+                    Some(json!({ "delivery": Delivery::NotSent, "kind": ErrorKind::TooLarge }));
                 (Some(id), RpcError { data, ..RpcError::new(RpcError::INTERNAL_ERROR, why) })
             } else {
                 let cancel = open.entry(key).or_default().clone();
-                return Some(Job {
-                    id,
-                    call: Call { method, params, cancel },
-                    reply: reply.clone(),
-                });
+                drop(open);
+                let call = Call { id, meta: meta_of(params.as_deref()), method, params, cancel };
+                return Some(Job { call, reply: reply.clone() });
             }
         }
         Message::Notification { method, params } => {
             if method == "notifications/cancelled" {
                 calls.cancel(Some(&value_of(params.as_deref())["requestId"]));
+            } else {
+                service.hear(Heard::Notification { method, params });
             }
             return None;
         }
-        Message::Response => return None,
+        Message::Response { id, outcome } => {
+            service.hear(Heard::Response { id, outcome });
+            return None;
+        }
         Message::Invalid { id, error } => (id, error),
     };
     reply.add(id.as_deref(), Err(refusal));
     None
 }
 
-fn work<W: Write>(
-    service: &impl Service,
+fn work<E: Serialize + From<RpcError>, W: Write>(
+    service: &impl Service<E>,
     jobs: &Receiver<Job<'_, W>>,
     calls: &Calls,
     output: &Output<W>,
 ) {
-    for Job { id, call, reply } in jobs {
+    for Job { call, reply } in jobs {
         let answer = (!call.cancel.is_cancelled()).then(|| {
             sync::contain(|| service.answer(&call)).unwrap_or_else(|panic| {
-                Err(RpcError::new(RpcError::INTERNAL_ERROR, format!("it panicked: {panic}")))
+                Err(RpcError::new(RpcError::INTERNAL_ERROR, format!("it panicked: {panic}")).into())
             })
         });
         // First, since the host may use the id again as soon as it has the answer.
-        calls.0.lock().remove(&value_of(Some(&id)));
+        calls.0.lock().remove(&value_of(Some(&call.id)));
         if let Some(answer) = answer.filter(|_| !call.cancel.is_cancelled()) {
-            reply.add(Some(&id), answer);
+            reply.add(Some(&call.id), answer);
         }
         drop(reply);
         if output.check().is_err() {

@@ -4,23 +4,33 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::json;
-use serde_json::value::RawValue;
-
-use crate::RpcError;
+use serde_json::value::{RawValue, to_raw_value};
 
 /// A host that stops reading holds up the writers, and through them the reading of its requests.
-pub(super) struct Output<W> {
+pub(crate) struct Output<W> {
     stream: Mutex<W>,
     failure: OnceLock<io::Error>,
 }
 
 impl<W: Write> Output<W> {
-    pub(super) fn new(stream: W) -> Self {
+    pub(crate) fn new(stream: W) -> Self {
         Self { stream: Mutex::new(stream), failure: OnceLock::new() }
     }
 
+    /// Sends a request to the host, or without an id a notification.
+    pub(crate) fn call(&self, id: Option<u64>, method: &str, params: Option<&RawValue>) {
+        let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
+        let params = params.map(|params| format!(r#","params":{params}"#)).unwrap_or_default();
+        self.send(format!(r#"{{"jsonrpc":"2.0",{id}"method":{}{params}}}"#, json!(method)));
+    }
+
     fn send(&self, mut line: String) {
+        // In valid JSON a line break is only white space, as in a result that came over HTTP.
+        if memchr::memchr2(b'\n', b'\r', line.as_bytes()).is_some() {
+            line = line.replace(['\n', '\r'], " ");
+        }
         line.push('\n');
         let mut stream = self.stream.lock();
         if self.failure.get().is_none()
@@ -49,11 +59,14 @@ impl<'a, W: Write> Reply<'a, W> {
         Self { output, batch: is_batch.then(Mutex::default) }
     }
 
-    pub(super) fn add(&self, id: Option<&RawValue>, answer: Result<Box<RawValue>, RpcError>) {
+    pub(super) fn add(&self, id: Option<&RawValue>, answer: Result<Box<RawValue>, impl Serialize>) {
         let id = id.map_or("null", RawValue::get);
         let message = match answer {
             Ok(result) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
-            Err(error) => format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{}}}"#, json!(error)),
+            Err(error) => {
+                let error = to_raw_value(&error).unwrap_or_default();
+                format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
+            }
         };
         match &self.batch {
             Some(batch) => batch.lock().push(message),
