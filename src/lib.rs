@@ -36,7 +36,9 @@ mod error;
 mod lifecycle;
 mod patience;
 mod progress;
-#[cfg(all(unix, feature = "lsp"))]
+#[cfg(feature = "mcp")]
+mod proxy;
+#[cfg(any(feature = "mcp", all(unix, feature = "lsp")))]
 mod serve;
 mod sync;
 mod wire;
@@ -64,6 +66,8 @@ pub use error::{Delivery, Error, ErrorKind, RpcError};
 pub use lifecycle::{State, Transition};
 pub use patience::CancelToken;
 pub use progress::Progress;
+#[cfg(feature = "mcp")]
+pub use proxy::Proxy;
 #[cfg(all(unix, feature = "executor"))]
 pub use transport::Executor;
 #[cfg(feature = "http")]

@@ -13,6 +13,7 @@ use super::handlers::Handlers;
 use super::json::{decode, value};
 use super::listing::Listing;
 use super::logging::Logging;
+use super::relay::StandIn;
 use super::replay::Allowlist;
 use super::session::{Envelope, Session};
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
@@ -27,6 +28,8 @@ pub struct Mcp {
     pub(super) allowlist: Allowlist,
     pub(super) tool_filters: Vec<ToolFilter>,
     pub(super) handlers: Handlers,
+    /// Takes the place of `identity` and `handlers` while a proxy serves one host.
+    pub(super) stand_in: Mutex<Option<StandIn>>,
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
     session: Mutex<Option<Arc<Session>>>,
@@ -46,6 +49,7 @@ impl Default for Mcp {
             allowlist: Allowlist::default(),
             tool_filters: Vec::new(),
             handlers: Handlers::default(),
+            stand_in: Mutex::default(),
             skip_probe: Mutex::default(),
             session: Mutex::default(),
             logging: Logging::default(),
@@ -111,6 +115,7 @@ impl Mcp {
             "notifications/cancelled" => {
                 let id = &value(params)["requestId"];
                 self.handlers.cancel(peer, id);
+                self.withdraw_from_host(peer, id);
                 if let Some(id) = our_id(id) {
                     self.changes.torn_down(peer, id);
                 }
@@ -121,7 +126,7 @@ impl Mcp {
 }
 
 /// Some servers echo a number as a string.
-fn our_id(id: &Value) -> Option<RequestId> {
+pub(crate) fn our_id(id: &Value) -> Option<RequestId> {
     id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
 
@@ -169,7 +174,9 @@ impl Protocol for Mcp {
         match message {
             Incoming::Request { id, method: "ping", .. } => peer.respond(id, Ok(json!({}))),
             Incoming::Request { id, method, params } => {
-                self.handlers.serve(peer, id, method, params)
+                if !self.ask_host(peer, id, method, params) {
+                    self.handlers.serve(peer, id, method, params);
+                }
             }
             Incoming::Notification { method, params } => {
                 self.notified(peer, method, params.unwrap_or(RawValue::NULL));

@@ -109,10 +109,11 @@ impl Mcp {
     }
 
     fn initialize(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
+        let (identity, capabilities) = self.introduction(Era::Legacy);
         let hello = json!({
-            "protocolVersion": LEGACY[0],
-            "capabilities": self.handlers.capabilities(Era::Legacy),
-            "clientInfo": self.identity,
+            "protocolVersion": self.hosts_version().unwrap_or(LEGACY[0]),
+            "capabilities": capabilities,
+            "clientInfo": identity,
         });
         let result: Value = decode(&attempt.request(&Request::new("initialize").params(hello))?)?;
         let offered = &result["protocolVersion"];

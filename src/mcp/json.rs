@@ -30,7 +30,7 @@ impl fmt::Debug for Verbatim {
 
 /// Half a surrogate pair, which JavaScript leaves when it cuts a string, becomes replacement
 /// characters. A number beyond the range of `f64` becomes null.
-pub(super) fn value(raw: &RawValue) -> Value {
+pub(crate) fn value(raw: &RawValue) -> Value {
     let json = raw.get();
     let piecewise = |_| match json.as_bytes().first() {
         Some(b'"') => serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy),

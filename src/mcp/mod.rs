@@ -30,6 +30,7 @@ mod listing;
 mod logging;
 mod notification;
 mod prompts;
+mod relay;
 mod replay;
 mod resources;
 mod roots;
@@ -56,6 +57,10 @@ pub use sampling::{SamplingMessage, SamplingRequest, SamplingResult};
 pub use server::ServerInfo;
 pub use subscription::{Subscription, Topic};
 pub use tools::{Tool, ToolAnnotations, ToolResult};
+
+pub(crate) use dialect::our_id;
+pub(crate) use json::value as lenient_value;
+pub(crate) use relay::{Asked, Origin, StandIn};
 
 /// A supervised MCP client. All of [`crate::Client`] applies.
 pub type Client = crate::Client<Mcp>;

@@ -21,6 +21,9 @@ pub struct ServerInfo {
     pub capabilities: Map<String, Value>,
     /// Its advice to a model on how to use it.
     pub instructions: Option<String>,
+    /// Its name and version with all that came beside them, such as a title and icons.
+    #[serde(skip)]
+    pub(crate) identity: Value,
 }
 
 impl ServerInfo {
@@ -38,6 +41,7 @@ impl ServerInfo {
             era,
             capabilities: result["capabilities"].as_object().cloned().unwrap_or_default(),
             instructions: text(&result["instructions"]),
+            identity: identity.clone(),
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::handshake::MODERN;
 use super::headers::{self, Header};
+use super::relay::OnToken;
 use super::{Era, LogLevel, Mcp, ServerInfo};
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::{Attempt, RequestId};
@@ -55,15 +56,32 @@ pub(super) struct Envelope {
     /// The values of [`MODERN_KEYS`], in the modern era.
     modern: Option<[Box<RawValue>; 3]>,
     has_headers: bool,
+    /// Is told each progress token before it is sent.
+    on_token: Option<OnToken>,
 }
 
 impl Envelope {
     pub(super) fn new(mcp: &Mcp, attempt: &Attempt<'_>, version: &str) -> Self {
+        Self::of(mcp.introduction(Era::Modern), attempt, version, None)
+    }
+
+    /// The envelope of a client with this identity and these capabilities.
+    pub(super) fn of(
+        (identity, capabilities): (Value, Value),
+        attempt: &Attempt<'_>,
+        version: &str,
+        on_token: Option<OnToken>,
+    ) -> Self {
         let modern = (version == MODERN).then(|| {
-            [version.into(), mcp.identity.clone(), mcp.handlers.capabilities(Era::Modern)]
+            [version.into(), identity, capabilities]
                 .map(|value: Value| to_raw_value(&value).unwrap_or_default())
         });
-        Self { version: version.to_owned(), modern, has_headers: attempt.carries_headers() }
+        Self {
+            version: version.to_owned(),
+            modern,
+            has_headers: attempt.carries_headers(),
+            on_token,
+        }
     }
 
     /// Whether tools' arguments go into headers too.
@@ -93,6 +111,9 @@ impl Envelope {
         progress_token: Option<RequestId>,
         log_level: Option<LogLevel>,
     ) -> Result<(), Fault> {
+        if let (Some(tell), Some(token)) = (&self.on_token, progress_token) {
+            tell(token);
+        }
         let given = request.get("_meta");
         if self.modern.is_none() && given.is_none() && progress_token.is_none() {
             return Ok(());

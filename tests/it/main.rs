@@ -15,6 +15,8 @@ mod library;
 mod lsp;
 #[cfg(feature = "mcp")]
 mod mcp_protocol;
+#[cfg(feature = "mcp")]
+mod proxy;
 #[cfg(feature = "http")]
 mod real_conformance;
 #[cfg(all(feature = "executor", feature = "mcp"))]

@@ -144,3 +144,14 @@ fn usage_errors_show_no_secret() {
     }
     assert!(server.posts.is_empty());
 }
+
+#[test]
+fn the_proxy_stands_in_for_a_url() {
+    let server = Server::start();
+    let call = json!({ "jsonrpc": "2.0", "id": "a", "method": "acme/do", "params": { "n": 1 } });
+    let answers = run_with_input(server.command(&["proxy"]), call.to_string()).exits(0).answers();
+    assert!(answers[0]["id"] == "a" && answers[0]["result"].is_object(), "{answers:?}");
+    let (head, body) = server.posts.try_iter().last().unwrap();
+    assert_eq!((&body["method"], &body["params"]), (&call["method"], &call["params"]));
+    assert!(head.iter().any(|line| line.ends_with(SECRET)), "{head:?}");
+}

@@ -3,11 +3,12 @@
 mod batch;
 mod call;
 mod config;
-mod driver;
+pub mod driver;
 mod executor;
 mod http;
 mod options;
 mod prompts;
+mod proxy;
 mod resources;
 mod terminal;
 mod tools;

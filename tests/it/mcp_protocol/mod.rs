@@ -6,5 +6,5 @@ mod negotiation;
 mod notifications;
 mod offerings;
 mod rounds;
-mod stage;
+pub mod stage;
 mod subscriptions;

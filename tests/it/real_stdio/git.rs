@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 use std::thread;
 
@@ -20,31 +21,37 @@ const POST_COMMIT: &str = "#!/bin/sh
 test -e .git/held && exit
 echo more >> notes && git add notes && touch .git/held && sleep 120
 ";
-const ISOLATION: [(&str, &str); 2] =
+pub const ISOLATION: [(&str, &str); 2] =
     [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_SYSTEM", "/dev/null")];
 
-/// Returns the call's outcome, and how many commits it made.
-fn kill_during_commit(options: &CallOptions) -> (Result<ToolResult, Error>, usize) {
+pub fn git(repo: &Path, args: &str) -> String {
+    let mut command = Command::new("git");
+    let output = command.args(args.split(' ')).current_dir(repo).envs(ISOLATION).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// A repository with a staged change, and [`POST_COMMIT`] as its hook.
+pub fn holding_repo() -> TempDir {
     let directory = TempDir::new().unwrap();
     let repo = directory.path();
-    let git = |args: &str| {
-        let mut command = Command::new("git");
-        let output =
-            command.args(args.split(' ')).current_dir(repo).envs(ISOLATION).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
-    };
-    git("init");
-    git("config user.name Test");
-    git("config user.email test@example.com");
-    git("commit --allow-empty --message Begin");
+    git(repo, "init");
+    git(repo, "config user.name Test");
+    git(repo, "config user.email test@example.com");
+    git(repo, "commit --allow-empty --message Begin");
     let hook = repo.join(".git/hooks/post-commit");
     fs::create_dir_all(hook.parent().unwrap()).unwrap();
     fs::write(&hook, POST_COMMIT).unwrap();
     fs::set_permissions(&hook, Permissions::from_mode(0o755)).unwrap();
     fs::write(repo.join("notes"), "first\n").unwrap();
-    git("add notes");
+    git(repo, "add notes");
+    directory
+}
 
+/// Returns the call's outcome, and how many commits it made.
+fn kill_during_commit(options: &CallOptions) -> (Result<ToolResult, Error>, usize) {
+    let directory = holding_repo();
+    let repo = directory.path();
     let server = Process::new(installed("git/bin/mcp-server-git")).envs(ISOLATION);
     let client = mcp::Client::builder(server).idempotent_tools(["git_log"]).build();
     let arguments = json!({ "repo_path": repo, "message": "Pay" });
@@ -59,7 +66,7 @@ fn kill_during_commit(options: &CallOptions) -> (Result<ToolResult, Error>, usiz
     );
     assert_eq!((client.epoch(), client.server_info().unwrap().era), (2, Era::Modern));
     drop(client);
-    (outcome, git("log --format=%s").matches("Pay").count())
+    (outcome, git(repo, "log --format=%s").matches("Pay").count())
 }
 
 #[test]

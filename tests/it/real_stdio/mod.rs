@@ -6,6 +6,8 @@ mod git;
 mod merged;
 mod node;
 mod old_python;
+#[cfg(feature = "cli")]
+mod proxy;
 
 use rustix::process::{Pid, Signal, kill_process};
 use steadfast::mcp;

@@ -5,6 +5,7 @@ mod call;
 mod lsp;
 mod prompt;
 mod prompts;
+mod proxy;
 mod read;
 mod resources;
 mod servers;
@@ -19,6 +20,7 @@ pub enum Command {
     Tools(tools::Tools),
     Call(call::Call),
     Batch(batch::Batch),
+    Proxy(proxy::Proxy),
     Resources(resources::Resources),
     Read(read::Read),
     Prompts(prompts::Prompts),
@@ -33,6 +35,7 @@ impl Command {
             Self::Tools(command) => command.run(),
             Self::Call(command) => command.run(),
             Self::Batch(command) => command.run(),
+            Self::Proxy(command) => command.run(),
             Self::Resources(command) => command.run(),
             Self::Read(command) => command.run(),
             Self::Prompts(command) => command.run(),

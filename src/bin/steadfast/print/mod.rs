@@ -88,6 +88,6 @@ pub fn event(event: &impl Serialize) {
     }
 }
 
-fn stderr(text: &str) {
+pub fn stderr(text: &str) {
     _ = status_line::erase().write_all(text.as_bytes());
 }

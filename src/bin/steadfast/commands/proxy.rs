@@ -1,0 +1,92 @@
+//! `steadfast proxy`
+
+use std::io::{self, BufReader, PipeReader, Read};
+use std::thread;
+
+use clap::Args;
+use crossbeam_channel::{bounded, select};
+use rustix::event::{PollFd, PollFlags, poll};
+use steadfast::{Event, State};
+
+use crate::print::{self, escape};
+use crate::server::{self, Session};
+use crate::status::{Failure, Outcome, Status};
+
+const HELP: &str = "\
+In the host's configuration, put `steadfast proxy --` in front of the server's command.
+A call whose outcome is unknown fails with an error whose data has \"delivery\": \"unknown\".";
+
+/// Stand in for a server on stdio, so that a host stays connected when it crashes or is stopped
+#[derive(Args)]
+#[command(override_usage = server::usage("proxy"), after_help = HELP)]
+#[command(mut_arg("json", |json| json.hide(true)))]
+pub struct Proxy {
+    #[command(flatten)]
+    server: server::Options,
+}
+
+impl Proxy {
+    pub fn run(self) -> Outcome {
+        Session::run(&self.server, |session| match self.serve(session) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::new(Status::Failed, format!("cannot serve the host: {error}")))
+            }
+            _ => Ok(Status::Success),
+        })
+    }
+
+    fn serve(&self, session: &Session) -> io::Result<()> {
+        let client = session.servers();
+        let proxy = steadfast::Proxy::new(client.clone());
+        let proxy = proxy.max_message_size(self.server.max_message_size);
+        // With `--events` the session prints them.
+        let events = (!self.server.events).then(|| client.events());
+        let ((stopped, stop), (serving, ended)) = (io::pipe()?, bounded::<()>(0));
+        thread::scope(|scope| {
+            let named = |name: &str| thread::Builder::new().name(name.into());
+            named("log").spawn_scoped(scope, || events.iter().flatten().for_each(log))?;
+            // If this cannot be spawned, `serving` is dropped all the same.
+            let host = named("host").spawn_scoped(scope, move || {
+                let _serving = serving;
+                proxy.serve(BufReader::new(Stdin { stopped }), io::stdout())
+            });
+            select! {
+                recv(ended) -> _ => {}
+                recv(session.interrupted()) -> _ => {}
+            }
+            drop(stop);
+            client.shutdown();
+            host?.join().unwrap_or_else(|_| Err(io::Error::other("the proxy panicked")))
+        })
+    }
+}
+
+/// Hosts keep their servers' stderr as a log, so the server's own goes there too.
+fn log(event: Event) {
+    match event {
+        Event::Stderr { line, .. } => print::stderr(&format!("{}\n", escape::lines(&line))),
+        Event::Transition(change) if change.to == State::Recovering => {
+            print::message(&format!("the server failed: {}", change.cause));
+        }
+        Event::Skipped { what, .. } => print::message(&format!("skipped {what}")),
+        Event::SubscriptionLost { topic, cause, .. } => {
+            print::message(&format!("lost the subscription to {topic}: {cause}"));
+        }
+        _ => {}
+    }
+}
+
+/// Standard input, which also ends when the other end of `stopped` is closed.
+struct Stdin {
+    stopped: PipeReader,
+}
+
+impl Read for Stdin {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stdin = io::stdin();
+        let mut watched =
+            [PollFd::new(&self.stopped, PollFlags::IN), PollFd::new(&stdin, PollFlags::IN)];
+        poll(&mut watched, None)?;
+        if watched[0].revents().is_empty() { Ok(rustix::io::read(&stdin, buffer)?) } else { Ok(0) }
+    }
+}

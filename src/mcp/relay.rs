@@ -1,0 +1,147 @@
+//! What a proxy needs of the protocol: to speak in a host's name, and to leave answers to it.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::session::{Envelope, Session};
+use super::{Client, Era, LogLevel, Mcp, Topic};
+use crate::client::CallOptions;
+use crate::error::{Error, ErrorKind, Fault, RpcError};
+use crate::protocol::{Attempt, Peer, RequestId};
+use crate::wire::Request;
+
+pub(crate) type OnToken = Arc<dyn Fn(RequestId) + Send + Sync>;
+
+/// What a host says about itself.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Origin {
+    pub(crate) identity: Value,
+    pub(crate) capabilities: Value,
+    /// What it asked for in `initialize`. A modern host has none.
+    pub(crate) legacy_version: Option<&'static str>,
+}
+
+/// The one host whose place the client takes.
+pub(crate) struct StandIn {
+    pub(crate) origin: Origin,
+    pub(crate) asked: Sender<Asked>,
+}
+
+/// What a legacy server wants of the host.
+pub(crate) enum Asked {
+    Request { peer: Peer, id: Box<RawValue>, method: String, params: Option<Box<RawValue>> },
+    Withdrawal { epoch: u64, id: Value },
+}
+
+impl Origin {
+    /// The identity and capabilities that hold towards a server of this era.
+    fn introduction(&self, era: Era) -> (Value, Value) {
+        let mut capabilities = self.capabilities.as_object().cloned().unwrap_or_default();
+        // The eras' tasks are different protocols, and the modern one announces no new roots.
+        if era == Era::Modern && self.legacy_version.is_some() {
+            capabilities.remove("tasks");
+            if let Some(Value::Object(roots)) = capabilities.get_mut("roots") {
+                roots.remove("listChanged");
+            }
+        }
+        (self.identity.clone(), capabilities.into())
+    }
+}
+
+impl Client {
+    /// Greets the next server as this host, and in its era if the server has that.
+    pub(crate) fn stand_in(&self, host: Option<StandIn>) {
+        let mcp = self.protocol();
+        if host.as_ref().is_some_and(|host| host.origin.legacy_version.is_some()) {
+            *mcp.skip_probe.lock() = true;
+        }
+        *mcp.stand_in.lock() = host;
+    }
+
+    /// Sends one request of a host's. An `input_required` is a result like any other here.
+    pub(crate) fn relay(
+        &self,
+        operation: &str,
+        request: &Request,
+        origin: &Origin,
+        options: &CallOptions,
+        on_token: &OnToken,
+    ) -> Result<Box<RawValue>, Error> {
+        let mcp = self.protocol();
+        let continues =
+            ["inputResponses", "requestState"].iter().any(|it| request.get(it).is_some());
+        let outcome = self.run(operation, options, |attempt| {
+            let info = mcp.session()?.info.clone();
+            if continues && info.era == Era::Legacy {
+                let message = "a server of the legacy era cannot continue a round of input";
+                return Err(Fault::new(ErrorKind::Unsupported, message));
+            }
+            let mut request = request.clone();
+            request.set_idempotent(mcp.allows_replay(attempt, &request)?);
+            let (speaker, on_token) = (origin.introduction(info.era), Some(on_token.clone()));
+            let envelope = Envelope::of(speaker, attempt, &info.protocol_version, on_token);
+            mcp.one_round(attempt, &Session { info, envelope }, &mut request)
+        });
+        outcome.map_err(|error| if continues { error.after_earlier_request() } else { error })
+    }
+
+    /// Has this server and those that follow report changes to these lists. Unlike a subscription,
+    /// it keeps none of them up.
+    pub(crate) fn watch_lists(&self, lists: &[Topic], options: &CallOptions) -> Result<(), Error> {
+        let changes = &self.protocol().changes;
+        let watch = |attempt: &mut Attempt<'_>| {
+            lists.iter().try_for_each(|list| changes.watch(attempt, list.clone()).map(drop))
+        };
+        self.run("subscribe", options, watch)
+    }
+
+    pub(crate) fn log_level(&self) -> Option<LogLevel> {
+        self.protocol().logging.level()
+    }
+}
+
+impl Mcp {
+    /// The identity and capabilities that a server is told.
+    pub(super) fn introduction(&self, era: Era) -> (Value, Value) {
+        match &*self.stand_in.lock() {
+            Some(host) => host.origin.introduction(era),
+            None => (self.identity.clone(), self.handlers.capabilities(era)),
+        }
+    }
+
+    pub(super) fn hosts_version(&self) -> Option<&'static str> {
+        self.stand_in.lock().as_ref()?.origin.legacy_version
+    }
+
+    /// Returns false if there is no host to ask.
+    pub(super) fn ask_host(
+        &self,
+        peer: &Peer,
+        id: &RawValue,
+        method: &str,
+        params: Option<&RawValue>,
+    ) -> bool {
+        let Some(host) = self.host() else { return false };
+        let (method, params) = (method.to_owned(), params.map(ToOwned::to_owned));
+        let request = Asked::Request { peer: peer.clone(), id: id.to_owned(), method, params };
+        if host.try_send(request).is_err() {
+            let busy = RpcError::new(RpcError::INTERNAL_ERROR, "the host is not taking requests");
+            peer.respond(id, Err::<(), _>(busy));
+        }
+        true
+    }
+
+    pub(super) fn withdraw_from_host(&self, peer: &Peer, id: &Value) {
+        if let Some(host) = self.host() {
+            // Without room the host answers in vain, which the protocol allows for.
+            _ = host.try_send(Asked::Withdrawal { epoch: peer.epoch(), id: id.clone() });
+        }
+    }
+
+    fn host(&self) -> Option<Sender<Asked>> {
+        Some(self.stand_in.lock().as_ref()?.asked.clone())
+    }
+}

@@ -1,0 +1,69 @@
+//! The error that a host gets: the server's own, or one that says what became of the call.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::json::{Object, raw};
+use super::relay::Relay;
+use crate::error::Fault;
+use crate::serve::MAY_HAVE_RUN;
+use crate::{Delivery, Error, ErrorKind, RpcError};
+
+const DID_NOT_RUN: &str = "The server did not run this call.";
+
+/// A JSON-RPC error object, as text.
+#[derive(Serialize)]
+pub(super) struct Refusal(Box<RawValue>);
+
+impl From<RpcError> for Refusal {
+    fn from(error: RpcError) -> Self {
+        Self(raw(error))
+    }
+}
+
+impl Relay<'_> {
+    /// The error of a request that is malformed, and goes no further.
+    pub(super) fn invalid(&self, operation: &str, why: impl Into<String>) -> Error {
+        self.client.refuse(operation, Fault::new(ErrorKind::InvalidRequest, why))
+    }
+
+    /// The error of a call that had begun on the server, and cannot go on.
+    pub(super) fn broken_off(&self, operation: &str, fault: Fault) -> Error {
+        Error::new(self.client.name(), operation, Delivery::Unknown, fault)
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        if let Some(own) = servers_own(&error) {
+            return Self(own);
+        }
+        let mut data = Object::default();
+        data.set("delivery", error.delivery());
+        data.set("kind", error.kind());
+        let code = match error.kind() {
+            ErrorKind::Unsupported => RpcError::METHOD_NOT_FOUND,
+            ErrorKind::InvalidRequest => RpcError::INVALID_PARAMS,
+            _ => RpcError::INTERNAL_ERROR,
+        };
+        let advice = if error.delivery() == Delivery::NotSent { DID_NOT_RUN } else { MAY_HAVE_RUN };
+        let mut ours = Object::default();
+        ours.set("code", code);
+        ours.set("message", format!("{error}\n{advice}"));
+        ours.set("data", data);
+        Self(raw(ours))
+    }
+}
+
+/// Only an answer to the call itself counts: not one to the handshake, and not one that leaves the
+/// outcome in doubt. A malformed error would never reach the host's caller.
+fn servers_own(error: &Error) -> Option<Box<RawValue>> {
+    if error.delivery() != Delivery::Answered {
+        return None;
+    }
+    let is_sound = |verbatim: &&RawValue| {
+        let members = Object::of(Some(verbatim));
+        members.value("code").is_i64() && members.value("message").is_string()
+    };
+    error.verbatim().filter(is_sound).map(ToOwned::to_owned).or_else(|| error.rpc().map(raw))
+}

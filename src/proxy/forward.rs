@@ -1,0 +1,104 @@
+//! One of the host's requests on its way to the server, and the progress that comes back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+
+use super::json::{Object, raw};
+use super::relay::Relay;
+use crate::mcp::{self, Origin, lenient_value, our_id};
+use crate::protocol::RequestId;
+use crate::serve::Call;
+use crate::{CallOptions, CancelToken, Error, Request};
+
+/// Progress restarts a call's timeout for this long.
+const PROGRESS_CAP: Duration = Duration::from_secs(24 * 3600);
+/// A task reports progress after its call has ended, so tokens go only when they are the oldest.
+const MAX_TOKENS: usize = 4096;
+
+/// The host's token for a call, while the host takes progress on it.
+pub(super) type Token = Arc<Mutex<Option<Box<RawValue>>>>;
+
+/// The host's progress tokens, by the client's.
+#[derive(Default)]
+pub(super) struct Tokens(Mutex<BTreeMap<RequestId, Token>>);
+
+impl Tokens {
+    fn add(&self, ours: RequestId, hosts: Token) {
+        let mut tokens = self.0.lock();
+        if tokens.len() >= MAX_TOKENS {
+            tokens.retain(|_, token| token.lock().is_some());
+        }
+        if tokens.len() >= MAX_TOKENS {
+            tokens.pop_first();
+        }
+        tokens.insert(ours, hosts);
+    }
+
+    /// A report as the host must get it, unless it is about none of the host's calls.
+    pub(super) fn translate(&self, mut report: Object) -> Option<Box<RawValue>> {
+        let ours = our_id(&report.value("progressToken"))?;
+        report.set("progressToken", self.0.lock().get(&ours)?.lock().as_ref()?);
+        Some(raw(report))
+    }
+}
+
+/// It owns all that it needs, so that it can outlast the request that it came from.
+#[derive(Clone)]
+pub(super) struct Forward {
+    /// What errors call it.
+    pub(super) operation: String,
+    pub(super) request: Request,
+    pub(super) origin: Origin,
+    pub(super) token: Token,
+    wants_progress: bool,
+    client: mcp::Client,
+    tokens: Arc<Tokens>,
+}
+
+impl Forward {
+    pub(super) fn send(&self, cancel: &CancelToken) -> Result<Box<RawValue>, Error> {
+        let mut options = CallOptions::new().cancel_token(cancel);
+        if self.wants_progress {
+            options = options.extend_on_progress(PROGRESS_CAP);
+        }
+        let (tokens, token) = (self.tokens.clone(), self.token.clone());
+        let on_token = Arc::new(move |ours| tokens.add(ours, token.clone()));
+        self.client.relay(&self.operation, &self.request, &self.origin, &options, &(on_token as _))
+    }
+}
+
+impl Relay<'_> {
+    pub(super) fn forward(&self, call: &Call, is_modern: bool) -> Forward {
+        let request = Request::new(call.method.clone()).params(&call.params);
+        let token = Object::of(request.get("_meta")).get("progressToken").map(ToOwned::to_owned);
+        let name = request.get("name").map(lenient_value).unwrap_or_default();
+        Forward {
+            operation: match (call.method.as_str(), name.as_str()) {
+                ("tools/call", Some(name)) => format!("tool {name}"),
+                (method, _) => method.to_owned(),
+            },
+            request,
+            origin: self.origin(call, is_modern),
+            wants_progress: token.is_some(),
+            token: Arc::new(Mutex::new(token)),
+            client: self.client.clone(),
+            tokens: self.tokens.clone(),
+        }
+    }
+
+    /// Passes on the last of a call's progress. None follows its answer, unless that is a task.
+    pub(super) fn end_progress(&self, token: &Token, outcome: &Result<Box<RawValue>, Error>) {
+        if token.lock().is_none() {
+            return;
+        }
+        self.tell_host();
+        let result = Object::of(outcome.as_deref().ok());
+        if result.get("task").is_none() && result.value("resultType") != "task" {
+            *token.lock() = None;
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Which log messages the host gets: a legacy one sets a level, a modern one names it in a call.
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json::Object;
+use super::relay::{Relay, options};
+use crate::Error;
+use crate::mcp::{Era, LogLevel};
+use crate::serve::Call;
+
+#[derive(Default)]
+pub(super) struct Logging {
+    /// From `logging/setLevel`.
+    level: Mutex<Option<LogLevel>>,
+    calls: Mutex<Vec<Weak<Entry>>>,
+}
+
+struct Entry {
+    level: Option<LogLevel>,
+    since: Instant,
+}
+
+/// Counts a call as open until it is dropped, which first passes on what was logged meanwhile.
+pub(super) struct OpenCall<'a, 'b> {
+    relay: &'a Relay<'b>,
+    _entry: Arc<Entry>,
+}
+
+impl Drop for OpenCall<'_, '_> {
+    fn drop(&mut self) {
+        self.relay.tell_host();
+    }
+}
+
+impl Logging {
+    fn open_calls(&self) -> Vec<Arc<Entry>> {
+        self.calls.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// When the oldest open call began.
+    pub(super) fn busy_since(&self) -> Option<Instant> {
+        self.open_calls().iter().map(|call| call.since).min()
+    }
+}
+
+impl<'a> Relay<'a> {
+    pub(super) fn set_level(&self, call: &Call) -> Result<(), Error> {
+        let level = self.parse_level(call, &Object::of(call.params.as_deref()).value("level"))?;
+        self.client.set_log_level_with(level, &options(call))?;
+        *self.logging.level.lock() = Some(level);
+        Ok(())
+    }
+
+    pub(super) fn level_of(&self, call: &Call) -> Result<Option<LogLevel>, Error> {
+        let level = call.meta.get("io.modelcontextprotocol/logLevel").filter(|it| !it.is_null());
+        level.map(|level| self.parse_level(call, level)).transpose()
+    }
+
+    /// Readies the server for a call that asks for log messages of this level.
+    pub(super) fn open_call(
+        &self,
+        call: &Call,
+        level: Option<LogLevel>,
+    ) -> Result<OpenCall<'_, 'a>, Error> {
+        self.tell_server();
+        if let Some(level) = level
+            && (self.server(call)?.era == Era::Legacy || self.client.log_level().is_some())
+        {
+            // A server that will not log can still serve the call.
+            _ = self.lower_level(call, level);
+        }
+        let entry = Arc::new(Entry { level, since: Instant::now() });
+        let mut calls = self.logging.calls.lock();
+        calls.retain(|call| call.strong_count() > 0);
+        calls.push(Arc::downgrade(&entry));
+        Ok(OpenCall { relay: self, _entry: entry })
+    }
+
+    /// A message does not say which call it belongs to, so any open one may want it.
+    pub(super) fn wants_log(&self, message: &Object) -> bool {
+        let level = LogLevel::deserialize(message.value("level")).unwrap_or(LogLevel::Emergency);
+        let set = *self.logging.level.lock();
+        (self.host_is_legacy() && set.is_none_or(|least| level >= least))
+            || self.logging.open_calls().iter().any(|call| call.level.is_some_and(|it| level >= it))
+    }
+
+    /// The server has one level for all calls. What is too much for one is dropped here.
+    fn lower_level(&self, call: &Call, level: LogLevel) -> Result<(), Error> {
+        if self.client.log_level().is_some_and(|now| now <= level) {
+            return Ok(());
+        }
+        self.client.set_log_level_with(level, &options(call))
+    }
+
+    fn parse_level(&self, call: &Call, level: &Value) -> Result<LogLevel, Error> {
+        LogLevel::deserialize(level)
+            .map_err(|why| self.invalid(&call.method, format!("invalid log level: {why}")))
+    }
+}

@@ -1,0 +1,83 @@
+//! Stands in for a supervised server, towards a host that supervises none.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`relay`] | Sorts what the host sends |
+//! | [`greeting`] | `initialize` and `server/discover` |
+//! | [`forward`] | One request to the server, its progress and its result |
+//! | [`failure`] | The errors that the host gets |
+//! | [`notices`] | Notifications, both ways and in order |
+//! | [`subscriptions`], [`logging`] | What the host has asked to hear of |
+//! | [`questions`] | A legacy server's requests, and the [`desk`] on which they wait |
+//! | [`rounds`] | A modern server's `input_required`, as requests to a legacy host |
+//! | [`suspended`] | A legacy server's requests, as `input_required` to a modern host |
+
+mod desk;
+mod failure;
+mod forward;
+mod greeting;
+mod json;
+mod logging;
+mod notices;
+mod questions;
+mod relay;
+mod rounds;
+mod subscriptions;
+mod suspended;
+
+use std::io::{self, BufRead, Write};
+use std::thread;
+
+use crate::{mcp, serve};
+use relay::Relay;
+
+/// An MCP server that passes everything on to a supervised one, and so outlives its crashes.
+///
+/// The host and the server may each be of either era. `docs/proxy.md` has the details.
+///
+/// ```no_run
+/// use steadfast::{Process, Proxy, mcp};
+///
+/// let client = mcp::Client::builder(Process::new("mcp-server-git")).build();
+/// Proxy::new(client).serve(std::io::stdin().lock(), std::io::stdout())?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Proxy {
+    client: mcp::Client,
+    max_message_size: usize,
+}
+
+impl Proxy {
+    /// The client's timeouts and allowlist apply. It should not have started a server yet, since a
+    /// legacy server learns the host's capabilities only as it starts. The host's answers take the
+    /// place of the client's handlers, so one client serves one host at a time.
+    pub fn new(client: mcp::Client) -> Self {
+        Self { client, max_message_size: 64 << 20 }
+    }
+
+    /// The most bytes in one line from the host. The default is 64 MiB.
+    pub fn max_message_size(mut self, bytes: usize) -> Self {
+        self.max_message_size = bytes;
+        self
+    }
+
+    /// Serves one host, one JSON-RPC message a line.
+    ///
+    /// Returns once `input` has ended and every call has been answered. If either stream fails,
+    /// the calls are cancelled. The server is stopped unless the client has another clone.
+    pub fn serve(self, input: impl BufRead, output: impl Write + Send) -> io::Result<()> {
+        let relay = Relay::new(&self.client, Box::new(output));
+        thread::scope(|scope| {
+            // Dropped as this closure ends, which lets the two threads go.
+            let (_serving, ended) = crossbeam_channel::bounded::<()>(0);
+            let (relay, also_ended) = (&relay, ended.clone());
+            let named = |name: &str| thread::Builder::new().name(format!("steadfast-{name}"));
+            named("to-host").spawn_scoped(scope, move || relay.keep_telling_host(&ended))?;
+            named("to-server")
+                .spawn_scoped(scope, move || relay.keep_telling_server(&also_ended))?;
+            serve::run_on(relay, input, &relay.output, self.max_message_size)
+        })
+    }
+}

@@ -1,0 +1,205 @@
+//! Changes to lists and resources. The client keeps them coming across restarts.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::json::{Object, raw};
+use super::relay::{Relay, options};
+use crate::mcp::{Era, ServerInfo, Subscription, Topic};
+use crate::serve::Call;
+use crate::{Delivery, Error, ErrorKind};
+
+const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+const RESOURCES: &str = "resourceSubscriptions";
+const MAX_RESOURCES: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Subscriptions {
+    /// A legacy host's.
+    resources: Resources,
+    /// A modern host's, by the text of their ids.
+    streams: BTreeMap<String, Stream>,
+}
+
+type Resources = BTreeMap<String, Subscription>;
+
+struct Stream {
+    id: Box<RawValue>,
+    lists: Vec<Topic>,
+    resources: Resources,
+}
+
+impl Subscriptions {
+    fn uris(&self) -> impl Iterator<Item = &String> {
+        self.resources.keys().chain(self.streams.values().flat_map(|it| it.resources.keys()))
+    }
+}
+
+/// An update may be about a part of the resource that was subscribed to.
+fn covers(resources: &Resources, uri: &str) -> bool {
+    let is_within = |whole: &String| {
+        let rest = uri.strip_prefix(whole.as_str());
+        rest.is_some_and(|rest| whole.ends_with('/') || rest.starts_with(['/', '#', '?']))
+    };
+    resources.contains_key(uri) || resources.keys().any(is_within)
+}
+
+pub(super) fn reported_lists(server: &ServerInfo) -> Vec<Topic> {
+    let is_reported = |list: &Topic| {
+        server.capabilities.get(&list.to_string()).is_some_and(|it| it["listChanged"] == true)
+    };
+    [Topic::Tools, Topic::Prompts, Topic::Resources].into_iter().filter(is_reported).collect()
+}
+
+/// What the host asks for.
+impl Relay<'_> {
+    /// A legacy server reports its lists unasked.
+    pub(super) fn watch(
+        &self,
+        server: &ServerInfo,
+        lists: &[Topic],
+        call: &Call,
+    ) -> Result<(), Error> {
+        if server.era == Era::Legacy || lists.is_empty() {
+            return Ok(());
+        }
+        self.client.watch_lists(lists, &options(call))
+    }
+
+    pub(super) fn subscribe(&self, call: &Call) -> Result<(), Error> {
+        let uri = self.uri(call)?;
+        self.check_room(call, 1)?;
+        let held = self.client.subscribe_with(Topic::resource(&uri), &options(call))?;
+        let _replaced = self.subscriptions.lock().resources.insert(uri, held);
+        Ok(())
+    }
+
+    pub(super) fn unsubscribe(&self, call: &Call) -> Result<(), Error> {
+        let uri = self.uri(call)?;
+        let _ended = self.subscriptions.lock().resources.remove(&uri);
+        Ok(())
+    }
+
+    /// Returns when the host cancels the stream or leaves.
+    pub(super) fn listen(&self, call: &Call) -> Result<Box<RawValue>, Error> {
+        let (stream, honoured) = self.open_stream(call)?;
+        let mut on_stream = Object::default();
+        on_stream.edit_meta(|meta| meta.set(SUBSCRIPTION_ID, &call.id));
+        let result = raw(&on_stream);
+        on_stream.set("notifications", honoured);
+        {
+            // So that no change comes before the acknowledgment, and none after it is missed.
+            let _in_order = self.notices.to_host.lock();
+            let method = "notifications/subscriptions/acknowledged";
+            self.output.call(None, method, Some(&raw(on_stream)));
+            self.subscriptions.lock().streams.insert(call.id.to_string(), stream);
+        }
+        _ = self.desk.wait(&call.cancel, None, |papers| papers.is_closed.then_some(()));
+        let _in_order = self.notices.to_host.lock();
+        let _ended = self.subscriptions.lock().streams.remove(call.id.get());
+        Ok(result)
+    }
+
+    /// Also returns the part of the filter that the server honours.
+    fn open_stream(&self, call: &Call) -> Result<(Stream, Value), Error> {
+        let filter = Object::of(call.params.as_deref()).value("notifications");
+        let uris = Option::<Vec<String>>::deserialize(&filter[RESOURCES]).ok();
+        let Some(uris) = uris.filter(|_| filter.is_object()).map(Option::unwrap_or_default) else {
+            let why = format!("`notifications` must be an object, and its `{RESOURCES}` URIs");
+            return Err(self.invalid(&call.method, why));
+        };
+        self.check_room(call, uris.len())?;
+        let (server, mut honoured) = (self.server(call)?, json!({}));
+        let member = |list: &Topic| format!("{list}ListChanged");
+        let mut lists = reported_lists(&server);
+        lists.retain(|list| filter[member(list)] == true);
+        lists.iter().for_each(|list| honoured[member(list)] = true.into());
+        self.watch(&server, &lists, call)?;
+
+        let mut resources = Resources::new();
+        for uri in uris {
+            match self.client.subscribe_with(Topic::resource(&uri), &options(call)) {
+                Ok(held) => _ = resources.insert(uri, held),
+                Err(declined) if declined.delivery() == Delivery::Answered => {}
+                Err(declined) if declined.kind() == ErrorKind::Unsupported => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if !resources.is_empty() {
+            honoured[RESOURCES] = resources.keys().cloned().collect();
+        }
+        Ok((Stream { id: call.id.clone(), lists, resources }, honoured))
+    }
+
+    fn uri(&self, call: &Call) -> Result<String, Error> {
+        match Object::of(call.params.as_deref()).value("uri") {
+            Value::String(uri) => Ok(uri),
+            _ => Err(self.invalid(&call.method, "`uri` must be a string")),
+        }
+    }
+
+    fn check_room(&self, call: &Call, more: usize) -> Result<(), Error> {
+        if self.subscriptions.lock().uris().count() + more <= MAX_RESOURCES {
+            return Ok(());
+        }
+        Err(self.invalid(&call.method, format!("over the limit of {MAX_RESOURCES} subscriptions")))
+    }
+}
+
+/// What the host is told.
+impl Relay<'_> {
+    pub(super) fn changed(&self, topic: &Topic, mut params: Object) {
+        let method = match topic {
+            Topic::Resource(_) => "notifications/resources/updated".to_owned(),
+            list => format!("notifications/{list}/list_changed"),
+        };
+        for stream in self.audience(topic) {
+            params.edit_meta(|meta| match stream {
+                Some(id) => meta.set(SUBSCRIPTION_ID, id),
+                None => meta.remove(SUBSCRIPTION_ID),
+            });
+            self.output.call(None, &method, (!params.is_empty()).then(|| raw(&params)).as_deref());
+        }
+    }
+
+    /// The ids of the streams that want to hear of `topic`, and `None` for a legacy host that does.
+    fn audience(&self, topic: &Topic) -> Vec<Option<Box<RawValue>>> {
+        let is_legacy = self.host_is_legacy();
+        let all = self.subscriptions.lock();
+        let those = |legacy: bool, wants: &dyn Fn(&Stream) -> bool| -> Vec<_> {
+            let streams = all.streams.values().filter(|stream| wants(stream));
+            streams.map(|stream| Some(stream.id.clone())).chain(legacy.then_some(None)).collect()
+        };
+        let Topic::Resource(uri) = topic else {
+            return those(is_legacy, &|stream| stream.lists.contains(topic));
+        };
+        let subscribers = those(covers(&all.resources, uri), &|it| covers(&it.resources, uri));
+        if !subscribers.is_empty() {
+            return subscribers;
+        }
+        // A server may spell the URI in its own way, and nobody else can have asked.
+        those(is_legacy, &|stream| !stream.resources.is_empty())
+    }
+
+    pub(super) fn lists_may_have_changed(&self) {
+        for list in self.client.server_info().iter().flat_map(reported_lists) {
+            self.changed(&list, Object::default());
+        }
+    }
+
+    /// `None` stands for all that the host has subscribed to.
+    pub(super) fn resource_may_have_changed(&self, only: Option<&String>) {
+        let mut uris: Vec<String> = self.subscriptions.lock().uris().cloned().collect();
+        uris.retain(|uri| only.is_none_or(|only| only == uri));
+        uris.sort();
+        uris.dedup();
+        for uri in uris {
+            let mut params = Object::default();
+            params.set("uri", &uri);
+            self.changed(&Topic::Resource(uri), params);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Greetings, results, errors and cancellation.
+
+use std::time::Duration;
+
+use serde_json::json;
+use steadfast::{Proxy, State};
+
+use super::host::{Host, PAIRS, tool};
+use crate::mcp_protocol::stage::{Act, LEGACY, MODERN, Stage, done};
+use crate::support::eventually;
+
+#[test]
+fn the_server_is_told_what_the_host_declared_and_no_more() {
+    for (version, server) in PAIRS {
+        let (stage, declared) =
+            (Stage::plain(server), json!({ "sampling": {}, "own": { "a": 1 } }));
+        let client = stage.builder().on_roots(|_| Ok(Vec::new())).build();
+        let mut host = Host::greet(Proxy::new(client), version, declared.clone());
+        assert_eq!(host.greeting["capabilities"]["resources"]["subscribe"], true);
+        assert_eq!(host.result("tools/call", tool("t"))["content"], done()["content"]);
+        let (said, keys) = match server {
+            LEGACY => (stage.nth("initialize", 0).params, ["capabilities", "clientInfo"]),
+            _ => (
+                stage.nth("tools/call", 0).params["_meta"].clone(),
+                [
+                    "io.modelcontextprotocol/clientCapabilities",
+                    "io.modelcontextprotocol/clientInfo",
+                ],
+            ),
+        };
+        assert_eq!((&said[keys[0]], &said[keys[1]]["name"]), (&declared, &json!("host")));
+    }
+}
+
+#[test]
+fn host_and_server_settle_on_the_older_version() {
+    for (version, server) in [("2025-03-26", LEGACY), (LEGACY, "2025-03-26")] {
+        let stage = Stage::plain(server);
+        assert_eq!(Host::of(&stage, version).greeting["protocolVersion"], "2025-03-26");
+        assert_eq!(stage.nth("initialize", 0).params["protocolVersion"], version);
+    }
+}
+
+#[test]
+fn a_legacy_servers_list_gets_what_a_modern_host_demands() {
+    let listed = Host::of(&Stage::plain(LEGACY), MODERN).result("tools/list", json!({}));
+    let added = ["resultType", "ttlMs", "cacheScope"].map(|name| listed[name].clone());
+    assert_eq!(added, [json!("complete"), json!(0), json!("private")]);
+}
+
+#[test]
+fn unknown_methods_pass_both_ways_and_in_order() {
+    for (version, server) in PAIRS {
+        let stage = Stage::on(server, "acme/do", |seen| {
+            seen.notify("acme/doing", json!({ "step": 1 }));
+            Act::Verbatim("{\r\n\"did\": 1\n}")
+        });
+        let mut host = Host::of(&stage, version);
+        host.notify("acme/ready", json!({ "a": 1 }));
+        assert_eq!(host.result("acme/do", json!({ "_meta": { "trace": "t" } }))["did"], 1);
+        assert_eq!(host.heard("notifications/acme/doing"), [json!({ "step": 1 })]);
+        let acme: Vec<_> =
+            stage.ledger().into_iter().filter(|it| it.method.contains("acme")).collect();
+        assert_eq!(acme[0].params, json!({ "a": 1 }));
+        assert_eq!(acme[1].params["_meta"]["trace"], "t");
+    }
+}
+
+#[test]
+fn a_crash_replays_only_what_is_declared_idempotent() {
+    for (version, server) in PAIRS {
+        let stage = Stage::on(server, "tools/call", |seen| match seen.server {
+            1 | 2 => Act::Crash,
+            _ => Act::Usual,
+        });
+        let client = stage.builder().idempotent_tools(["read"]).build();
+        let mut host = Host::greet(Proxy::new(client), version, json!({}));
+        let error = &host.ask("tools/call", tool("charge"))["error"];
+        assert_eq!(error["data"], json!({ "delivery": "unknown", "kind": "connection_lost" }));
+        assert!(error["message"].as_str().unwrap().contains("Do not repeat it blindly"));
+        assert_eq!(host.result("tools/call", tool("read"))["content"], done()["content"]);
+        let calls = stage.seen("tools/call").into_iter().map(|it| it.params["name"].clone());
+        assert_eq!(calls.collect::<Vec<_>>(), ["charge", "read", "read"]);
+    }
+}
+
+#[test]
+fn a_cancellation_reaches_the_server_and_gets_no_answer() {
+    for (version, server) in PAIRS {
+        let stage = Stage::on(server, "tools/call", |_| Act::Silent);
+        let mut host = Host::greet(Proxy::new(stage.client()), version, json!({ "roots": {} }));
+        let id = host.begin("tools/call", tool("slow"));
+        let sent = stage.nth("tools/call", 0).json["id"].clone();
+        host.notify("cancelled", json!({ "requestId": id }));
+        assert_eq!(stage.nth("notifications/cancelled", 0).params["requestId"], sent);
+        assert!(host.leave().iter().all(|message| message["id"] != id));
+    }
+}
+
+#[test]
+fn an_idle_server_stops_under_a_listening_host_and_pings_do_not_wake_it() {
+    for (version, server) in PAIRS {
+        let client = Stage::plain(server).builder().idle_timeout(Duration::from_millis(20)).build();
+        let mut host = Host::greet(Proxy::new(client.clone()), version, json!({}));
+        if version == MODERN {
+            let filter = json!({ "notifications": { "toolsListChanged": true } });
+            host.begin("subscriptions/listen", filter);
+            host.hears("notifications/subscriptions/acknowledged");
+        }
+        eventually("the server has stopped", || client.state() == State::Idle);
+        let epoch = client.epoch();
+        host.notify("roots/list_changed", json!({}));
+        host.result("ping", json!({}));
+        assert_eq!(client.epoch(), epoch);
+        host.result("tools/call", tool("t"));
+        host.hears("notifications/tools/list_changed");
+    }
+}

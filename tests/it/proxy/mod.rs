@@ -1,0 +1,6 @@
+//! The proxy between a scripted host and a scripted server, each of either era.
+
+mod calls;
+mod host;
+mod notices;
+mod questions;

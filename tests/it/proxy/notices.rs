@@ -1,0 +1,110 @@
+//! Progress, logs and subscriptions.
+
+use serde_json::{Value, json};
+
+use super::host::{Host, PAIRS, tool};
+use crate::mcp_protocol::stage::{Act, ERAS, LEGACY, MODERN, Stage};
+
+const LEVEL: &str = "io.modelcontextprotocol/logLevel";
+const STREAM: &str = "io.modelcontextprotocol/subscriptionId";
+
+fn reporting(version: &'static str) -> Stage {
+    Stage::on(version, "tools/call", |seen| {
+        let token = &seen.params["_meta"]["progressToken"];
+        for step in 0..100 {
+            seen.notify("progress", json!({ "progressToken": token, "progress": step, "own": 1 }));
+        }
+        Act::Usual
+    })
+}
+
+#[test]
+fn all_progress_comes_before_the_result_with_the_hosts_token() {
+    for (version, server) in PAIRS {
+        let mut host = Host::of(&reporting(server), version);
+        host.result("tools/call", json!({ "name": "t", "_meta": { "progressToken": "mine" } }));
+        let report = |step| json!({ "progressToken": "mine", "progress": step, "own": 1 });
+        assert_eq!(host.heard("notifications/progress"), (0..100).map(report).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn the_log_level_survives_a_restart() {
+    for (version, server) in PAIRS {
+        let stage = Stage::on(server, "tools/call", |seen| {
+            seen.notify("message", json!({ "level": "debug", "data": "quiet" }));
+            seen.notify("message", json!({ "level": "error", "data": "loud" }));
+            Act::Usual
+        });
+        let (mut host, mut call) = (Host::of(&stage, version), tool("t"));
+        if version == LEGACY {
+            host.result("logging/setLevel", json!({ "level": "warning" }));
+        } else {
+            host.result("tools/call", tool("unasked"));
+            call["_meta"][LEVEL] = "warning".into();
+        }
+        host.result("tools/call", call.clone());
+        stage.last().crash();
+        host.result("tools/call", call);
+        let loud = json!({ "level": "error", "data": "loud" });
+        assert_eq!(host.heard("notifications/message"), [loud.clone(), loud]);
+        let (told, level) = match server {
+            LEGACY => (stage.nth("logging/setLevel", 1), "/level".to_owned()),
+            _ => (stage.last(), format!("/_meta/{}", LEVEL.replace('/', "~1"))),
+        };
+        assert_eq!((told.server, told.params.pointer(&level)), (2, Some(&json!("warning"))));
+    }
+}
+
+#[test]
+fn a_subscription_survives_a_restart_and_the_gap_is_reported() {
+    for (version, server) in PAIRS {
+        let stage = Stage::plain(server).declaring(json!({ "resources": { "subscribe": true } }));
+        let (mut host, mut stream) = (Host::of(&stage, version), Value::Null);
+        if version == LEGACY {
+            host.result("resources/subscribe", json!({ "uri": "note://a" }));
+        } else {
+            let filter = json!({ "resourceSubscriptions": ["note://a"], "toolsListChanged": true });
+            stream = host.begin("subscriptions/listen", json!({ "notifications": filter }));
+            let honoured = json!({ "resourceSubscriptions": ["note://a"] });
+            assert_eq!(
+                host.hears("notifications/subscriptions/acknowledged")["params"],
+                json!({ "_meta": { STREAM: stream }, "notifications": honoured })
+            );
+        }
+        let (opens, closes) = match server {
+            LEGACY => ("resources/subscribe", "resources/unsubscribe"),
+            _ => ("subscriptions/listen", "notifications/cancelled"),
+        };
+        stage.nth(opens, 0).crash();
+        assert_eq!(host.hears("notifications/resources/updated")["params"]["uri"], "note://a");
+        let update = json!({ "uri": "note://a/part", "_meta": { STREAM: 99 } });
+        stage.nth(opens, 1).notify("resources/updated", update);
+        let update = &host.hears("notifications/resources/updated")["params"];
+        assert_eq!((&update["uri"], &update["_meta"][STREAM]), (&json!("note://a/part"), &stream));
+
+        if version == LEGACY {
+            host.result("resources/unsubscribe", json!({ "uri": "note://a" }));
+        } else {
+            host.notify("cancelled", json!({ "requestId": stream }));
+        }
+        assert_eq!(stage.nth(closes, 0).server, 2);
+    }
+}
+
+#[test]
+fn a_modern_host_hears_only_of_the_lists_that_it_listens_to() {
+    for server in ERAS {
+        let stage = Stage::plain(server);
+        let mut host = Host::of(&stage, MODERN);
+        let filter = json!({ "notifications": { "promptsListChanged": true } });
+        let stream = host.begin("subscriptions/listen", filter);
+        host.hears("notifications/subscriptions/acknowledged");
+        stage.last().notify("tools/list_changed", json!({}));
+        stage.last().notify("prompts/list_changed", json!({}));
+        let change = host.hears("notifications/prompts/list_changed");
+        assert_eq!(change["params"]["_meta"][STREAM], stream);
+        let rest = host.leave();
+        assert_eq!((rest.len(), &rest[0]["result"]["_meta"][STREAM]), (1, &stream));
+    }
+}
