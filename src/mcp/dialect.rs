@@ -166,6 +166,8 @@ impl Protocol for Mcp {
     }
 
     fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {
+        // A lax server runs a call that has no id.
+        self.refuse_hidden(notification)?;
         self.session()?.envelope.label(notification, &[]);
         attempt.notify(notification)
     }

@@ -71,6 +71,7 @@ impl Client {
         on_token: &OnToken,
     ) -> Result<Box<RawValue>, Error> {
         let mcp = self.protocol();
+        mcp.refuse_hidden(request).map_err(|fault| self.refuse(operation, fault))?;
         let continues =
             ["inputResponses", "requestState"].iter().any(|it| request.get(it).is_some());
         let outcome = self.run(operation, options, |attempt| {

@@ -67,7 +67,28 @@ impl Forward {
         }
         let (tokens, token) = (self.tokens.clone(), self.token.clone());
         let on_token = Arc::new(move |ours| tokens.add(ours, token.clone()));
-        self.client.relay(&self.operation, &self.request, &self.origin, &options, &(on_token as _))
+        let (client, request) = (&self.client, &self.request);
+        let result =
+            client.relay(&self.operation, request, &self.origin, &options, &(on_token as _))?;
+        Ok(self.without_hidden_tools(&result).unwrap_or(result))
+    }
+
+    /// `None` unless this is a listing from which the client's filters take something.
+    fn without_hidden_tools(&self, result: &RawValue) -> Option<Box<RawValue>> {
+        if self.request.method() != "tools/list" {
+            return None;
+        }
+        let mut page = Object::parse(result)?;
+        let mut tools: Vec<Box<RawValue>> = serde_json::from_str(page.get("tools")?.get()).ok()?;
+        let listed = tools.len();
+        tools.retain(|tool| {
+            let name = Object::of(Some(tool)).value("name");
+            !name.as_str().is_some_and(|name| self.client.hides_tool(name))
+        });
+        (tools.len() < listed).then(|| {
+            page.set("tools", tools);
+            raw(page)
+        })
     }
 }
 

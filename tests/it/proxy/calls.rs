@@ -116,3 +116,21 @@ fn an_idle_server_stops_under_a_listening_host_and_pings_do_not_wake_it() {
         host.hears("notifications/tools/list_changed");
     }
 }
+
+#[test]
+fn a_hidden_tool_is_neither_listed_nor_called() {
+    for (version, server) in PAIRS {
+        let page = json!({ "tools": [{ "name": "drop" }, { "name": "read" }], "nextCursor": "2" });
+        let stage = Stage::on(server, "tools/list", move |_| Act::Reply(page.clone()));
+        let client = stage.builder().filter_tools(|name| name != "drop").build();
+        let mut host = Host::greet(Proxy::new(client), version, json!({}));
+        host.send(json!({ "method": "tools/call", "params": tool("drop") }));
+        let page = host.result("tools/list", json!({}));
+        assert_eq!(
+            (&page["tools"], &page["nextCursor"]),
+            (&json!([{ "name": "read" }]), &json!("2"))
+        );
+        assert_eq!(host.ask("tools/call", tool("drop"))["error"]["data"]["delivery"], "not_sent");
+        assert!(stage.seen("tools/call").is_empty());
+    }
+}
