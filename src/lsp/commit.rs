@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tempfile::TempPath;
 
 use super::text::read_bytes;
+use crate::error::Fault;
 
 /// Two servers can edit one file. The second must see the first's write when it checks.
 static WRITING: Mutex<()> = Mutex::new(());
@@ -24,26 +25,35 @@ pub(super) struct Rewrite {
     pub(super) new: String,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) enum Failure {
+    /// The call ended before the first file was replaced.
+    Stopped(Fault),
     /// Every file is as it was.
     Clean(String),
     /// Some files hold the edit, and the message says where their old contents are.
     Partial(String),
 }
 
-pub(super) fn commit(rewrites: &[Rewrite], deadline: Instant) -> Result<(), Failure> {
-    commit_with(rewrites, deadline, |from, to| fs::rename(from, to))
+/// `proceed` can stop it until the first file is replaced. From then on it runs to its end.
+pub(super) fn commit(
+    rewrites: &[Rewrite],
+    deadline: Instant,
+    proceed: impl FnMut() -> Result<(), Fault>,
+) -> Result<(), Failure> {
+    commit_with(rewrites, deadline, proceed, |from, to| fs::rename(from, to))
 }
 
 fn commit_with(
     rewrites: &[Rewrite],
     deadline: Instant,
+    mut proceed: impl FnMut() -> Result<(), Fault>,
     mut rename: impl FnMut(&Path, &Path) -> io::Result<()>,
 ) -> Result<(), Failure> {
     let failed = |path: &Path, error| format!("cannot write {}: {error}", path.display());
     let mut staged = Vec::new();
     for rewrite in rewrites {
+        proceed().map_err(Failure::Stopped)?;
         let copies = stage_both(rewrite);
         staged.push(copies.map_err(|error| Failure::Clean(failed(&rewrite.path, error)))?);
     }
@@ -52,6 +62,7 @@ fn commit_with(
     for Rewrite { path, old, .. } in rewrites {
         expect(path, old).map_err(|error| Failure::Clean(failed(path, error)))?;
     }
+    proceed().map_err(Failure::Stopped)?;
     let mut done = Vec::new();
     for (rewrite, (new, old)) in rewrites.iter().zip(staged) {
         let path = &rewrite.path;
@@ -122,6 +133,13 @@ mod tests {
 
     /// Edits three files with a `rename` that fails on the given calls. Returns what is left.
     fn attempt(failing: &[usize]) -> (Result<(), Failure>, Vec<String>) {
+        attempt_while(failing, || Ok(()))
+    }
+
+    fn attempt_while(
+        failing: &[usize],
+        proceed: impl FnMut() -> Result<(), Fault>,
+    ) -> (Result<(), Failure>, Vec<String>) {
         let directory = tempfile::tempdir().unwrap();
         let rewrites = ["a", "b", "c"].map(|name| {
             let path = directory.path().join(name);
@@ -130,7 +148,7 @@ mod tests {
         });
         let mut calls = 0;
         let deadline = Instant::now() + Duration::from_secs(60);
-        let outcome = commit_with(&rewrites, deadline, |from, to| {
+        let outcome = commit_with(&rewrites, deadline, proceed, |from, to| {
             calls += 1;
             if failing.contains(&calls) {
                 Err(io::Error::other("no"))
@@ -146,10 +164,23 @@ mod tests {
 
     #[test]
     fn a_failure_at_any_file_restores_the_others() {
-        assert_eq!(attempt(&[]), (Ok(()), ["A", "B", "C"].map(String::from).to_vec()));
+        let (outcome, left) = attempt(&[]);
+        outcome.unwrap();
+        assert_eq!(left, ["A", "B", "C"]);
         for call in 1..=3 {
             let (outcome, left) = attempt(&[call]);
             assert!(matches!(outcome, Err(Failure::Clean(_))), "{outcome:?}");
+            assert_eq!(left, ["a", "b", "c"]);
+        }
+    }
+
+    #[test]
+    fn a_call_that_ends_while_files_are_staged_leaves_no_trace() {
+        for allowed in 0..=3 {
+            let mut turns = 0..allowed;
+            let proceed = || turns.next().map(drop).ok_or_else(Fault::shut_down);
+            let (outcome, left) = attempt_while(&[], proceed);
+            assert!(matches!(outcome, Err(Failure::Stopped(_))), "{outcome:?}");
             assert_eq!(left, ["a", "b", "c"]);
         }
     }

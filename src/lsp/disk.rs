@@ -2,7 +2,7 @@
 //! for a query that follows a write at once.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, Metadata};
 use std::hash::{DefaultHasher, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,8 @@ impl Stamp {
     fn take(path: &Path) -> Option<Self> {
         let it = fs::metadata(path).ok()?;
         let times = [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()];
-        let fresh = it.modified().ok()?.elapsed().is_ok_and(|age| age < CLOCK_TICK);
+        let fresh =
+            changed_at(&it).and_then(|at| at.elapsed().ok()).is_some_and(|age| age < CLOCK_TICK);
         let digest = if fresh { digest(path) } else { None };
         Some(Self { identity: (it.ino(), it.len(), times), is_file: it.is_file(), digest })
     }
@@ -43,6 +44,12 @@ impl Stamp {
         self.identity == now.identity
             && (self.digest.is_none() || self.digest == now.digest.or_else(|| digest(path)))
     }
+}
+
+/// Unlike the time of modification, this is not carried over by `mv` or `cp -p`.
+fn changed_at(file: &Metadata) -> Option<SystemTime> {
+    let since = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    SystemTime::UNIX_EPOCH.checked_add(since)
 }
 
 fn digest(path: &Path) -> Option<u64> {
@@ -102,7 +109,12 @@ impl Snapshot {
     pub(super) fn vouches_for(&self, path: &Path, start: SystemTime) -> bool {
         match self.0.get(path) {
             Some(then) => Stamp::take(path).is_some_and(|now| then.holds(path, &now)),
-            None => fs::metadata(path).and_then(|it| it.modified()).is_ok_and(|at| at < start),
+            // A link can be replaced, and so can its target.
+            None => [fs::symlink_metadata(path), fs::metadata(path)].into_iter().all(|it| {
+                let touched =
+                    it.ok().and_then(|it| Some(changed_at(&it)?.max(it.modified().ok()?)));
+                touched.is_some_and(|at| at < start)
+            }),
         }
     }
 }

@@ -1,16 +1,21 @@
 //! Checks a server's edit as a whole, and works out every file's new contents, without writing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use gen_lsp_types::{self as lsp, DocumentChange, TextEdit};
 
 use super::commit::Rewrite;
 use super::locate::location;
 use super::session::Session;
-use super::text::Text;
-use super::{Replacement, uri};
+use super::text::{Encoding, Text};
+use super::{Location, Replacement, uri};
+use crate::ErrorKind;
+use crate::protocol::Fault;
+
+const UNCHANGED: &str = "no file was changed";
 
 /// Edits that all refer to one state of one file.
 pub(super) struct Step {
@@ -41,10 +46,56 @@ pub(super) fn steps(edit: lsp::WorkspaceEdit) -> Result<Vec<Step>, String> {
     changes.into_iter().map(step).collect()
 }
 
+/// Joins the steps of one file that name one version. A step is left to follow another only if it
+/// names the next version, since nothing else says that its ranges allow for the earlier edits.
+fn merged(steps: Vec<Step>) -> Result<Vec<Step>, String> {
+    let key = |edit: &TextEdit| (edit.range.start, edit.range.end, edit.new_text.clone());
+    let (mut merged, mut seen) = (Vec::<Step>::new(), BTreeSet::new());
+    for mut step in steps {
+        let Some(last) = merged.last_mut() else {
+            seen.extend(step.edits.iter().map(key));
+            merged.push(step);
+            continue;
+        };
+        let Some((before, version)) = last.version.zip(step.version) else {
+            return Err("it is edited twice, with no version to tell the order".to_owned());
+        };
+        if version == before {
+            // An insertion that another step already makes is a repeat, not a second insertion.
+            step.edits.retain(|edit| !seen.contains(&key(edit)));
+            seen.extend(step.edits.iter().map(key));
+            last.edits.append(&mut step.edits);
+        } else if before.checked_add(1) == Some(version) {
+            seen = step.edits.iter().map(key).collect();
+            merged.push(step);
+        } else {
+            return Err(format!("an edit for version {version} follows one for version {before}"));
+        }
+    }
+    Ok(merged)
+}
+
 struct Draft {
     old: Arc<Text>,
     new: Arc<Text>,
     replacements: Vec<Replacement>,
+}
+
+impl Draft {
+    fn apply(&mut self, path: &Path, edits: &[TextEdit], encoding: Encoding) -> Result<(), String> {
+        let listed = |edit: &TextEdit| Replacement {
+            location: location(path, Some(&self.new), edit.range, encoding),
+            new_text: edit.new_text.clone(),
+        };
+        let mut listed: Vec<_> = edits.iter().map(listed).collect();
+        self.new = Arc::new(self.new.edited(edits, encoding)?);
+        let is_empty = |it: &Location| (it.line, it.character) == (it.end_line, it.end_character);
+        listed.sort_by(|a, b| a.location.cmp(&b.location));
+        // A repeated replacement is made once.
+        listed.dedup_by(|a, b| a.location == b.location && !is_empty(&a.location));
+        self.replacements.append(&mut listed);
+        Ok(())
+    }
 }
 
 /// By the real path of each file.
@@ -56,22 +107,28 @@ impl Plan {
     /// another name, is edited once, and must come out the same both ways.
     pub(super) fn add(
         &mut self,
-        session: &Session<'_, '_>,
+        session: &mut Session<'_, '_>,
         steps: Vec<Step>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Fault> {
         let mut by_name: BTreeMap<PathBuf, Vec<Step>> = BTreeMap::new();
         for step in steps.into_iter().filter(|step| !step.edits.is_empty()) {
-            let path = uri::to_path(&step.uri).ok_or(format!("{} is not a file", step.uri))?;
+            let path = uri::to_path(&step.uri);
+            let path = path.ok_or_else(|| refusal(format!("{} is not a file", step.uri)))?;
             by_name.entry(path).or_default().push(step);
         }
         for (path, steps) in by_name {
-            let about = |why: String| format!("{}: {why}", path.display());
+            let about = |why: String| refusal(format!("{}: {why}", path.display()));
             let real = path.canonicalize().map_err(|error| about(error.to_string()))?;
             let root = &session.lsp.launch.root;
             if !real.starts_with(root) {
                 return Err(about(format!("it is outside the workspace {}", root.display())));
             }
-            let draft = draft(session, &path, &real, &steps).map_err(about)?;
+            let steps = merged(steps).map_err(about)?;
+            let mut draft = draft(session, &path, &real, &steps).map_err(about)?;
+            for step in &steps {
+                proceed(session)?;
+                draft.apply(&real, &step.edits, session.server.encoding()).map_err(about)?;
+            }
             if self.0.get(&real).is_some_and(|other| other.new != draft.new) {
                 return Err(about("the server sent two different edits for it".to_owned()));
             }
@@ -95,6 +152,20 @@ impl Plan {
     }
 }
 
+/// Fails once the call is over. The server has answered a write, so the call is not replayed.
+pub(super) fn proceed(session: &mut Session<'_, '_>) -> Result<(), Fault> {
+    session.attempt.pause(Duration::ZERO).map_err(|fault| fault.remark(UNCHANGED))
+}
+
+pub(super) fn refusal(why: String) -> Fault {
+    unwritten(&format!("the server's edit was refused: {why}"))
+}
+
+pub(super) fn unwritten(why: &str) -> Fault {
+    Fault::new(ErrorKind::EditFailed, format!("{why}; {UNCHANGED}"))
+}
+
+/// Reads a file, and makes sure that it is the text from which `steps` start.
 fn draft(
     session: &Session<'_, '_>,
     path: &Path,
@@ -113,27 +184,17 @@ fn draft(
     if let Some(what) = disputed_line_break(session, &old) {
         return Err(format!("it has {what}, after which this server miscounts lines"));
     }
-    let encoding = session.server.encoding();
-    let mut draft = Draft { new: old.clone(), old, replacements: Vec::new() };
-    for (index, Step { version, edits, .. }) in steps.iter().enumerate() {
-        // A closed file has no version, whatever number the server puts there.
-        if let Some((meant, open)) = version.zip(open.as_ref())
-            && !(open.version..=open.version.saturating_add(index as i32)).contains(&meant)
-        {
-            return Err(format!("the edit is for version {meant}, not {}", open.version));
-        }
-        if open.is_none() && draft.old.bom && edits.iter().any(|it| it.range.start.line == 0) {
-            return Err("it is unclear whether the server counted its byte order mark".to_owned());
-        }
-        let from = draft.replacements.len();
-        draft.replacements.extend(edits.iter().map(|edit| Replacement {
-            location: location(real, Some(&draft.new), edit.range, encoding),
-            new_text: edit.new_text.clone(),
-        }));
-        draft.replacements[from..].sort_by(|a, b| a.location.cmp(&b.location));
-        draft.new = Arc::new(draft.new.edited(edits, encoding)?);
+    // A closed file has no version, whatever number the server puts there.
+    if let Some((meant, open)) = steps.first().and_then(|step| step.version).zip(open.as_ref())
+        && meant != open.version
+    {
+        return Err(format!("the edit is for version {meant}, not {}", open.version));
     }
-    Ok(draft)
+    let mut edits = steps.iter().flat_map(|step| &step.edits);
+    if open.is_none() && old.bom && edits.any(|it| it.range.start.line == 0) {
+        return Err("it is unclear whether the server counted its byte order mark".to_owned());
+    }
+    Ok(Draft { new: old.clone(), old, replacements: Vec::new() })
 }
 
 /// These servers do not break lines where LSP does, so their edits would land in the wrong place.

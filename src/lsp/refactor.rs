@@ -5,7 +5,7 @@ use gen_lsp_types::{self as lsp, PrepareRenameResult};
 use super::commit::{Failure, commit};
 use super::heard::Reach;
 use super::locate::location;
-use super::plan::{Plan, Step, steps};
+use super::plan::{Plan, Step, proceed, refusal, steps, unwritten};
 use super::readiness::not_ready;
 use super::session::{Role, Session};
 use super::text::Encoding;
@@ -83,7 +83,7 @@ pub(super) fn rename(pool: &Pool, tool: &Rename, options: &CallOptions) -> Resul
         }
         let mut plan = Plan::default();
         for edit in offered.into_iter().flatten().chain(answer) {
-            steps(edit).and_then(|steps| plan.add(session, steps)).map_err(refusal)?;
+            plan.add(session, steps(edit).map_err(refusal)?)?;
         }
         if plan.is_empty() {
             return Err(unwritten("the server found nothing to rename at this position"));
@@ -104,7 +104,7 @@ pub(super) fn format(pool: &Pool, tool: &Format, options: &CallOptions) -> Resul
         let edits = session.send::<lsp::DocumentFormattingRequest>(Role::Write, &params)?;
         let (uri, edits) = (params.text_document.uri, edits.unwrap_or_default());
         let mut plan = Plan::default();
-        plan.add(session, vec![Step { uri, version: None, edits }]).map_err(refusal)?;
+        plan.add(session, vec![Step { uri, version: None, edits }])?;
         carry_out(session, plan, false)
     })
 }
@@ -113,7 +113,9 @@ fn carry_out(session: &mut Session<'_, '_>, plan: Plan, dry_run: bool) -> Result
     let (rewrites, replacements) = plan.finish();
     let applied = !dry_run && !rewrites.is_empty();
     if applied {
-        commit(&rewrites, session.attempt.deadline()).map_err(|failure| match failure {
+        let outcome = commit(&rewrites, session.attempt.deadline(), || proceed(session));
+        outcome.map_err(|failure| match failure {
+            Failure::Stopped(fault) => fault,
             Failure::Clean(why) => unwritten(&why),
             Failure::Partial(why) => {
                 // Neither done nor undone: this makes the delivery `Unknown`.
@@ -125,12 +127,4 @@ fn carry_out(session: &mut Session<'_, '_>, plan: Plan, dry_run: bool) -> Result
     let files = rewrites.into_iter().map(|rewrite| rewrite.path).collect();
     let limit = if dry_run { usize::MAX } else { MAX_EDITS_LISTED };
     Ok(Edited { applied, files, edits: Listing::new(replacements, limit, session.notes()) })
-}
-
-fn refusal(why: String) -> Fault {
-    unwritten(&format!("the server's edit was refused: {why}"))
-}
-
-fn unwritten(why: &str) -> Fault {
-    Fault::new(ErrorKind::EditFailed, format!("{why}; no file was changed"))
 }

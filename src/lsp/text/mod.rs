@@ -12,6 +12,8 @@ use crate::error::Fault;
 
 pub(super) const MAX_FILE_SIZE: u64 = 16 << 20;
 const BOM: &str = "\u{feff}";
+/// The bytes between two milestones. With them, a position costs the same in a line of any length.
+const STRIDE: usize = 64;
 
 /// What a position's `character` counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +38,30 @@ impl Encoding {
     }
 }
 
+/// A place inside a long line, from which counting can go on.
+#[derive(Debug, PartialEq)]
+struct Milestone {
+    offset: usize,
+    /// Its `character` in each [`Encoding`].
+    columns: [usize; 3],
+}
+
+impl Milestone {
+    fn along(body: &str, line: &Range<usize>) -> impl Iterator<Item = Self> {
+        let (mut from, mut columns) = (line.start, [0; 3]);
+        let offsets = line.clone().step_by(STRIDE).skip(1);
+        offsets.filter_map(|near| (near..line.end).find(|at| body.is_char_boundary(*at))).map(
+            move |offset| {
+                for encoding in [Encoding::Utf8, Encoding::Utf16, Encoding::Utf32] {
+                    columns[encoding as usize] += encoding.count(&body[from..offset]);
+                }
+                from = offset;
+                Self { offset, columns }
+            },
+        )
+    }
+}
+
 /// A file's contents. The byte order mark is no part of what servers see or positions count.
 #[derive(Debug, PartialEq)]
 pub(super) struct Text {
@@ -43,6 +69,7 @@ pub(super) struct Text {
     body: String,
     /// Each line, without its ending. There is always at least one.
     lines: Vec<Range<usize>>,
+    milestones: Vec<Milestone>,
 }
 
 impl Text {
@@ -70,7 +97,9 @@ impl Text {
             }
         }
         lines.push(start..body.len());
-        Self { bom, body, lines }
+        let long = lines.iter().filter(|line| line.len() > 4 * STRIDE);
+        let milestones = long.flat_map(|line| Milestone::along(&body, line)).collect();
+        Self { bom, body, lines, milestones }
     }
 
     pub(super) fn body(&self) -> &str {
@@ -100,8 +129,23 @@ impl Text {
     pub(super) fn position(&self, offset: usize, encoding: Encoding) -> lsp::Position {
         let line = self.lines.partition_point(|span| span.start <= offset) - 1;
         let span = &self.lines[line];
-        let character = encoding.count(&self.body[span.start..offset.min(span.end)]);
+        let (from, column) = self.last_known(span, encoding, |at, _| at <= offset);
+        let character = column + encoding.count(&self.body[from..offset.min(span.end)]);
         lsp::Position { line: line as u32, character: character as u32 }
+    }
+
+    /// The offset and column of the last milestone of `line` that is `passed`, or of its start.
+    fn last_known(
+        &self,
+        line: &Range<usize>,
+        encoding: Encoding,
+        passed: impl Fn(usize, usize) -> bool,
+    ) -> (usize, usize) {
+        let rest = &self.milestones[self.milestones.partition_point(|it| it.offset < line.start)..];
+        let column = |it: &Milestone| it.columns[encoding as usize];
+        let count =
+            rest.partition_point(|it| it.offset < line.end && passed(it.offset, column(it)));
+        rest[..count].last().map_or((line.start, 0), |it| (it.offset, column(it)))
     }
 
     /// The offset of a server's position. As LSP demands, one past its line's end means the end.
@@ -113,10 +157,12 @@ impl Text {
             }
             return Err(format!("line {} is past the end of the file", at.line + 1));
         };
-        let mut left = at.character as usize;
-        for (offset, character) in self.body[span.clone()].char_indices() {
+        let wanted = at.character as usize;
+        let (from, column) = self.last_known(span, encoding, |_, column| column <= wanted);
+        let mut left = wanted - column;
+        for (offset, character) in self.body[from..span.end].char_indices() {
             if left == 0 {
-                return Ok(span.start + offset);
+                return Ok(from + offset);
             }
             left = left.checked_sub(encoding.width(character)).ok_or_else(|| {
                 format!("a position on line {} is inside a character", at.line + 1)
@@ -131,12 +177,22 @@ impl Text {
         if range.start > range.end {
             return Err(format!("a range on line {line} ends before it starts"));
         }
+        if range.start != range.end && self.is_past_the_end(range) {
+            return Err(format!("a range on line {line} is past the end of the file"));
+        }
         // One more is allowed, for servers that count the CR of a CRLF as a character.
         let missed = range.start.character > self.position(start, of).character + 1;
         if missed && range.start != range.end && start == end {
             return Err(format!("a range on line {line} is past the end of that line"));
         }
         Ok(start..end)
+    }
+
+    /// Whether `range` starts on no line, or names characters after the last line ending.
+    fn is_past_the_end(&self, lsp::Range { start, end }: lsp::Range) -> bool {
+        let names_characters = start.line == end.line && end.character < i32::MAX as u32;
+        let line = self.lines.get(start.line as usize);
+        line.is_none_or(|line| line.start == self.body.len() && names_characters)
     }
 
     /// The identifier that touches `offset`, by the rules that most languages share.

@@ -43,6 +43,20 @@ proptest! {
     }
 
     #[test]
+    fn positions_in_long_lines_agree_too(
+        lines in prop::collection::vec("[a é€😀]{0,300}", 1..4),
+        cut: Index,
+        encoding in encodings(),
+    ) {
+        let body = lines.join("\n");
+        let cuts: Vec<_> = (0..=body.len()).filter(|at| body.is_char_boundary(*at)).collect();
+        let (text, offset) = (Text::new(&body), *cut.get(&cuts));
+        let expected = position_after(&body[..offset], encoding);
+        prop_assert_eq!(text.position(offset, encoding), expected);
+        prop_assert_eq!(text.offset(expected, encoding), Ok(offset));
+    }
+
+    #[test]
     fn edits_change_their_ranges_and_nothing_else(
         pieces in prop::collection::vec(("x[é😀\n]{0,3}", PIECE, PIECE), 0..6),
         bom in select(&["", BOM][..]),
@@ -86,6 +100,9 @@ fn bad_ranges_are_refused() {
         (vec![edit((0, 2), (0, 3), "")], "inside a character"),
         (vec![edit((1, 1), (1, 0), "")], "ends before it starts"),
         (vec![edit((1, 0), (9, 0), "")], "past the end of the file"),
+        (vec![edit((2, 0), (2, 3), "x")], "past the end of the file"),
+        (vec![edit((3, 0), (3, 3), "x")], "past the end of the file"),
+        (vec![edit((3, 0), (u32::MAX, 0), "x")], "past the end of the file"),
         (vec![edit((1, 7), (1, 9), "x")], "past the end of that line"),
         (vec![edit((0, 0), (1, 1), ""), edit((1, 0), (1, 2), "")], "overlap"),
     ] {
@@ -100,6 +117,7 @@ fn the_usual_liberties_of_servers_are_understood() {
         Text::new("ab\r\ncd\nef").edited(edits, Encoding::Utf16).unwrap().contents()
     };
     assert_eq!(edited(&[edit((0, 1), (0, 3), "\r")]), "a\r\ncd\nef");
+    assert_eq!(edited(&[edit((3, 0), (3, 0), "1")]), "ab\r\ncd\nef1");
     assert_eq!(edited(&[edit((0, 1), (0, 99), "1\n2")]), "a1\r\n2\r\ncd\nef");
     assert_eq!(edited(&[edit((1, 0), (u32::MAX, 0), "1\r\n")]), "ab\r\n1\n");
     assert_eq!(edited(&[edit((2, 0), (2, 0), "1"), edit((2, 0), (2, 0), "2")]), "ab\r\ncd\n12ef");

@@ -2,14 +2,16 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::thread;
 
 use serde_json::{Value, json};
-use steadfast::Delivery::{Answered, NotSent};
-use steadfast::ErrorKind;
+use steadfast::Delivery::{Answered, NotSent, Unknown};
 use steadfast::lsp::{Position, Rename};
+use steadfast::{CallOptions, CancelToken, ErrorKind};
 
 use super::project::Project;
-use super::{RENAME, TEXT, assert_error, rename};
+use super::{RENAME, TEXT, assert_error, references, rename};
+use crate::support::eventually;
 
 fn edit(line: u32, from: u32, to: u32) -> Value {
     let at = |character| json!({ "line": line, "character": character });
@@ -58,6 +60,91 @@ fn one_flaw_refuses_the_whole_edit() {
     assert_eq!([project.read("a.w"), project.read("racy.w")], ["typed meanwhile", "odd"]);
     assert_eq!(project.read("link.w"), "old\n");
     assert_eq!(fs::read_dir(&project.root).unwrap().count(), files);
+}
+
+fn answer(changes: &[Value]) -> Value {
+    json!({ "result": { "documentChanges": changes } })
+}
+
+#[test]
+fn entries_for_one_file_are_merged_or_chained_by_their_versions() {
+    let project = Project::mocked(json!({}));
+    project.pool().call(&references()).unwrap();
+    let opened = &project.received("textDocument/didOpen")[0]["params"]["textDocument"];
+    let version = opened["version"].as_i64().unwrap() as i32;
+    let entry = |later: Option<i32>, from, to| {
+        change(project.uri("a.w"), later.map(|later| version + later), &[edit(0, from, to)])
+    };
+    let first = || entry(Some(0), 0, 3);
+    let cases = [
+        ([first(), first()], Ok(("newer = old", 1))),
+        ([first(), entry(Some(0), 6, 9)], Ok(("newer = newer", 2))),
+        ([entry(Some(0), 3, 3), entry(Some(0), 3, 3)], Ok(("oldnewer = old", 1))),
+        ([first(), entry(Some(1), 8, 11)], Ok(("newer = newer", 2))),
+        ([first(), entry(Some(0), 2, 4)], Err("overlap")),
+        ([first(), entry(Some(2), 8, 11)], Err("follows one for version")),
+        ([first(), entry(None, 6, 9)], Err("no version")),
+        ([entry(None, 0, 3), entry(None, 0, 3)], Err("no version")),
+    ];
+    let answers: Vec<_> = cases.iter().map(|(entries, _)| answer(entries)).collect();
+    project.script(json!({ RENAME: answers }));
+    for (_, expected) in cases {
+        project.write("a.w", "old = old");
+        // A new pool counts versions from the start.
+        let outcome = project.pool().call(&rename());
+        match expected {
+            Ok((_, listed)) => assert_eq!(outcome.unwrap().edits.total, listed),
+            Err(why) => assert_error(outcome.unwrap_err(), ErrorKind::EditFailed, Answered, why),
+        }
+        assert_eq!(project.read("a.w"), expected.map_or("old = old", |(text, _)| text));
+    }
+}
+
+#[test]
+fn many_edits_in_one_long_line_are_applied() {
+    let project = Project::mocked(json!({}));
+    project.write("a.w", "old é ".repeat(8000));
+    assert_eq!(project.pool().call(&rename()).unwrap().edits.total, 8000);
+    assert_eq!(project.read("a.w"), "newer é ".repeat(8000));
+}
+
+#[test]
+fn a_call_that_is_cancelled_after_the_answer_writes_nothing() {
+    let project = Project::mocked(json!({}));
+    // Each entry copies the file, so that planning all of them would take many minutes.
+    let text = "old\n".repeat(500_000);
+    project.write("b.w", &text);
+    let entry = |version| change(project.uri("b.w"), Some(version), &[edit(0, 0, 3)]);
+    let mut step = answer(&Vec::from_iter((0..10_000).map(entry)));
+    step["then"] = json!([{ "id": "after", "method": "no/such" }]);
+    project.script(json!({ RENAME: [step] }));
+    let (pool, token) = (project.pool(), CancelToken::new());
+    let options = CallOptions::new().idempotent(true).cancel_token(&token);
+    let error = thread::scope(|scope| {
+        let call = scope.spawn(|| pool.call_with(&rename(), &options));
+        eventually("the answer is read", || project.journal().iter().any(|it| it["id"] == "after"));
+        token.cancel();
+        call.join().unwrap().unwrap_err()
+    });
+    assert_error(error, ErrorKind::Cancelled, Unknown, "no file was changed");
+    assert!(project.read("b.w") == text);
+    assert_eq!(project.received(RENAME).len(), 1);
+}
+
+#[test]
+fn a_file_that_is_not_scanned_is_refused_once_an_older_one_replaces_it() {
+    let project = Project::mocked(json!({}));
+    for (name, text) in [("kept.w", "old"), ("moved.w", "old"), ("older.w", "an old")] {
+        project.write(&format!(".hidden/{name}"), text);
+    }
+    let step = |name| answer(&[change(project.uri(name), None, &[edit(0, 0, 3)])]);
+    project.script(json!({ RENAME: [step(".hidden/kept.w"), step(".hidden/moved.w")] }));
+    let (pool, hidden) = (project.pool(), project.root.join(".hidden"));
+    pool.call(&rename()).unwrap();
+    assert_eq!(project.read(".hidden/kept.w"), "newer");
+    fs::rename(hidden.join("older.w"), hidden.join("moved.w")).unwrap();
+    assert_error(pool.call(&rename()).unwrap_err(), ErrorKind::EditFailed, Answered, "changed on");
+    assert_eq!(project.read(".hidden/moved.w"), "an old");
 }
 
 #[test]

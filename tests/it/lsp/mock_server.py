@@ -5,7 +5,8 @@ HOME/script.json can change its ways:
   pushes        pushes diagnostics after an open, a false "clean" first, `version_skew` versions off
   METHOD        a list of steps, of which each request or notification of that method takes the
                 next, across restarts: "crash", "hang", or an object with any of `write` (files to
-                overwrite), `send` (messages to send first), `result` and `error`
+                overwrite), `send` (messages to send first), `result`, `error` and `then`
+                (messages to send last)
 """
 import json, os, re, sys
 
@@ -86,3 +87,5 @@ while header := sys.stdin.buffer.readline():
         send(id=message["id"], error=step["error"])
     elif "id" in message:
         send(id=message["id"], result=step["result"] if "result" in step else usual(method, params))
+    for extra in step.get("then", []):
+        send(**extra)
