@@ -27,6 +27,16 @@ pub(super) struct Launch {
     pub(super) env: BTreeMap<OsString, OsString>,
 }
 
+impl Launch {
+    /// Where the process starts. `rust-analyzer` is often rustup's proxy, which runs whatever a
+    /// `rust-toolchain.toml` in or above this directory names.
+    pub(super) fn directory(&self) -> &Path {
+        let name = "rust-analyzer";
+        let may_be_proxy = self.definition.id == name || self.program.ends_with(name);
+        if may_be_proxy { Path::new("/") } else { &self.root }
+    }
+}
+
 impl Context {
     fn variable(&self, name: &str) -> Option<&Path> {
         self.env.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(Path::new)

@@ -26,6 +26,7 @@
 mod commit;
 mod config;
 mod context;
+mod cover;
 mod decisions;
 mod definition;
 mod diagnostics;

@@ -180,7 +180,8 @@ impl Pool {
         let lsp = client.protocol();
         let outcome = client.run(T::NAME, options, |attempt| {
             let server = &*lsp.server(attempt.epoch())?;
-            work(&mut Session { attempt, lsp, server, told: &mut server.told.lock(), reach })
+            let (told, edits) = (&mut *server.told.lock(), !T::READ_ONLY);
+            work(&mut Session { attempt, lsp, server, told, reach, edits, gaps: Vec::new() })
         });
         outcome.map_err(|error| {
             // What is on PATH may be only a stub, such as rustup's, or too old a version.

@@ -49,14 +49,8 @@ pub(super) struct Server {
 #[derive(Default)]
 pub(super) struct Told {
     pub(super) disk: Snapshot,
-    /// Counts the times that anything in the workspace changed.
-    pub(super) generation: u64,
     /// The version of each open document that the server is known to have worked through.
     pub(super) digested: HashMap<PathBuf, i32>,
-    /// The version and generation at which each was opened to get its diagnostics pushed.
-    pub(super) diagnosed: HashMap<PathBuf, (i32, u64)>,
-    /// The generation that `cargo check` last saw.
-    pub(super) checked: Option<u64>,
     /// How long the server must be idle before it is believed, and since when that is timed.
     pub(super) quiet: Option<(Duration, Option<Instant>)>,
     /// `None` until the first ping.
@@ -108,7 +102,7 @@ impl Lsp {
             .args(&launch.definition.command[1..])
             .clean_env()
             .envs(&launch.env)
-            .current_dir(&launch.root);
+            .current_dir(launch.directory());
         let lsp = Self {
             launch,
             documents: Documents::default(),

@@ -74,7 +74,6 @@ impl Session<'_, '_> {
     fn digest(&mut self) -> Result<(), Fault> {
         let documents = &self.lsp.documents;
         self.told.digested.retain(|path, _| documents.get(path).is_some());
-        self.told.diagnosed.retain(|path, _| documents.get(path).is_some());
         let has_outline = self.server.capability("/documentSymbolProvider").is_some();
         for (path, document) in documents.all() {
             if has_outline && self.told.digested.get(&path) != Some(&document.version) {

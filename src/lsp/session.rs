@@ -12,7 +12,7 @@ use super::documents::{Document, MAX_OPENED};
 use super::heard::Reach;
 use super::protocol::{Lsp, Server, Told};
 use super::readiness::not_ready;
-use super::text::{Text, read_bytes};
+use super::text::Text;
 use super::{decode, uri};
 use crate::protocol::{Attempt, Fault};
 use crate::{ErrorKind, Request};
@@ -41,6 +41,10 @@ pub(super) struct Session<'a, 'b> {
     pub(super) server: &'a Server,
     pub(super) told: &'a mut Told,
     pub(super) reach: Reach,
+    /// An edit fails where a read would only get a note.
+    pub(super) edits: bool,
+    /// Why the answer may be incomplete.
+    pub(super) gaps: Vec<String>,
 }
 
 impl Session<'_, '_> {
@@ -86,33 +90,6 @@ impl Session<'_, '_> {
         self.lsp.sync_documents(self.attempt, self.server)
     }
 
-    /// A server without its project file knows only open documents, so this opens every source
-    /// file that has `word` in it.
-    pub(super) fn cover(&mut self, word: &str) -> Result<(), Fault> {
-        let (definition, root) = (&self.lsp.launch.definition, &self.lsp.launch.root);
-        if definition.indexes(root) {
-            return Ok(());
-        }
-        let (word, mut files) = (word.to_lowercase(), Vec::new());
-        let mentions =
-            |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).to_lowercase().contains(&word);
-        for file in self.told.disk.files().filter(|file| definition.language(file).is_some()) {
-            self.attempt.pause(Duration::ZERO)?;
-            // A link would open one file under two names.
-            if !file.is_symlink() && read_bytes(file).is_ok_and(mentions) {
-                files.push(file.clone());
-            }
-            if files.len() > MAX_OPENED {
-                let (root, marker) = (root.display(), &definition.index_markers[0]);
-                let why =
-                    format!("over {MAX_OPENED} files matter here, so {root} needs a {marker}");
-                return Err(Fault::new(ErrorKind::TooLarge, why));
-            }
-        }
-        self.open(&files)?;
-        self.settle().map(drop)
-    }
-
     /// Tells the server what changed since it was last told. Returns whether anything had.
     pub(super) fn sync_disk(&mut self) -> Result<bool, Fault> {
         let (definition, documents) = (&self.lsp.launch.definition, &self.lsp.documents);
@@ -141,7 +118,6 @@ impl Session<'_, '_> {
         }
         let reconfigured = self.lsp.sync_settings(self.attempt)?;
         let changed = refreshed || reconfigured || !changes.is_empty();
-        self.told.generation += u64::from(changed);
         if reconfigured || !others.is_empty() {
             let pending = self.told.quiet.map(|(span, _)| span).unwrap_or_default();
             self.told.quiet = Some((pending.max(REACTION_TIME), None));
@@ -261,9 +237,12 @@ impl Session<'_, '_> {
         Ok(!files.is_empty())
     }
 
-    /// What the server finds wrong with the workspace, for the notes of a result.
+    /// What the server finds wrong with the workspace and what it cannot see, for the notes of a result.
     pub(super) fn notes(&self) -> Vec<String> {
         let id = &self.lsp.launch.definition.id;
-        self.server.heard.lock().complaint.iter().map(|(text, _)| format!("{id}: {text}")).collect()
+        let heard = self.server.heard.lock();
+        let complaint = heard.complaint.iter().map(|(text, _)| format!("{id}: {text}"));
+        let gaps = self.gaps.iter().map(|why| format!("this may be incomplete: {why}"));
+        complaint.chain(gaps).collect()
     }
 }

@@ -98,24 +98,19 @@ impl Session<'_, '_> {
     }
 
     /// A server may push nothing after a change to this file or another, but does after an open.
-    /// So whatever was opened before the workspace last changed is closed and opened again.
+    /// What changed may be outside the root, where no scan sees it, so every call opens afresh.
     fn await_pushes(&mut self, files: &[PathBuf]) -> Result<(), Fault> {
-        let (documents, generation) = (&self.lsp.documents, self.told.generation);
-        let mut stale = self.opened(files);
-        stale.retain(|(file, it)| self.told.diagnosed.get(file) != Some(&(it.version, generation)));
-        if !stale.is_empty() {
-            stale.iter().for_each(|(file, _)| documents.close(file));
-            self.lsp.sync_documents(self.attempt, self.server)?;
-            // Closing clears a file's diagnostics, with a push that looks like "clean".
-            self.ping()?;
-            for (file, document) in stale {
-                self.server.heard.lock().pushes.remove(&file);
-                let version = documents.put(&file, document.text).version;
-                self.told.diagnosed.insert(file, (version, generation));
-            }
-            self.lsp.sync_documents(self.attempt, self.server)?;
-            self.settle()?;
+        let (documents, stale) = (&self.lsp.documents, self.opened(files));
+        stale.iter().for_each(|(file, _)| documents.close(file));
+        self.lsp.sync_documents(self.attempt, self.server)?;
+        // Closing clears a file's diagnostics, with a push that looks like "clean".
+        self.ping()?;
+        for (file, document) in stale {
+            self.server.heard.lock().pushes.remove(&file);
+            documents.put(&file, document.text);
         }
+        self.lsp.sync_documents(self.attempt, self.server)?;
+        self.settle()?;
         let opened = self.opened(files);
         let awaited = |heard: &Heard| {
             let waiting = opened.iter().find(|(file, document)| {
@@ -153,17 +148,15 @@ impl Session<'_, '_> {
     }
 
     /// The compiler's errors come only by push, and only after a check of the files on disk.
+    /// Only cargo knows whether a dependency outside the root has changed, so it always runs.
     fn cargo_check(&mut self) -> Result<(), Fault> {
-        if self.told.checked != Some(self.told.generation) {
-            // A check that is cut short ends like any other, so ours must be the only one.
-            self.await_heard(Heard::checking)?;
-            self.ping()?;
-            let begun = self.server.heard.lock().checks_begun;
-            self.tell(&Request::new("rust-analyzer/runFlycheck").param("textDocument", ()))?;
-            let starting = || "starting cargo check".to_owned();
-            self.await_heard(|heard| (heard.checks_begun == begun).then(starting))?;
-            self.told.checked = Some(self.told.generation);
-        }
+        // A check that is cut short ends like any other, so ours must be the only one.
+        self.await_heard(Heard::checking)?;
+        self.ping()?;
+        let begun = self.server.heard.lock().checks_begun;
+        self.tell(&Request::new("rust-analyzer/runFlycheck").param("textDocument", ()))?;
+        let starting = || "starting cargo check".to_owned();
+        self.await_heard(|heard| (heard.checks_begun == begun).then(starting))?;
         // A reload clears the errors and checks again, a moment later.
         self.await_heard(|heard| {
             let recent = heard.last_progress.is_some_and(|at| at.elapsed() < REACTION_TIME);

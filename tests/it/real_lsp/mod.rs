@@ -1,8 +1,10 @@
 //! Real language servers, as `tests/servers/install-lsp` pins them.
 
+mod outside;
 #[cfg(feature = "cli")]
 mod sdk;
 mod servers;
+mod unindexed;
 
 use std::env;
 use std::ffi::OsString;
@@ -28,6 +30,11 @@ fn search_path() -> OsString {
     env::join_paths([installed().join("bin")].into_iter().chain(env::split_paths(&usual))).unwrap()
 }
 
+fn pool(project: &Project) -> Pool {
+    let builder = project.builder().timeout(Duration::from_secs(600)).env("PATH", search_path());
+    builder.env("RUST_SRC_PATH", "/usr/lib/rustlib/src/rust/library").build()
+}
+
 /// A project in which `greet` is a function, and nothing else has that word in it.
 struct Sample {
     project: Project,
@@ -47,9 +54,7 @@ struct Sample {
 
 impl Sample {
     fn pool(&self) -> Pool {
-        let builder = self.project.builder().timeout(Duration::from_secs(600));
-        let builder = builder.env("PATH", search_path());
-        builder.env("RUST_SRC_PATH", "/usr/lib/rustlib/src/rust/library").build()
+        pool(&self.project)
     }
 
     /// Runs `check` as the first query of a new pool, and again as the first after a SIGKILL.
