@@ -21,7 +21,7 @@ fn of_a_handshake() {
 fn of_a_call_against_a_slow_reaping() {
     explore(Preemptions(3), &["Timeout/Unknown", "RecoveryTimeout/Unknown"], || {
         let rig = Rig::running(&[Manner::SlowToDie], |client| client);
-        let call = rig.begin("read", brief());
+        let call = rig.begin("write", brief());
         alone(|| {
             advance(TICK);
             rig.server.crash();

@@ -112,6 +112,8 @@ fn joins_a_supervisor_that_has_retired() {
         let rig = Rig::running(&[], |client| client.idle_timeout(TICK));
         alone(|| {
             advance(TICK);
+            drop(rig.pin());
+            OneOpenEpoch.holds(crate::world::threads() <= 2, "a retired supervisor has no owner");
             rig.call("write");
             rig.close();
             OneOpenEpoch.holds(crate::world::threads() == 1, "a thread outlived the shutdown");
