@@ -67,8 +67,12 @@ impl<'a> Relay<'a> {
         call: &Call,
         level: Option<LogLevel>,
     ) -> Result<OpenCall<'_, 'a>, Error> {
-        self.tell_server();
-        if let Some(level) = level
+        // Both steps need a slot, and a later round's own call may be holding the only one.
+        let is_first_round = !crate::serve::is_later_round(call.params.as_deref());
+        if is_first_round {
+            self.tell_server();
+        }
+        if let Some(level) = level.filter(|_| is_first_round)
             && (self.server(call)?.era == Era::Legacy || self.client.log_level().is_some())
         {
             // A server that will not log can still serve the call.

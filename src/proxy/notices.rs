@@ -113,6 +113,8 @@ impl Relay<'_> {
             }
             Event::UpdatesMissed { topic } => self.resource_may_have_changed(Some(&topic)),
             Event::Lagged => {
+                // The first start may be among what was dropped.
+                *has_run = true;
                 self.lists_may_have_changed();
                 self.resource_may_have_changed(None);
             }

@@ -16,7 +16,7 @@ use super::notices::Notices;
 use super::subscriptions::Subscriptions;
 use super::suspended::Suspended;
 use crate::mcp::{self, Origin};
-use crate::serve::{Call, Heard, Output, Service};
+use crate::serve::{Call, Heard, Output, Service, is_later_round};
 use crate::{CallOptions, Error};
 
 pub(super) struct Relay<'a> {
@@ -95,7 +95,10 @@ impl Service<Refusal> for Relay<'_> {
             ("ping", false) => Ok(raw(json!({}))),
             (_, false) => self.answer_legacy(call),
         };
-        Ok(outcome?)
+        Ok(outcome.map_err(|error| match is_later_round(call.params.as_deref()) {
+            true => error.after_earlier_request(),
+            false => error,
+        })?)
     }
 
     fn hear(&self, heard: Heard<'_>) {

@@ -42,7 +42,7 @@ fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, 
 /// `None` at the end of the input. A line over `limit` is skipped without being stored.
 pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Line>> {
     let mut bytes = Vec::new();
-    if input.by_ref().take(limit as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
+    if input.by_ref().take((limit as u64).saturating_add(1)).read_until(b'\n', &mut bytes)? == 0 {
         return Ok(None);
     }
     let single = |message| Line { messages: vec![message], is_batch: false };

@@ -155,6 +155,19 @@ pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Se
     output.check()
 }
 
+/// Whether a request goes on with a call whose first round has run, and so is never `NotSent`.
+pub(crate) fn is_later_round(params: Option<&RawValue>) -> bool {
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Round {
+        request_state: Option<serde::de::IgnoredAny>,
+        input_responses: Option<serde::de::IgnoredAny>,
+    }
+
+    let round = params.and_then(|params| serde_json::from_str::<Round>(params.get()).ok());
+    round.is_some_and(|round| round.request_state.or(round.input_responses).is_some())
+}
+
 fn admit<'a, E, S: Service<E>, W: Write>(
     service: &S,
     message: Message,
@@ -167,9 +180,12 @@ fn admit<'a, E, S: Service<E>, W: Write>(
             if open.contains_key(&key) {
                 (Some(id), RpcError::new(input::INVALID_REQUEST, "this id is already in use"))
             } else if open.len() >= S::MAX_RUNNING + MAX_WAITING {
-                let why = format!("not run: over the limit of {} open requests", open.len());
-                let data =
-                    Some(json!({ "delivery": Delivery::NotSent, "kind": ErrorKind::TooLarge }));
+                let (verdict, delivery) = match is_later_round(params.as_deref()) {
+                    true => ("left unfinished", Delivery::Unknown),
+                    false => ("not run", Delivery::NotSent),
+                };
+                let why = format!("{verdict}: over the limit of {} open requests", open.len());
+                let data = Some(json!({ "delivery": delivery, "kind": ErrorKind::TooLarge }));
                 (Some(id), RpcError { data, ..RpcError::new(RpcError::INTERNAL_ERROR, why) })
             } else {
                 let cancel = open.entry(key).or_default().clone();

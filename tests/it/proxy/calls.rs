@@ -134,3 +134,15 @@ fn a_hidden_tool_is_neither_listed_nor_called() {
         assert!(stage.seen("tools/call").is_empty());
     }
 }
+
+#[test]
+fn a_refused_later_round_is_never_not_sent() {
+    let stage = Stage::on(MODERN, "tools/call", |_| Act::Usual);
+    let proxy = Proxy::new(stage.client()).max_message_size(usize::MAX);
+    let mut host = Host::greet(proxy, MODERN, json!({}));
+    let mut call = tool("charge");
+    call["_meta"] = json!({ "io.modelcontextprotocol/logLevel": "no such level" });
+    assert_eq!(host.ask("tools/call", call.clone())["error"]["data"]["delivery"], "not_sent");
+    call["requestState"] = json!("round two");
+    assert_eq!(host.ask("tools/call", call)["error"]["data"]["delivery"], "unknown");
+}
