@@ -1,8 +1,6 @@
 //! A server that runs as a child process and speaks on its stdin and stdout.
 
-mod group;
-mod output;
-mod running;
+mod unix;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -10,13 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt, io};
 
-pub(super) use running::Running;
+pub(super) use unix::Running;
+use unix::{Group, lookup};
 
 use super::{Fault, Inbox, Link, Transport};
 use crate::error::ErrorKind;
-
-/// Where to look if nobody has a `PATH`. An empty one would mean the working directory.
-const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
 /// Runs a server as a child process, in a process group that ends with it.
 ///
@@ -109,7 +105,7 @@ impl Process {
     ) -> Result<Running, Fault> {
         let command = self.command()?;
         let exists = Path::new(command.get_program()).is_file();
-        let (group, pipes) = group::Group::spawn(command, self.watchdog).map_err(|error| {
+        let (group, pipes) = Group::spawn(command, self.watchdog).map_err(|error| {
             // This is all that `exec` says of a script in a moved virtual environment.
             let misleading = exists && error.kind() == io::ErrorKind::NotFound;
             let fault = self.cannot_run(error);
@@ -144,7 +140,7 @@ impl Process {
     fn locate(&self, directory: &Path) -> Result<PathBuf, Fault> {
         let absolute =
             |path: PathBuf| std::path::absolute(path).map_err(|error| self.cannot_run(error));
-        if self.program.as_encoded_bytes().contains(&b'/') {
+        if lookup::is_path(&self.program) {
             return absolute(directory.join(&self.program));
         }
         let path = self
@@ -152,13 +148,10 @@ impl Process {
             .get(OsStr::new("PATH"))
             .cloned()
             .or_else(|| env::var_os("PATH"))
-            .unwrap_or_else(|| DEFAULT_PATH.into());
+            .unwrap_or_else(|| lookup::DEFAULT_PATH.into());
         let mut candidates =
             env::split_paths(&path).map(|entry| directory.join(entry).join(&self.program));
-        let runnable = |file: &PathBuf| {
-            file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
-        };
-        absolute(candidates.find(runnable).ok_or_else(|| {
+        absolute(candidates.find(|file| lookup::is_runnable(file)).ok_or_else(|| {
             let message = format!("command {:?} was not found on PATH {path:?}", self.program);
             cannot_start(message).with_source(io::Error::from(io::ErrorKind::NotFound)).permanent()
         })?)

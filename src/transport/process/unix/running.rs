@@ -29,7 +29,7 @@ pub(in crate::transport) struct Running {
 }
 
 impl Running {
-    pub(super) fn new(
+    pub(crate) fn new(
         group: Group,
         Pipes { stdin, stdout, stderr }: Pipes,
         inbox: &Inbox,

@@ -14,14 +14,14 @@ const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 2
 /// Only a process that is stuck in the kernel outlives `SIGKILL` for this long.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct Pipes {
+pub(crate) struct Pipes {
     pub(super) stdin: OwnedFd,
     pub(super) stdout: OwnedFd,
     pub(super) stderr: OwnedFd,
 }
 
 /// The leader is reaped last. Until then its id, which is the group's, cannot go to a stranger.
-pub(super) struct Group {
+pub(crate) struct Group {
     id: Pid,
     server: Child,
     watchdog: Option<Child>,
@@ -29,7 +29,7 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub(super) fn spawn(mut command: Command, watchdog: bool) -> io::Result<(Self, Pipes)> {
+    pub(crate) fn spawn(mut command: Command, watchdog: bool) -> io::Result<(Self, Pipes)> {
         let ((server_stdin, stdin), (stdout, server_stdout), (stderr, server_stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let pipes = Pipes { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
