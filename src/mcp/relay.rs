@@ -6,10 +6,11 @@ use crossbeam_channel::Sender;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::rounds::{is_later_round, refuse_later_round};
 use super::session::{Envelope, Session};
 use super::{Client, Era, LogLevel, Mcp, Topic};
 use crate::client::CallOptions;
-use crate::error::{Error, ErrorKind, Fault, RpcError};
+use crate::error::{Error, RpcError};
 use crate::protocol::{Attempt, Peer, RequestId};
 use crate::wire::Request;
 
@@ -72,14 +73,10 @@ impl Client {
     ) -> Result<Box<RawValue>, Error> {
         let mcp = self.protocol();
         mcp.refuse_hidden(request).map_err(|fault| self.refuse(operation, fault))?;
-        let continues =
-            ["inputResponses", "requestState"].iter().any(|it| request.get(it).is_some());
+        let continues = is_later_round(request);
         let outcome = self.run(operation, options, |attempt| {
             let info = mcp.session()?.info.clone();
-            if continues && info.era == Era::Legacy {
-                let message = "a server of the legacy era cannot continue a round of input";
-                return Err(Fault::new(ErrorKind::Unsupported, message));
-            }
+            refuse_later_round(info.era, request)?;
             let mut request = request.clone();
             request.set_idempotent(mcp.allows_replay(attempt, &request)?);
             let (speaker, on_token) = (origin.introduction(info.era), Some(on_token.clone()));

@@ -58,16 +58,12 @@ impl Mcp {
         session: &Session,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
-        let first =
-            [RESPONSES, STATE].map(|name| (name, request.get(name).map(RawValue::to_owned)));
+        refuse_later_round(session.info.era, request)?;
         if session.info.era == Era::Legacy {
-            // It would ignore them, and run the call from its beginning.
-            if first.iter().any(|(_, value)| value.is_some()) {
-                let message = "a server of the legacy era cannot continue a round of input";
-                return Err(Fault::new(ErrorKind::Unsupported, message));
-            }
             return self.one_round(attempt, session, request);
         }
+        let first =
+            [RESPONSES, STATE].map(|name| (name, request.get(name).map(RawValue::to_owned)));
         let outcome = self.until_complete(attempt, session, request);
         if outcome.is_ok() || attempt.may_replay(request) {
             first.into_iter().for_each(|(name, value)| put(request, name, value));
@@ -146,6 +142,20 @@ impl Mcp {
         });
         answers.inspect_err(|_| cancel.cancel())?
     }
+}
+
+/// Whether the request goes on with a call that has reached a server before.
+pub(crate) fn is_later_round(request: &Request) -> bool {
+    [RESPONSES, STATE].iter().any(|name| request.get(name).is_some())
+}
+
+/// A legacy server would ignore the earlier rounds, and run the call from its beginning.
+pub(super) fn refuse_later_round(era: Era, request: &Request) -> Result<(), Fault> {
+    if era == Era::Legacy && is_later_round(request) {
+        let message = "a server of the legacy era cannot continue a round of input";
+        return Err(Fault::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
 }
 
 fn put(request: &mut Request, name: &'static str, value: Option<impl serde::Serialize>) {
