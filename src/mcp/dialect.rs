@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::changes::Changes;
 use super::filter::ToolFilter;
 use super::handlers::Handlers;
-use super::json::{decode, value};
+use super::json::{decode, member, value};
 use super::listing::Listing;
 use super::logging::Logging;
 use super::relay::StandIn;
@@ -19,7 +19,7 @@ use super::session::{Envelope, Session};
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
 use crate::error::Fault;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};
-use crate::wire::Request;
+use crate::wire::{Request, our_id};
 
 /// The protocol behind [`Client`]. Set it up through [`Builder`].
 pub struct Mcp {
@@ -90,6 +90,7 @@ impl Mcp {
     }
 
     fn notified(&self, peer: &Peer, method: &str, params: &RawValue) {
+        let id_at = |path: &[&str]| our_id(member(params, path)?);
         match method {
             "notifications/tools/list_changed" => self.tools.invalidate(),
             "notifications/prompts/list_changed" => self.prompts.invalidate(),
@@ -98,17 +99,13 @@ impl Mcp {
                 self.templates.invalidate();
             }
             "notifications/progress" => {
-                if let (Some(id), Ok(report)) =
-                    (our_id(&value(params)["progressToken"]), decode(params))
-                {
+                if let (Some(id), Ok(report)) = (id_at(&["progressToken"]), decode(params)) {
                     peer.progress(id, report);
                 }
             }
             "notifications/subscriptions/acknowledged" => {
-                let params = value(params);
-                if let Some(id) = our_id(&params["_meta"]["io.modelcontextprotocol/subscriptionId"])
-                {
-                    self.changes.acknowledged(peer, id, &params["notifications"]);
+                if let Some(id) = id_at(&["_meta", "io.modelcontextprotocol/subscriptionId"]) {
+                    self.changes.acknowledged(peer, id, &value(params)["notifications"]);
                 }
             }
             // A legacy server means a request of its own, and a modern one a stream of ours.
@@ -116,18 +113,13 @@ impl Mcp {
                 let id = &value(params)["requestId"];
                 self.handlers.cancel(peer, id);
                 self.withdraw_from_host(peer, id);
-                if let Some(id) = our_id(id) {
+                if let Some(id) = id_at(&["requestId"]) {
                     self.changes.torn_down(peer, id);
                 }
             }
             _ => {}
         }
     }
-}
-
-/// Some servers echo a number as a string.
-pub(crate) fn our_id(id: &Value) -> Option<RequestId> {
-    id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
 
 impl Protocol for Mcp {

@@ -1,12 +1,12 @@
 //! The parts of a request that the modern era repeats in HTTP headers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::{text_param, value};
+use super::json::{member, text_param, value};
 use crate::error::{ErrorKind, Fault};
 use crate::wire::Request;
 
@@ -67,10 +67,7 @@ pub(super) fn standard(request: &Request) -> impl Iterator<Item = Header> + use<
 pub(super) fn params(schema: &Value, arguments: &RawValue) -> Result<Vec<Header>, Fault> {
     let mut headers = Vec::new();
     for Mirrored { header, path } in mirrored(schema).unwrap_or_default() {
-        let argument = path.iter().try_fold(arguments, |object, name| {
-            serde_json::from_str::<BTreeMap<String, &RawValue>>(object.get()).ok()?.remove(*name)
-        });
-        let text = match argument.map(value) {
+        let text = match member(arguments, &path).map(value) {
             Some(Value::String(text)) => encode(&text),
             Some(Value::Bool(flag)) => flag.to_string(),
             Some(Value::Number(number)) => match number.as_f64() {

@@ -73,6 +73,13 @@ pub(super) fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     serde_json::from_value(value(Deserialize::deserialize(from)?)).map_err(D::Error::custom)
 }
 
+/// What a path of names leads to, through nested objects.
+pub(super) fn member<'a>(json: &'a RawValue, path: &[&str]) -> Option<&'a RawValue> {
+    path.iter().try_fold(json, |object, name| {
+        split::<BTreeMap<String, &RawValue>>(object).ok()?.remove(*name)
+    })
+}
+
 pub(super) fn text_param(request: &Request, name: &str) -> Option<String> {
     serde_json::from_str(request.get(name)?.get()).ok()
 }

@@ -58,7 +58,6 @@ pub use server::ServerInfo;
 pub use subscription::{Subscription, Topic};
 pub use tools::{Tool, ToolAnnotations, ToolResult};
 
-pub(crate) use dialect::our_id;
 pub(crate) use json::value as lenient_value;
 pub(crate) use relay::{Asked, Origin, StandIn};
 

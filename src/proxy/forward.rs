@@ -9,9 +9,10 @@ use serde_json::value::RawValue;
 
 use super::json::{Object, raw};
 use super::relay::Relay;
-use crate::mcp::{self, Origin, lenient_value, our_id};
+use crate::mcp::{self, Origin, lenient_value};
 use crate::protocol::RequestId;
 use crate::serve::Call;
+use crate::wire::our_id;
 use crate::{CallOptions, CancelToken, Error, Request};
 
 /// Progress restarts a call's timeout for this long.
@@ -40,7 +41,7 @@ impl Tokens {
 
     /// A report as the host must get it, unless it is about none of the host's calls.
     pub(super) fn translate(&self, mut report: Object) -> Option<Box<RawValue>> {
-        let ours = our_id(&report.value("progressToken"))?;
+        let ours = our_id(report.get("progressToken")?)?;
         report.set("progressToken", self.0.lock().get(&ours)?.lock().as_ref()?);
         Some(raw(report))
     }

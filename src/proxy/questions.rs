@@ -9,7 +9,8 @@ use super::desk::{ANSWER_TIMEOUT, Question, Stage};
 use super::json::{Object, raw};
 use super::relay::Relay;
 use crate::RpcError;
-use crate::mcp::{Asked, lenient_value, our_id};
+use crate::mcp::{Asked, lenient_value};
+use crate::wire::our_id;
 
 const MAX_QUESTIONS: usize = 256;
 /// How long a call that cannot carry a question may be left to wait for its answer.
@@ -84,7 +85,7 @@ impl Relay<'_> {
         id: &RawValue,
         outcome: Result<Box<RawValue>, Box<RawValue>>,
     ) {
-        let Some(id) = our_id(&lenient_value(id)) else { return };
+        let Some(id) = our_id(id) else { return };
         let answer = outcome.map_err(|error| {
             serde_json::from_value(lenient_value(&error)).unwrap_or_else(|why| {
                 RpcError::new(

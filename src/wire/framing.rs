@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::error::{ErrorKind, Fault};
+use super::too_large;
+use crate::error::Fault;
 
 /// A buffer grown past this by one large message is given back.
 const KEPT_CAPACITY: usize = 64 * 1024;
@@ -183,12 +184,4 @@ fn split_header(line: &[u8]) -> (&[u8], Option<usize>) {
         }
         _ => (line, None),
     }
-}
-
-fn too_large(what: &str, limit: usize) -> Fault {
-    let limit = match limit {
-        1.. if limit.is_multiple_of(1 << 20) => format!("{} MiB", limit >> 20),
-        _ => format!("{limit} bytes"),
-    };
-    Fault::new(ErrorKind::TooLarge, format!("{what} is over the size limit of {limit}"))
 }

@@ -5,6 +5,9 @@ mod parse;
 mod request;
 mod scan;
 
+use serde_json::value::RawValue;
+
+use crate::error::{ErrorKind, Fault};
 pub use framing::Framing;
 pub(crate) use framing::{Frame, Piece, Splitter};
 pub(crate) use parse::{Parsed, parse};
@@ -22,4 +25,17 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
     const SHOWN: usize = 120;
     let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
     format!("{shown:?}{}", if text.len() > SHOWN { "..." } else { "" })
+}
+
+/// Some servers echo a numeric id as a string.
+pub(crate) fn our_id(id: &RawValue) -> Option<RequestId> {
+    id.get().trim_matches('"').parse().ok()
+}
+
+pub(crate) fn too_large(what: &str, limit: usize) -> Fault {
+    let limit = match limit {
+        1.. if limit.is_multiple_of(1 << 20) => format!("{} MiB", limit >> 20),
+        _ => format!("{limit} bytes"),
+    };
+    Fault::new(ErrorKind::TooLarge, format!("{what} is over the size limit of {limit}"))
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{MAX_DEPTH, RequestId, excerpt, scan};
+use super::{MAX_DEPTH, RequestId, excerpt, our_id, scan};
 use crate::error::{ErrorKind, Fault, RpcError};
 
 #[derive(Debug)]
@@ -111,11 +111,6 @@ fn classify(envelope: Envelope<'_>, flaw: Option<Fault>) -> Parsed<'_> {
             }
         },
     }
-}
-
-/// Some servers echo a numeric id as a string.
-fn our_id(id: &RawValue) -> Option<RequestId> {
-    id.get().trim_matches('"').parse().ok()
 }
 
 fn outcome<'a>(

@@ -11,6 +11,7 @@ use super::credentials::may_leave_home;
 use super::exchange::Exchange;
 use super::{Address, Fault, Session, cut_off, setback};
 use crate::error::{Delivery, ErrorKind};
+use crate::wire::too_large;
 
 pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -143,19 +144,12 @@ impl Fetched {
     pub(super) fn read(&mut self, limit: usize) -> Result<Vec<u8>, Fault> {
         let (body, mut bytes) = (self.response.body_mut(), Vec::new());
         if body.content_length().is_some_and(|length| length > limit as u64) {
-            return Err(too_large(limit));
+            return Err(too_large("the response", limit));
         }
         let read = body.as_reader().take((limit as u64).saturating_add(1)).read_to_end(&mut bytes);
         read.map_err(|error| setback(format!("the reply broke off: {error}")))?;
-        if bytes.len() > limit { Err(too_large(limit)) } else { Ok(bytes) }
+        if bytes.len() > limit { Err(too_large("the response", limit)) } else { Ok(bytes) }
     }
-}
-
-pub(super) fn too_large(limit: usize) -> Fault {
-    Fault::new(
-        ErrorKind::TooLarge,
-        format!("the server's message is over the limit of {limit} bytes"),
-    )
 }
 
 fn bad_redirect(why: String) -> Fault {

@@ -9,10 +9,11 @@ use ureq::http::header::ACCEPT;
 use ureq::http::{HeaderMap, HeaderValue, Method};
 
 use super::exchange::Exchange;
-use super::fetch::{Fetch, Fetched, VERSION, too_large};
+use super::fetch::{Fetch, Fetched, VERSION};
 use super::refusal::Refusal;
 use super::{Fault, Session, setback};
 use crate::error::ErrorKind;
+use crate::wire::too_large;
 
 /// The pause before reconnecting, until the server names one with `retry:`.
 pub(super) const USUAL_RETRY: Duration = Duration::from_millis(250);
@@ -92,7 +93,9 @@ impl<'a> Stream<'a> {
                 Some(Ok(SseEvent::Retry(millis))) => {
                     self.retry = Duration::from_millis(millis.into()).max(SHORTEST_RETRY);
                 }
-                Some(Err(_)) => return Err(too_large(self.session.inbox.max_message_size())),
+                Some(Err(_)) => {
+                    return Err(too_large("an event", self.session.inbox.max_message_size()));
+                }
                 None => {}
             }
         }
