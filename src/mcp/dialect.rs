@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::changes::Changes;
+use super::envelope::Envelope;
 use super::filter::ToolFilter;
 use super::handlers::Handlers;
 use super::json::{decode, member, value};
@@ -15,7 +16,7 @@ use super::listing::Listing;
 use super::logging::Logging;
 use super::relay::StandIn;
 use super::replay::Allowlist;
-use super::session::{Envelope, Session};
+use super::session::Session;
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
 use crate::error::Fault;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};

@@ -2,11 +2,11 @@
 
 use serde_json::value::RawValue;
 
-use super::handshake::offers;
 use super::headers::{self, Header};
 use super::json::text_param;
 use super::listing::if_listed;
-use super::session::{HEADER_MISMATCH, Session, supported_versions};
+use super::revision::{HEADER_MISMATCH, offers, supported_versions};
+use super::session::Session;
 use super::{Client, Mcp, Tool};
 use crate::client::CallOptions;
 use crate::error::{Error, Fault};

@@ -11,32 +11,21 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::envelope::Envelope;
 use super::json::decode;
-use super::session::{Envelope, HEADER_MISMATCH, MISSING_CAPABILITY, supported_versions};
-use super::{Mcp, ServerInfo};
+use super::revision::{
+    HEADER_MISMATCH, LEGACY, MISSING_CAPABILITY, MODERN, no_common_version, offers, offers_legacy,
+    supported_versions,
+};
+use super::{Era, Mcp, ServerInfo};
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::Attempt;
 use crate::wire::Request;
 
-pub(super) const MODERN: &str = "2026-07-28";
-/// The newest first.
-const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const DISCOVER_SILENCE: Duration = Duration::from_secs(2);
-
-/// The two families of MCP revisions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Era {
-    /// 2024-11-05 to 2025-11-25, which begin with `initialize`.
-    Legacy,
-    /// 2026-07-28, where each request carries its version and capabilities.
-    Modern,
-}
 
 impl Mcp {
     /// Returns `None` if the server died of the probe, so that a fresh one is needed.
@@ -140,20 +129,4 @@ fn discovered(result: &RawValue) -> Result<ServerInfo, Fault> {
             "the answer to server/discover lists no versions",
         )),
     }
-}
-
-pub(super) fn offers(offered: &Value, version: &str) -> bool {
-    offered.as_array().into_iter().flatten().any(|offered| offered == version)
-}
-
-fn offers_legacy(offered: &Value) -> bool {
-    LEGACY.iter().any(|version| offers(offered, version))
-}
-
-fn no_common_version(offered: &Value) -> Fault {
-    let ours = LEGACY.join(", ");
-    Fault::new(
-        ErrorKind::Unsupported,
-        format!("the server speaks MCP {offered}, and this client {MODERN}, {ours}"),
-    )
 }

@@ -6,8 +6,9 @@ use crossbeam_channel::Sender;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::envelope::Envelope;
 use super::rounds::{is_later_round, refuse_later_round};
-use super::session::{Envelope, Session};
+use super::session::Session;
 use super::{Client, Era, LogLevel, Mcp, Topic};
 use crate::client::CallOptions;
 use crate::error::{Error, RpcError};

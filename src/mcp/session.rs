@@ -1,33 +1,14 @@
-//! What a handshake settled, and the metadata that every message carries from then on.
+//! What a handshake settled, and the requests that a session can do without.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
-
-use super::handshake::MODERN;
-use super::headers::{self, Header};
-use super::relay::OnToken;
-use super::{Era, LogLevel, Mcp, ServerInfo};
+use super::ServerInfo;
+use super::envelope::Envelope;
 use crate::error::{ErrorKind, Fault};
-use crate::protocol::{Attempt, RequestId};
+use crate::protocol::Attempt;
 use crate::wire::Request;
 
-pub(super) const HEADER_MISMATCH: i64 = -32020;
-pub(super) const MISSING_CAPABILITY: i64 = -32021;
-const UNSUPPORTED_VERSION: i64 = -32022;
-
-const MODERN_KEYS: [&str; 3] = [
-    "io.modelcontextprotocol/protocolVersion",
-    "io.modelcontextprotocol/clientInfo",
-    "io.modelcontextprotocol/clientCapabilities",
-];
-const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
 const GRACE: Duration = Duration::from_secs(2);
-
-type Meta<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
 
 pub(super) struct Session {
     pub(super) info: ServerInfo,
@@ -48,117 +29,6 @@ impl Session {
             Fault::new(ErrorKind::Unsupported, message)
         })
     }
-}
-
-/// Puts one revision's `_meta` and headers on messages.
-pub(super) struct Envelope {
-    version: String,
-    /// The values of [`MODERN_KEYS`], in the modern era.
-    modern: Option<[Box<RawValue>; 3]>,
-    has_headers: bool,
-    /// Is told each progress token before it is sent.
-    on_token: Option<OnToken>,
-}
-
-impl Envelope {
-    pub(super) fn new(mcp: &Mcp, attempt: &Attempt<'_>, version: &str) -> Self {
-        Self::of(mcp.introduction(Era::Modern), attempt, version, None)
-    }
-
-    /// The envelope of a client with this identity and these capabilities.
-    pub(super) fn of(
-        (identity, capabilities): (Value, Value),
-        attempt: &Attempt<'_>,
-        version: &str,
-        on_token: Option<OnToken>,
-    ) -> Self {
-        let modern = (version == MODERN).then(|| {
-            [version.into(), identity, capabilities]
-                .map(|value: Value| to_raw_value(&value).unwrap_or_default())
-        });
-        Self {
-            version: version.to_owned(),
-            modern,
-            has_headers: attempt.carries_headers(),
-            on_token,
-        }
-    }
-
-    /// Whether tools' arguments go into headers too.
-    pub(super) fn mirrors_params(&self) -> bool {
-        self.has_headers && self.modern.is_some()
-    }
-
-    /// A request of the protocol's own.
-    pub(super) fn request(&self, method: &'static str) -> Request {
-        let request = self.notification(method);
-        match self.modern {
-            Some(_) => request.param("_meta", self.meta().collect::<Meta<'_>>()),
-            None => request,
-        }
-    }
-
-    pub(super) fn notification(&self, method: &'static str) -> Request {
-        let mut notification = Request::new(method);
-        self.label(&mut notification, &[]);
-        notification
-    }
-
-    /// Gives a caller's request the `_meta` that this era demands, keeping the caller's own.
-    pub(super) fn stamp(
-        &self,
-        request: &mut Request,
-        progress_token: Option<RequestId>,
-        log_level: Option<LogLevel>,
-    ) -> Result<(), Fault> {
-        if let (Some(tell), Some(token)) = (&self.on_token, progress_token) {
-            tell(token);
-        }
-        let given = request.get("_meta");
-        if self.modern.is_none() && given.is_none() && progress_token.is_none() {
-            return Ok(());
-        }
-        let invalid =
-            |error| Fault::new(ErrorKind::InvalidRequest, format!("invalid _meta: {error}"));
-        let token = progress_token.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
-        let level = log_level.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
-        let mut meta: Meta<'_> =
-            serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
-        meta.extend(token.as_deref().map(|token| ("progressToken".into(), token)));
-        if self.modern.is_some() {
-            meta.extend(self.meta().chain(level.as_deref().map(|it| (LOG_LEVEL_KEY.into(), it))));
-        } else {
-            // An earlier attempt may have gone to a modern server.
-            meta.retain(|key, _| key != LOG_LEVEL_KEY && !MODERN_KEYS.contains(&key.as_ref()));
-        }
-        let meta = to_raw_value(&meta).map_err(invalid)?;
-        request.set("_meta", meta);
-        Ok(())
-    }
-
-    /// Sets the protocol's headers, keeping the caller's own.
-    pub(super) fn label(&self, message: &mut Request, params: &[Header]) {
-        if !self.has_headers {
-            return;
-        }
-        let mut all = message.headers().to_vec();
-        all.retain(|(name, _)| !headers::is_ours(name));
-        all.push((headers::VERSION.to_owned(), self.version.clone()));
-        if self.modern.is_some() {
-            all.extend(headers::standard(message).chain(params.iter().cloned()));
-        }
-        message.set_headers(all);
-    }
-
-    fn meta(&self) -> impl Iterator<Item = (Cow<'_, str>, &RawValue)> {
-        MODERN_KEYS.into_iter().map(Cow::from).zip(self.modern.iter().flatten().map(Box::as_ref))
-    }
-}
-
-/// The versions that a server offers instead, if it refused the one that it was sent.
-pub(super) fn supported_versions(fault: &Fault) -> Option<&Value> {
-    let error = fault.rpc().filter(|error| error.code == UNSUPPORTED_VERSION)?;
-    Some(error.data.as_ref().map_or(&Value::Null, |data| &data["supported"]))
 }
 
 /// How long to wait for a reply that the call or the start can do without.

@@ -11,15 +11,11 @@ use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
 use super::refusal::Refusal;
 use super::{Fault, Session, credentials, listen, stream};
 use crate::error::{ErrorKind, RpcError};
+use crate::mcp::revision::{HEADER_MISMATCH, MISSING_CAPABILITY, MODERN, UNSUPPORTED_VERSION};
 use crate::transport::Outgoing;
 use crate::wire::RequestId;
 
-/// Revisions are dates, so later ones compare greater.
-const FIRST_MODERN: &str = "2026-07-28";
 const HANDSHAKE: [&str; 3] = ["server/discover", "initialize", "notifications/initialized"];
-const HEADER_MISMATCH: i64 = -32020;
-const MISSING_CAPABILITY: i64 = -32021;
-const UNSUPPORTED_VERSION: i64 = -32022;
 
 pub(super) struct Post {
     pub(super) id: Option<RequestId>,
@@ -58,8 +54,9 @@ impl Post {
         Ok(Self { id: message.id(), method, headers, body: message.body().to_vec() })
     }
 
+    /// Revisions are dates, so later ones compare greater.
     pub(super) fn is_modern(&self) -> bool {
-        self.headers.get(VERSION).is_some_and(|version| *version >= *FIRST_MODERN)
+        self.headers.get(VERSION).is_some_and(|version| *version >= *MODERN)
     }
 
     /// Posts the message. `report` hears that a request has its reply, that the message was

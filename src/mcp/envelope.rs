@@ -1,0 +1,129 @@
+//! The metadata that every message carries: `_meta`, and headers.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::headers::{self, Header};
+use super::relay::OnToken;
+use super::revision::MODERN;
+use super::{Era, LogLevel, Mcp};
+use crate::error::{ErrorKind, Fault};
+use crate::protocol::{Attempt, RequestId};
+use crate::wire::Request;
+
+const MODERN_KEYS: [&str; 3] = [
+    "io.modelcontextprotocol/protocolVersion",
+    "io.modelcontextprotocol/clientInfo",
+    "io.modelcontextprotocol/clientCapabilities",
+];
+const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
+
+type Meta<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
+
+/// Puts one revision's `_meta` and headers on messages.
+pub(super) struct Envelope {
+    version: String,
+    /// The values of [`MODERN_KEYS`], in the modern era.
+    modern: Option<[Box<RawValue>; 3]>,
+    has_headers: bool,
+    /// Is told each progress token before it is sent.
+    on_token: Option<OnToken>,
+}
+
+impl Envelope {
+    pub(super) fn new(mcp: &Mcp, attempt: &Attempt<'_>, version: &str) -> Self {
+        Self::of(mcp.introduction(Era::Modern), attempt, version, None)
+    }
+
+    /// The envelope of a client with this identity and these capabilities.
+    pub(super) fn of(
+        (identity, capabilities): (Value, Value),
+        attempt: &Attempt<'_>,
+        version: &str,
+        on_token: Option<OnToken>,
+    ) -> Self {
+        let modern = (version == MODERN).then(|| {
+            [version.into(), identity, capabilities]
+                .map(|value: Value| to_raw_value(&value).unwrap_or_default())
+        });
+        Self {
+            version: version.to_owned(),
+            modern,
+            has_headers: attempt.carries_headers(),
+            on_token,
+        }
+    }
+
+    /// Whether tools' arguments go into headers too.
+    pub(super) fn mirrors_params(&self) -> bool {
+        self.has_headers && self.modern.is_some()
+    }
+
+    /// A request of the protocol's own.
+    pub(super) fn request(&self, method: &'static str) -> Request {
+        let request = self.notification(method);
+        match self.modern {
+            Some(_) => request.param("_meta", self.meta().collect::<Meta<'_>>()),
+            None => request,
+        }
+    }
+
+    pub(super) fn notification(&self, method: &'static str) -> Request {
+        let mut notification = Request::new(method);
+        self.label(&mut notification, &[]);
+        notification
+    }
+
+    /// Gives a caller's request the `_meta` that this era demands, keeping the caller's own.
+    pub(super) fn stamp(
+        &self,
+        request: &mut Request,
+        progress_token: Option<RequestId>,
+        log_level: Option<LogLevel>,
+    ) -> Result<(), Fault> {
+        if let (Some(tell), Some(token)) = (&self.on_token, progress_token) {
+            tell(token);
+        }
+        let given = request.get("_meta");
+        if self.modern.is_none() && given.is_none() && progress_token.is_none() {
+            return Ok(());
+        }
+        let invalid =
+            |error| Fault::new(ErrorKind::InvalidRequest, format!("invalid _meta: {error}"));
+        let token = progress_token.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
+        let level = log_level.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
+        let mut meta: Meta<'_> =
+            serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
+        meta.extend(token.as_deref().map(|token| ("progressToken".into(), token)));
+        if self.modern.is_some() {
+            meta.extend(self.meta().chain(level.as_deref().map(|it| (LOG_LEVEL_KEY.into(), it))));
+        } else {
+            // An earlier attempt may have gone to a modern server.
+            meta.retain(|key, _| key != LOG_LEVEL_KEY && !MODERN_KEYS.contains(&key.as_ref()));
+        }
+        let meta = to_raw_value(&meta).map_err(invalid)?;
+        request.set("_meta", meta);
+        Ok(())
+    }
+
+    /// Sets the protocol's headers, keeping the caller's own.
+    pub(super) fn label(&self, message: &mut Request, params: &[Header]) {
+        if !self.has_headers {
+            return;
+        }
+        let mut all = message.headers().to_vec();
+        all.retain(|(name, _)| !headers::is_ours(name));
+        all.push((headers::VERSION.to_owned(), self.version.clone()));
+        if self.modern.is_some() {
+            all.extend(headers::standard(message).chain(params.iter().cloned()));
+        }
+        message.set_headers(all);
+    }
+
+    fn meta(&self) -> impl Iterator<Item = (Cow<'_, str>, &RawValue)> {
+        MODERN_KEYS.into_iter().map(Cow::from).zip(self.modern.iter().flatten().map(Box::as_ref))
+    }
+}
