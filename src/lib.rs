@@ -41,6 +41,8 @@ mod proxy;
 #[cfg(any(feature = "mcp", all(unix, feature = "lsp")))]
 mod serve;
 mod sync;
+#[cfg(any(feature = "config", feature = "lsp"))]
+mod system;
 mod wire;
 
 #[cfg(all(unix, feature = "lsp"))]

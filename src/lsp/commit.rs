@@ -3,16 +3,15 @@
 //! New and old contents are first written beside each file. After that only renames are left, so a
 //! full disk cannot stop an edit halfway, nor the undoing of one.
 
-use std::fs::{self, Metadata};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
+use std::{fs, io};
 
 use parking_lot::Mutex;
 use tempfile::TempPath;
 
-use super::text::read_bytes;
+use super::files::{read_bytes, stage};
+use super::os;
 use crate::error::Fault;
 
 /// Two servers can edit one file. The second must see the first's write when it checks.
@@ -98,31 +97,12 @@ fn expect(path: &Path, contents: &str) -> io::Result<()> {
 }
 
 fn stage_both(Rewrite { path, old, new }: &Rewrite) -> io::Result<(TempPath, TempPath)> {
-    let like = fs::metadata(path)?;
     // A rename would replace it all the same.
-    if like.permissions().readonly() {
+    if fs::metadata(path)?.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));
     }
-    Ok((stage(path, new.as_bytes(), Some(&like))?, stage(path, old.as_bytes(), Some(&like))?))
-}
-
-/// Writes a file beside `path`, ready to be renamed to it.
-pub(super) fn stage(path: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<TempPath> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".steadfast-").suffix(".tmp");
-    let (mut file, staged) = builder.tempfile_in(path.parent().unwrap_or(path))?.into_parts();
-    file.write_all(bytes)?;
-    if let Some(like) = like {
-        let own = file.metadata()?;
-        if (own.uid(), own.gid()) != (like.uid(), like.gid()) {
-            fchown(&file, Some(like.uid()), Some(like.gid())).map_err(|error| {
-                io::Error::other(format!("its owner and group cannot be kept: {error}"))
-            })?;
-        }
-        file.set_permissions(like.permissions())?;
-    }
-    file.sync_all()?;
-    Ok(staged)
+    let copy = |text: &str| stage(path, text.as_bytes(), |file| os::imitate(file, path));
+    Ok((copy(new)?, copy(old)?))
 }
 
 #[cfg(test)]

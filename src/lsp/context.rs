@@ -1,19 +1,18 @@
 //! The surroundings of a caller, and the server that they lead to for a file.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::definition::Definition;
-use super::{config, decisions, invalid};
+use super::definition::{Definition, is_path, program_name};
+use super::{config, decisions, invalid, os};
 use crate::error::{ErrorKind, Fault};
+use crate::system::{Environment, HOME, real_path};
 
 #[derive(Clone)]
 pub(super) struct Context {
     pub(super) directory: PathBuf,
-    pub(super) env: BTreeMap<OsString, OsString>,
+    pub(super) env: Environment,
     /// If not empty, this serves every file.
     pub(super) command: Vec<String>,
 }
@@ -24,7 +23,7 @@ pub(super) struct Launch {
     pub(super) definition: Definition,
     pub(super) program: PathBuf,
     pub(super) root: PathBuf,
-    pub(super) env: BTreeMap<OsString, OsString>,
+    pub(super) env: Environment,
 }
 
 impl Launch {
@@ -32,31 +31,34 @@ impl Launch {
     /// `rust-toolchain.toml` in or above this directory names.
     pub(super) fn directory(&self) -> &Path {
         let name = "rust-analyzer";
-        let may_be_proxy = self.definition.id == name || self.program.ends_with(name);
-        if may_be_proxy { Path::new("/") } else { &self.root }
+        let may_be_proxy =
+            self.definition.id == name || self.program.file_stem() == Some(name.as_ref());
+        self.program.ancestors().last().filter(|_| may_be_proxy).unwrap_or(&self.root)
     }
 }
 
 impl Context {
     fn variable(&self, name: &str) -> Option<&Path> {
-        self.env.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(Path::new)
+        self.env.get(name).filter(|value| !value.is_empty()).map(Path::new)
     }
 
     /// Ours in one of the user's base directories. A relative one would point into the project.
-    fn base_directory(&self, variable: &str, in_home: &str) -> Option<PathBuf> {
+    fn base_directory(&self, variable: &str, (base, below): (&str, &str)) -> Option<PathBuf> {
         let absolute = |name| self.variable(name).filter(|path| path.is_absolute());
-        let default = || Some(absolute("HOME")?.join(in_home));
+        let default = || Some(absolute(base)?.join(below));
         Some(absolute(variable).map(Path::to_owned).or_else(default)?.join("steadfast"))
     }
 
     pub(super) fn config_file(&self) -> Option<PathBuf> {
         let named = self.variable("STEADFAST_LSP_CONFIG").map(|path| self.directory.join(path));
-        named.or_else(|| Some(self.base_directory("XDG_CONFIG_HOME", ".config")?.join("lsp.toml")))
+        named.or_else(|| {
+            Some(self.base_directory("XDG_CONFIG_HOME", os::CONFIG_BASE)?.join("lsp.toml"))
+        })
     }
 
     pub(super) fn state_directory(&self) -> Option<PathBuf> {
         let named = self.variable("STEADFAST_DIR").map(|path| self.directory.join(path));
-        named.or_else(|| self.base_directory("XDG_STATE_HOME", ".local/state"))
+        named.or_else(|| self.base_directory("XDG_STATE_HOME", os::STATE_BASE))
     }
 
     /// Read afresh for each call, so that a long-lived pool follows the config file.
@@ -76,8 +78,8 @@ impl Context {
         let full = self.directory.join(path);
         let resolve = || -> io::Result<PathBuf> {
             match (fs::metadata(&full)?.is_dir(), full.parent(), full.file_name()) {
-                (false, Some(parent), Some(name)) => Ok(parent.canonicalize()?.join(name)),
-                _ => full.canonicalize(),
+                (false, Some(parent), Some(name)) => Ok(real_path(parent)?.join(name)),
+                _ => real_path(&full),
             }
         };
         resolve().map_err(|error| invalid(format!("cannot read {}: {error}", path.display())))
@@ -111,11 +113,7 @@ impl Context {
     /// The definition whose program the chosen command runs, perhaps through another or as
     /// `clangd-14`.
     pub(super) fn named_by_command<'a>(&self, known: &'a [Definition]) -> Option<&'a Definition> {
-        fn name(word: &str) -> &str {
-            let name = word.rsplit('/').next().unwrap_or(word);
-            name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-')
-        }
-        let named = |word| known.iter().find(|known| name(known.program()) == name(word));
+        let named = |word| known.iter().find(|it| program_name(it.program()) == program_name(word));
         self.command.iter().map(String::as_str).find_map(named)
     }
 
@@ -158,31 +156,31 @@ impl Context {
 
     /// The caller's directory if it holds the file, unless it is too general to be a project.
     fn unmarked_root(&self, directory: &Path) -> PathBuf {
-        let home = self.variable("HOME").unwrap_or(Path::new("/"));
+        let home = self.variable(HOME).unwrap_or(Path::new("/"));
         let fits = |current: &PathBuf| directory.starts_with(current) && !home.starts_with(current);
-        self.directory.canonicalize().ok().filter(fits).unwrap_or_else(|| directory.to_owned())
+        real_path(&self.directory).ok().filter(fits).unwrap_or_else(|| directory.to_owned())
     }
 
     /// A server runs in the project, where a relative entry of PATH would find the project's files.
-    fn env_of(&self, definition: &Definition) -> BTreeMap<OsString, OsString> {
+    fn env_of(&self, definition: &Definition) -> Environment {
         let mut all = self.env.clone();
-        all.extend(definition.env.iter().map(|(name, value)| (name.into(), value.into())));
-        if let Some(path) = all.remove(OsStr::new("PATH")) {
-            let absolute = env::join_paths(env::split_paths(&path).filter(|at| at.is_absolute()));
-            all.extend(absolute.ok().filter(|it| !it.is_empty()).map(|it| ("PATH".into(), it)));
+        let own = definition.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in os::SERVER_ENV.into_iter().chain(own) {
+            all.insert(name.into(), value.into());
+        }
+        let path = all.remove("PATH").unwrap_or_default();
+        let absolute = env::join_paths(env::split_paths(&path).filter(|at| at.is_absolute()));
+        if let Some(path) = absolute.ok().filter(|it| !it.is_empty()) {
+            all.insert("PATH".into(), path);
         }
         all
     }
 
     pub(super) fn find_program(&self, definition: &Definition) -> Option<PathBuf> {
-        let runs = |path: &PathBuf| {
-            fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-        };
-        let program = definition.program();
-        if program.contains('/') {
-            return Some(self.directory.join(program)).filter(runs);
+        let (program, env) = (definition.program(), self.env_of(definition));
+        if is_path(program) {
+            return os::program(self.directory.join(program), &env);
         }
-        let path = self.env_of(definition).remove(OsStr::new("PATH"))?;
-        env::split_paths(&path).map(|directory| directory.join(program)).find(runs)
+        env::split_paths(env.get("PATH")?).find_map(|at| os::program(at.join(program), &env))
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::documents::MAX_OPENED;
+use super::files::read_bytes;
 use super::session::Session;
-use super::text::{Text, read_bytes};
+use super::text::Text;
 use crate::ErrorKind;
 use crate::protocol::Fault;
 

@@ -2,16 +2,15 @@
 //!
 //! Each has a file of its own, so that two processes can save at once and neither answer is lost.
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
-use super::text::read_bytes;
-use super::{Decision, commit};
+use super::files::stage;
+use super::text::Text;
+use super::{Decision, os};
 
 /// A stored format. Readers ignore members that they do not know.
 #[derive(Deserialize, Serialize)]
@@ -28,15 +27,15 @@ fn file(state: &Path, id: &str) -> PathBuf {
 }
 
 pub(super) fn save(state: &Path, id: &str, decision: Decision) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(state.join(FOLDER))?;
+    os::create_private_directory(&state.join(FOLDER))?;
     let json = serde_json::to_string(&Saved { version: VERSION, decision })? + "\n";
     let file = file(state, id);
-    Ok(commit::stage(&file, json.as_bytes(), None)?.persist(&file)?)
+    Ok(stage(&file, json.as_bytes(), |_| Ok(()))?.persist(&file)?)
 }
 
 /// A file that cannot be understood counts as no answer, so the user is asked again.
 pub(super) fn load(state: Option<&Path>, id: &str) -> Option<Decision> {
-    let saved: Saved = serde_json::from_slice(&read_bytes(&file(state?, id)).ok()?).ok()?;
+    let saved: Saved = serde_json::from_str(Text::read(&file(state?, id)).ok()?.body()).ok()?;
     (saved.version == VERSION).then_some(saved.decision)
 }
 

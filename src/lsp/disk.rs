@@ -2,13 +2,13 @@
 //! for a query that follows a write at once.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Metadata};
+use std::fs;
 use std::hash::{DefaultHasher, Hasher};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::text::read_bytes;
+use super::files::read_bytes;
+use super::os::{changed_at, serial};
 use crate::error::{ErrorKind, Fault};
 
 const MAX_ENTRIES: usize = 500_000;
@@ -24,7 +24,7 @@ pub(super) enum Change {
 }
 
 struct Stamp {
-    identity: (u64, u64, [i64; 4]),
+    identity: (u64, u64, [Option<SystemTime>; 2]),
     is_file: bool,
     /// Only for a file so fresh that its timestamps prove nothing.
     digest: Option<u64>,
@@ -33,23 +33,17 @@ struct Stamp {
 impl Stamp {
     fn take(path: &Path) -> Option<Self> {
         let it = fs::metadata(path).ok()?;
-        let times = [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()];
+        let times = [it.modified().ok(), changed_at(&it)];
         let fresh =
             changed_at(&it).and_then(|at| at.elapsed().ok()).is_some_and(|age| age < CLOCK_TICK);
         let digest = if fresh { digest(path) } else { None };
-        Some(Self { identity: (it.ino(), it.len(), times), is_file: it.is_file(), digest })
+        Some(Self { identity: (serial(&it), it.len(), times), is_file: it.is_file(), digest })
     }
 
     fn holds(&self, path: &Path, now: &Self) -> bool {
         self.identity == now.identity
             && (self.digest.is_none() || self.digest == now.digest.or_else(|| digest(path)))
     }
-}
-
-/// Unlike the time of modification, this is not carried over by `mv` or `cp -p`.
-fn changed_at(file: &Metadata) -> Option<SystemTime> {
-    let since = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
-    SystemTime::UNIX_EPOCH.checked_add(since)
 }
 
 fn digest(path: &Path) -> Option<u64> {

@@ -21,7 +21,7 @@
 
 // Which server: config, definition, context, decisions, pool.
 // Talking to it: protocol, handshake, heard, documents, session, readiness.
-// Files: text, uri, disk, plan, commit.
+// Files: os, files, text, uri, disk, plan, commit.
 // Tools: tools, output, navigate, diagnostics, refactor, and mcp_tools to serve them.
 mod commit;
 mod config;
@@ -32,11 +32,13 @@ mod definition;
 mod diagnostics;
 mod disk;
 mod documents;
+mod files;
 mod handshake;
 mod heard;
 mod locate;
 mod mcp_tools;
 mod navigate;
+mod os;
 mod output;
 mod plan;
 mod pool;

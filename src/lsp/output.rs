@@ -7,7 +7,16 @@ use serde::{Deserialize, Serialize};
 use crate::State;
 
 /// Results of one kind, in a stable order.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+///
+/// ```
+/// use steadfast::lsp::{Pool, Status};
+///
+/// let servers = Pool::builder().command(["my-server"]).build().call(&Status::new())?;
+/// assert_eq!((servers.total, servers.capped), (1, false));
+/// assert_eq!(servers.items[0].id, "my-server");
+/// # Ok::<(), steadfast::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Listing<T> {
     /// The results, up to the tool's limit.
@@ -32,7 +41,7 @@ impl<T> Listing<T> {
 }
 
 /// A stretch of a file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Location {
@@ -49,7 +58,7 @@ pub struct Location {
 }
 
 /// How grave a diagnostic is. The gravest sorts first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Severity {
@@ -65,7 +74,7 @@ pub enum Severity {
 }
 
 /// A server's finding.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Diagnostic {
     /// How grave it is.
@@ -82,12 +91,12 @@ pub struct Diagnostic {
 }
 
 /// Something that has a name in the code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Symbol {
     /// Its name.
     pub name: String,
-    /// LSP's word for it in lower case, such as `function` or `enummember`.
+    /// LSP's word for it in lower case, such as `function` or `enummember`, or else `unknown`.
     pub kind: String,
     /// The name of what it is part of.
     pub container: Option<String>,
@@ -97,7 +106,7 @@ pub struct Symbol {
 }
 
 /// A name that can be renamed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Name {
     /// The name as it is now.
@@ -108,7 +117,7 @@ pub struct Name {
 }
 
 /// What an edit changed, or in a dry run would change.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Edited {
     /// Whether any file was written.
@@ -120,7 +129,7 @@ pub struct Edited {
 }
 
 /// One part of an edit.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Replacement {
@@ -132,7 +141,7 @@ pub struct Replacement {
 }
 
 /// The user's answer to "may this server be installed?".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
@@ -143,7 +152,7 @@ pub enum Decision {
 }
 
 /// One defined server.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ServerStatus {
@@ -162,7 +171,7 @@ pub struct ServerStatus {
 }
 
 /// One server in one workspace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Workspace {

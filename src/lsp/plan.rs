@@ -14,6 +14,7 @@ use super::text::{Encoding, Text};
 use super::{Location, Replacement, uri};
 use crate::ErrorKind;
 use crate::protocol::Fault;
+use crate::system::real_path;
 
 const UNCHANGED: &str = "no file was changed";
 
@@ -118,7 +119,7 @@ impl Plan {
         }
         for (path, steps) in by_name {
             let about = |why: String| refusal(format!("{}: {why}", path.display()));
-            let real = path.canonicalize().map_err(|error| about(error.to_string()))?;
+            let real = real_path(&path).map_err(|error| about(error.to_string()))?;
             let root = &session.lsp.launch.root;
             if !real.starts_with(root) {
                 return Err(about(format!("it is outside the workspace {}", root.display())));

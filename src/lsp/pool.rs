@@ -14,6 +14,7 @@ use super::heard::Reach;
 use super::protocol::Lsp;
 use super::session::Session;
 use super::text::Text;
+use super::tools::Seal;
 use super::{
     InstallDecision, Listing, ServerStatus, Status, Tool, Workspace, decisions, invalid, refused,
 };
@@ -125,9 +126,9 @@ impl Pool {
     /// Like [`call`](Self::call), with a timeout or a cancel token. No option replays an edit.
     pub fn call_with<T: Tool>(&self, tool: &T, options: &CallOptions) -> Result<T::Output, Error> {
         if T::READ_ONLY {
-            return tool.run(self, options);
+            return tool.run(self, options, Seal(()));
         }
-        tool.run(self, &options.clone().idempotent(false))
+        tool.run(self, &options.clone().idempotent(false), Seal(()))
     }
 
     /// Stops every server, and refuses to start another. It holds for every clone, for good.
@@ -159,7 +160,7 @@ impl Pool {
         let launch = self.context.launch(known, &file, tool)?;
         let instead_of = self.context.missing(known, &file, tool);
         // The server knows a linked file of its workspace by the real name.
-        if let Ok(real) = file.canonicalize()
+        if let Ok(real) = crate::system::real_path(&file)
             && real.starts_with(&launch.root)
             && launch.definition.language(&real).is_some()
         {

@@ -101,7 +101,7 @@ impl Lsp {
         let process = Process::new(&launch.program)
             .args(&launch.definition.command[1..])
             .clean_env()
-            .envs(&launch.env)
+            .envs(launch.env.iter())
             .current_dir(launch.directory());
         let lsp = Self {
             launch,

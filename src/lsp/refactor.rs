@@ -2,14 +2,16 @@
 
 use gen_lsp_types::{self as lsp, PrepareRenameResult};
 
-use super::commit::{Failure, commit};
+use super::commit::{Failure, Rewrite, commit};
 use super::heard::Reach;
 use super::locate::location;
 use super::plan::{Plan, Step, proceed, refusal, steps, unwritten};
 use super::readiness::not_ready;
 use super::session::{Role, Session};
 use super::text::Encoding;
-use super::{Edited, Format, Listing, Name, Pool, PrepareRename, Rename, invalid, refused, uri};
+use super::{
+    Edited, Format, Listing, Name, Pool, PrepareRename, Rename, invalid, os, refused, uri,
+};
 use crate::protocol::Fault;
 use crate::{CallOptions, Error, ErrorKind};
 
@@ -111,6 +113,12 @@ pub(super) fn format(pool: &Pool, tool: &Format, options: &CallOptions) -> Resul
 
 fn carry_out(session: &mut Session<'_, '_>, plan: Plan, dry_run: bool) -> Result<Edited, Fault> {
     let (rewrites, replacements) = plan.finish();
+    // Writing in place could not be undone after a crash, and the other names may be anywhere.
+    let linked =
+        rewrites.iter().filter(|it| it.path.metadata().is_ok_and(|it| os::has_hard_links(&it)));
+    let note =
+        |it: &Rewrite| format!("the edit does not reach the hard links of {}", it.path.display());
+    let notes = session.notes().into_iter().chain(linked.map(note)).collect();
     let applied = !dry_run && !rewrites.is_empty();
     if applied {
         let outcome = commit(&rewrites, session.attempt.deadline(), || proceed(session));
@@ -126,5 +134,5 @@ fn carry_out(session: &mut Session<'_, '_>, plan: Plan, dry_run: bool) -> Result
     }
     let files = rewrites.into_iter().map(|rewrite| rewrite.path).collect();
     let limit = if dry_run { usize::MAX } else { MAX_EDITS_LISTED };
-    Ok(Edited { applied, files, edits: Listing::new(replacements, limit, session.notes()) })
+    Ok(Edited { applied, files, edits: Listing::new(replacements, limit, notes) })
 }

@@ -1,6 +1,6 @@
 //! The nine tools, each as its arguments. Their JSON form is that of the MCP tools.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,19 @@ use crate::{CallOptions, Error};
 pub(super) const DEFAULT_LIMIT: usize = 200;
 
 /// Something that [`Pool::call`] can do. Only this crate implements it.
+///
+/// A tool and its output serialize as the arguments and the result of the MCP tool of its name.
+///
+/// ```
+/// use serde_json::json;
+/// use steadfast::lsp::{Position, Rename, Tool};
+///
+/// let arguments = json!({ "filePath": "a.py", "line": 1, "character": 4, "newName": "area" });
+/// let rename: Rename = serde_json::from_value(arguments)?;
+/// assert_eq!(rename, Rename::new(Position::new("a.py", 1, 4), "area"));
+/// assert_eq!((Rename::NAME, Rename::READ_ONLY), ("rename", false));
+/// # Ok::<(), serde_json::Error>(())
+/// ```
 pub trait Tool: Serialize + DeserializeOwned + Run<<Self as Tool>::Output> {
     /// The tool's name over MCP and in errors.
     const NAME: &'static str;
@@ -25,8 +38,11 @@ pub trait Tool: Serialize + DeserializeOwned + Run<<Self as Tool>::Output> {
 
 /// Not exported, which seals [`Tool`].
 pub trait Run<Output> {
-    fn run(&self, pool: &Pool, options: &CallOptions) -> Result<Output, Error>;
+    fn run(&self, pool: &Pool, options: &CallOptions, _: Seal) -> Result<Output, Error>;
 }
+
+/// Generic code can reach a supertrait's method without naming the trait, but cannot make this.
+pub struct Seal(pub(super) ());
 
 macro_rules! tools {
     ($($tool:ident $name:literal $read_only:literal $run:path => $output:ty;)*) => {
@@ -39,7 +55,7 @@ macro_rules! tools {
             }
 
             impl Run<$output> for $tool {
-                fn run(&self, pool: &Pool, options: &CallOptions) -> Result<$output, Error> {
+                fn run(&self, pool: &Pool, options: &CallOptions, _: Seal) -> Result<$output, Error> {
                     $run(pool, self, options)
                 }
             }
@@ -60,7 +76,7 @@ tools! {
 }
 
 /// A place in a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Position {
     pub(super) file_path: PathBuf,
@@ -73,6 +89,21 @@ impl Position {
     pub fn new(file: impl Into<PathBuf>, line: u32, character: u32) -> Self {
         Self { file_path: file.into(), line, character }
     }
+
+    /// The file, as it was given.
+    pub fn file_path(&self) -> &Path {
+        &self.file_path
+    }
+
+    /// The line, from 1.
+    pub fn line(&self) -> u32 {
+        self.line
+    }
+
+    /// The Unicode characters before it in its line.
+    pub fn character(&self) -> u32 {
+        self.character
+    }
 }
 
 impl From<&Location> for Position {
@@ -82,8 +113,9 @@ impl From<&Location> for Position {
 }
 
 /// Lists the defined servers, whether they are installed, and where they run. It starts nothing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[must_use]
 pub struct Status {}
 
 impl Status {
@@ -94,7 +126,7 @@ impl Status {
 }
 
 /// Checks the text that is on disk now. The gravest findings come first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
 pub struct Diagnostics {
@@ -121,7 +153,8 @@ impl Diagnostics {
 }
 
 /// Finds where a symbol is defined.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
 pub struct GotoDefinition {
     #[serde(flatten)]
     pub(super) at: Position,
@@ -135,14 +168,13 @@ impl GotoDefinition {
     }
 
     /// The most results. The default is 200.
-    #[must_use]
     pub fn limit(self, limit: usize) -> Self {
         Self { limit: Some(limit), ..self }
     }
 }
 
 /// Finds every use of a symbol in its workspace.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
 pub struct FindReferences {
@@ -170,7 +202,7 @@ impl FindReferences {
 }
 
 /// Lists the symbols of a file, or searches those of a workspace.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
 pub struct Symbols {
@@ -180,7 +212,7 @@ pub struct Symbols {
     pub(super) limit: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Scope {
     Document,
@@ -211,7 +243,8 @@ impl Symbols {
 }
 
 /// Asks what a [`Rename`] would rename. The list has one name, or none if nothing can be renamed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
 pub struct PrepareRename {
     #[serde(flatten)]
     pub(super) at: Position,
@@ -225,7 +258,7 @@ impl PrepareRename {
 }
 
 /// Renames a symbol throughout its workspace, on disk. It is never replayed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
 pub struct Rename {
@@ -248,8 +281,9 @@ impl Rename {
 }
 
 /// Formats a file on disk. It is never replayed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[must_use]
 pub struct Format {
     pub(super) file_path: PathBuf,
 }
@@ -263,7 +297,8 @@ impl Format {
 
 /// Saves what the user said about installing a server, so that they are not asked again. It
 /// installs nothing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
 pub struct InstallDecision {
     pub(super) server_id: String,
     pub(super) decision: Decision,

@@ -1,32 +1,53 @@
 //! Paths as `file:` URIs. Servers escape them in different ways, so only paths are compared.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use gen_lsp_types::TextDocumentIdentifier;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::invalid;
+use super::{invalid, os};
 use crate::error::Fault;
 
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) fn from_path(path: &Path) -> String {
-    format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED))
+    let (host, path) = os::uri_parts(path);
+    let [host, path] = [host.as_bytes(), &path].map(|part| percent_encode(part, ESCAPED));
+    format!("file://{host}{path}")
 }
 
-/// `None` for what is not a file on this machine.
+/// `None` for what is not a file that this system can name.
 pub(super) fn to_path(uri: &impl ToString) -> Option<PathBuf> {
     let uri = uri.to_string();
-    let rest = uri.strip_prefix("file:")?;
-    let path = rest.strip_prefix("//localhost").or(rest.strip_prefix("//")).unwrap_or(rest);
-    path.starts_with('/').then(|| OsString::from_vec(percent_decode_str(path).collect()).into())
+    let (_, rest) = uri.split_once(':').filter(|it| it.0.eq_ignore_ascii_case("file"))?;
+    let (host, path) = match rest.strip_prefix("//") {
+        Some(rest) => rest.split_at(rest.find('/')?),
+        None => ("", Some(rest).filter(|path| path.starts_with('/'))?),
+    };
+    let host = percent_decode_str(host).decode_utf8().ok()?;
+    os::path_from_uri(&host, percent_decode_str(path).collect())
 }
 
 pub(super) fn document(path: &Path) -> Result<TextDocumentIdentifier, Fault> {
     // Through serde, since any crate in a build can switch `Uri` to another type with a feature.
     let uri = serde_json::from_value(from_path(path).into());
     uri.map(|uri| TextDocumentIdentifier { uri }).map_err(|error| invalid(error.to_string()))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_local_file_is_read() {
+        let path = Path::new("/a b/é#?%.rs");
+        assert_eq!(from_path(path), "file:///a%20b/%C3%A9%23%3F%25.rs");
+        for start in ["file://", "file:", "FILE://", "file://LocalHost"] {
+            assert_eq!(to_path(&format!("{start}/a%20b/%c3%a9%23%3F%25.rs")).unwrap(), path);
+        }
+        for other in ["file://box/a", "file:a", "file://", "untitled:/a", "/a"] {
+            assert_eq!(to_path(&other), None, "{other}");
+        }
+    }
 }

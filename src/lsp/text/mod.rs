@@ -1,16 +1,15 @@
 //! The text of a source file, and positions in it.
 
-use std::fs;
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 
 use gen_lsp_types::{self as lsp, TextEdit};
 
+use super::files::read_bytes;
 use super::invalid;
 use crate::error::Fault;
 
-pub(super) const MAX_FILE_SIZE: u64 = 16 << 20;
 const BOM: &str = "\u{feff}";
 /// The bytes between two milestones. With them, a position costs the same in a line of any length.
 const STRIDE: usize = 64;
@@ -249,22 +248,6 @@ impl Text {
         let insert_spaces = tabs <= depths().count();
         lsp::FormattingOptions { tab_size, insert_spaces, ..Default::default() }
     }
-}
-
-/// Reads a regular file of bounded size. Opening a pipe could block for ever.
-pub(super) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    if fs::File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_SIZE
-    {
-        return Err(io::Error::other(format!(
-            "it is over the limit of {} MiB",
-            MAX_FILE_SIZE >> 20
-        )));
-    }
-    Ok(bytes)
 }
 
 #[cfg(test)]

@@ -207,3 +207,16 @@ fn bad_input_starts_no_server() {
     }
     assert_eq!(project.journal(), Vec::<Value>::new());
 }
+
+#[test]
+fn extended_attributes_are_kept_and_a_hard_link_that_is_left_behind_is_named() {
+    let project = Project::mocked(json!({}));
+    let (file, twin) = (project.root.join("a.w"), project.home.join("twin.w"));
+    xattr::set(&file, "user.origin", b"here").expect("a file system with extended attributes");
+    fs::hard_link(&file, &twin).unwrap();
+    let notes = project.pool().call(&rename()).unwrap().edits.notes;
+    assert_eq!(project.read("a.w"), TEXT.replace("old", "newer"));
+    assert_eq!(xattr::get(&file, "user.origin").unwrap().unwrap(), b"here");
+    assert_eq!(fs::read_to_string(twin).unwrap(), TEXT);
+    assert_eq!(notes, [format!("the edit does not reach the hard links of {}", file.display())]);
+}

@@ -1,0 +1,21 @@
+//! Variables and paths, as both the config files and the language servers need them on any system.
+
+#![cfg_attr(not(all(feature = "config", feature = "lsp")), allow(dead_code))]
+
+mod environment;
+#[cfg_attr(not(windows), allow(dead_code))]
+pub(crate) mod windows_path;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub(crate) use environment::{Environment, HOME};
+
+/// [`Path::canonicalize`], in the spelling that people and other programs use.
+pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let real = path.canonicalize()?;
+    Ok(match real.to_str() {
+        Some(text) if cfg!(windows) => windows_path::plain(text).into(),
+        _ => real,
+    })
+}
