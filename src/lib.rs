@@ -70,11 +70,10 @@ pub use patience::CancelToken;
 pub use progress::Progress;
 #[cfg(feature = "mcp")]
 pub use proxy::Proxy;
-#[cfg(all(unix, feature = "executor"))]
+#[cfg(feature = "executor")]
 pub use transport::Executor;
 #[cfg(feature = "http")]
 pub use transport::Http;
-#[cfg(unix)]
 pub use transport::{Process, Socket};
 pub use wire::Request;
 

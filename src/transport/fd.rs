@@ -1,10 +1,10 @@
-//! Reads and writes on non-blocking pipes and sockets.
+//! Reads and writes on non-blocking pipes and sockets. On Windows only sockets are such.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
 
 use super::{Fault, Outgoing, SendError};
@@ -12,6 +12,11 @@ use super::{Fault, Outgoing, SendError};
 /// How often a blocked write or connect looks whether it is still wanted.
 pub(super) const GLANCE: Duration = Duration::from_millis(20);
 pub(super) const READ_BUFFER: usize = 64 * 1024;
+
+/// macOS makes a pipe or a socket first, and marks it close-on-exec afterwards. A server that we
+/// spawned in between would hold another's pipe open, so both happen under this lock.
+#[cfg(target_vendor = "apple")]
+pub(super) static INHERITABLE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<usize, SendError> {
     write_all(fd, message.frame(), message.deadline(), &|| message.is_abandoned())
@@ -71,9 +76,9 @@ pub(super) fn read_some(
 
 /// Passes on what is buffered now and no more, since a writer may have outlived the server.
 pub(super) fn drain(fd: impl AsFd, buffer: &mut [u8], sink: &mut dyn FnMut(&[u8])) {
-    let mut left = rustix::io::ioctl_fionread(&fd).unwrap_or(0);
+    let mut left = rustix::io::ioctl_fionread(fd.as_fd()).unwrap_or(0);
     while left > 0
-        && let Ok(Some(length @ 1..)) = read_some(&fd, buffer, sink)
+        && let Ok(Some(length @ 1..)) = read_some(fd.as_fd(), buffer, sink)
     {
         left = left.saturating_sub(length as u64);
     }
@@ -100,7 +105,7 @@ fn write_without_sigpipe(fd: BorrowedFd<'_>, bytes: &[u8]) -> Result<usize, Errn
     written
 }
 
-/// Elsewhere this relies on SIGPIPE being ignored, as it is when a Rust program starts.
+/// On another Unix, a pipe relies on SIGPIPE being ignored, as it is when a Rust program starts.
 #[cfg(not(target_os = "linux"))]
 fn write_without_sigpipe(fd: BorrowedFd<'_>, bytes: &[u8]) -> Result<usize, Errno> {
     rustix::io::write(fd, bytes)

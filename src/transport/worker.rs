@@ -44,3 +44,26 @@ impl Worker {
         ended
     }
 }
+
+/// Gives `message` to a writing thread. `writer` has no buffer, so after an error the message is
+/// certainly unsent, and stays so.
+#[cfg(any(windows, feature = "executor"))]
+pub(super) fn hand_over<T>(
+    writer: &crossbeam_channel::Sender<T>,
+    mut message: T,
+    abandoned: &dyn Fn() -> bool,
+) -> Result<(), super::SendError> {
+    use crossbeam_channel::SendTimeoutError::{Disconnected, Timeout};
+
+    while !abandoned() {
+        match writer.send_timeout(message, super::fd::GLANCE) {
+            Ok(()) => return Ok(()),
+            Err(Timeout(back)) => message = back,
+            Err(Disconnected(_)) => {
+                let fault = Fault::lost("cannot write to the server: its input has ended");
+                return Err(super::SendError::Broken { written: Some(0), fault });
+            }
+        }
+    }
+    Err(super::SendError::Abandoned)
+}

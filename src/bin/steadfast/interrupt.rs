@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 use std::{io, process, thread};
 
 use crossbeam_channel::{Receiver, bounded};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use steadfast::CancelToken;
 
+use crate::platform;
 use crate::status::Status;
 
 /// Wrappers such as `timeout` deliver one signal twice: to the process, and to its group.
@@ -24,11 +23,10 @@ impl Interrupt {
     /// Catches both signals for the rest of the process's life. A second one exits at once, which
     /// is the way out when stdout is blocked. The library's watchdog then stops the server.
     pub fn catch() -> io::Result<Self> {
-        let mut signals = Signals::new([SIGINT, SIGTERM])?;
+        let mut signals = platform::interrupts()?;
         let (token, (alarm, happened)) = (CancelToken::new(), bounded(0));
         let calls = token.clone();
         thread::Builder::new().name("signals".into()).spawn(move || {
-            let mut signals = signals.forever();
             signals.next();
             let first = Instant::now();
             drop(alarm);

@@ -7,6 +7,9 @@ mod arguments;
 mod commands;
 mod interrupt;
 mod json;
+#[cfg_attr(unix, path = "platform/unix.rs")]
+#[cfg_attr(windows, path = "platform/windows.rs")]
+mod platform;
 mod print;
 mod secrets;
 mod server;

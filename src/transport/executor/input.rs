@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ use super::rpc::{Failed, PROCESS_ID, Rpc};
 use crate::error::{Delivery, ErrorKind};
 use crate::patience::after;
 use crate::transport::fd::GLANCE;
-use crate::transport::worker::Worker;
+use crate::transport::worker::{self, Worker};
 use crate::transport::{Fault, Inbox, Outgoing, SendError};
 use crate::wire::RequestId;
 
@@ -51,19 +51,8 @@ impl Input {
     pub(super) fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
         let parcels = self.parcels.lock().clone().ok_or(SendError::Abandoned)?;
         let (outcome, decided) = bounded(0);
-        let mut parcel = Parcel { frame: message.frame().to_vec(), id: message.id(), outcome };
-        loop {
-            if message.is_abandoned() {
-                return Err(SendError::Abandoned);
-            }
-            match parcels.send_timeout(parcel, GLANCE) {
-                Ok(()) => break,
-                Err(SendTimeoutError::Timeout(back)) => parcel = back,
-                Err(SendTimeoutError::Disconnected(_)) => {
-                    return Err(broken(Some(0), "the executor's writer has ended"));
-                }
-            }
-        }
+        let parcel = Parcel { frame: message.frame().to_vec(), id: message.id(), outcome };
+        worker::hand_over(&parcels, parcel, &|| message.is_abandoned())?;
         loop {
             let leaving = message.is_abandoned();
             match decided.recv_timeout(if leaving { LAST_WORD } else { GLANCE }) {

@@ -21,6 +21,7 @@ pub(super) struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub(super) fn new(server: &'a Process) -> Result<Self, Fault> {
+        server.check_variables()?;
         let mut argv = vec![text(&server.program, "the command")?];
         for arg in &server.args {
             argv.push(text(arg, &format!("argument {}", argv.len()))?);
@@ -36,7 +37,8 @@ impl<'a> Launch<'a> {
     /// The server's directory as a URI. `greeting` is the executor's answer to `initialize`.
     pub(super) fn directory(&self, greeting: &Value) -> Result<String, Fault> {
         let chosen = self.server.current_dir.as_deref();
-        if let Some(absolute) = chosen.filter(|path| path.is_absolute()) {
+        // To Windows `/srv` is not absolute, as it lacks a drive.
+        if let Some(absolute) = chosen.filter(|path| path.has_root()) {
             return Ok(uri(absolute));
         }
         let base = match greeting["environmentInfo"]["cwd"].as_str() {
@@ -104,9 +106,12 @@ fn text<'a>(text: &'a OsStr, what: &str) -> Result<&'a str, Fault> {
 }
 
 fn uri(absolute: &Path) -> String {
-    format!("file://{}", escape(absolute))
+    let path = escape(absolute);
+    // A drive is the first segment.
+    format!("file://{}{path}", if path.starts_with('/') { "" } else { "/" })
 }
 
 fn escape(path: &Path) -> String {
-    percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED).to_string()
+    let escaped = percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED).to_string();
+    if cfg!(windows) { escaped.replace("%5C", "/").replace("%3A", ":") } else { escaped }
 }

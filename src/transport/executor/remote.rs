@@ -1,6 +1,5 @@
 //! One executor and the one server that it runs: starting both, and ending both.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +11,7 @@ use super::launch::Launch;
 use super::output::Output;
 use super::rpc::{Failed, PROCESS_ID, Rpc};
 use crate::transport::worker::Worker;
-use crate::transport::{Fault, Inbox, Link, Outgoing, Process, SendError, Stop};
+use crate::transport::{Fault, Inbox, Link, Outgoing, Process, SendError, Stop, process};
 
 /// An executor has as long to answer as it had to start, but no less than this.
 const MIN_PATIENCE: Duration = Duration::from_secs(5);
@@ -113,7 +112,7 @@ impl Session {
         }
         // Even after a fault: at the end of its input an executor kills what the server left.
         let executors = self.dismiss(Stop::Graceful);
-        let servers = self.output.exit_code().map(|code| ExitStatus::from_raw((code & 0xff) << 8));
+        let servers = self.output.exit_code().map(process::exit_status);
         servers.or(executors)
     }
 

@@ -1,22 +1,27 @@
 //! A server that runs as a child process and speaks on its stdin and stdout.
 
-mod unix;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod platform;
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt, io};
 
-pub(super) use unix::Running;
-use unix::{Group, lookup};
+use platform::Group;
+pub(super) use platform::Running;
+#[cfg(feature = "executor")]
+pub(super) use platform::exit_status;
+pub(crate) use platform::lookup;
 
 use super::{Fault, Inbox, Link, Transport};
 use crate::error::ErrorKind;
 
-/// Runs a server as a child process, in a process group that ends with it.
+/// Runs a server as a child process, in a process group or a job object that ends with it.
 ///
-/// No shell is involved: arguments and variables reach the server as they are.
+/// Arguments and variables reach the server as they are, and no shell expands them. On Windows a
+/// `.cmd` or `.bat` file gets its arguments escaped for `cmd.exe`, which cannot pass a line break.
 ///
 /// ```
 /// use steadfast::Process;
@@ -31,7 +36,8 @@ use crate::error::ErrorKind;
 pub struct Process {
     pub(super) program: OsString,
     pub(super) args: Vec<OsString>,
-    pub(super) env: BTreeMap<OsString, OsString>,
+    /// In the order given, since whether two names are the same depends on where the server runs.
+    pub(super) env: Vec<(OsString, OsString)>,
     pub(super) inherit_env: bool,
     pub(super) current_dir: Option<PathBuf>,
     watchdog: bool,
@@ -40,11 +46,13 @@ pub struct Process {
 impl Process {
     /// A name without a slash is looked for on the server's `PATH`, or on ours if it is given
     /// none. Any other relative path starts from the server's directory.
+    ///
+    /// On Windows the extensions in `PATHEXT` are tried, so that `npx` finds `npx.cmd`.
     pub fn new(program: impl Into<OsString>) -> Self {
         Self {
             program: program.into(),
             args: Vec::new(),
-            env: BTreeMap::new(),
+            env: Vec::new(),
             inherit_env: true,
             current_dir: None,
             watchdog: true,
@@ -62,7 +70,7 @@ impl Process {
         self
     }
 
-    /// Sets one environment variable.
+    /// Sets one environment variable. The last value counts, and Windows ignores a name's case.
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.envs([(name, value)])
     }
@@ -77,6 +85,7 @@ impl Process {
     }
 
     /// Gives the server only the variables set here, before or after, and none of this process's.
+    /// On Windows it keeps `SystemRoot`, which programs cannot do without.
     pub fn clean_env(mut self) -> Self {
         self.inherit_env = false;
         self
@@ -88,9 +97,11 @@ impl Process {
         self
     }
 
-    /// Whether a small `/bin/sh` process ends the server's group if this process dies without
-    /// cleaning up, as under `SIGKILL`. It is on by default, where there is a shell. It does not
-    /// reach a process that has left the group, as with `setsid`.
+    /// Whether the server and its children are ended if this process dies without cleaning up, as
+    /// under `SIGKILL`. They are by default.
+    ///
+    /// On Unix this takes a small `/bin/sh` process, where there is a shell, and does not reach a
+    /// process that has left the group, as with `setsid`. On Windows the job object does it.
     pub fn watchdog(mut self, watchdog: bool) -> Self {
         self.watchdog = watchdog;
         self
@@ -103,6 +114,7 @@ impl Process {
         inbox: &Inbox,
         on_stdout: impl FnMut(&[u8]) + Send + 'static,
     ) -> Result<Running, Fault> {
+        self.check_variables()?;
         let command = self.command()?;
         let exists = Path::new(command.get_program()).is_file();
         let (group, pipes) = Group::spawn(command, self.watchdog).map_err(|error| {
@@ -116,6 +128,19 @@ impl Process {
             }
         })?;
         Running::new(group, pipes, inbox, role, on_stdout)
+    }
+
+    /// The system would take `A=b` set to `c` for `A` set to `b=c`. Windows has names like `=C:`.
+    pub(super) fn check_variables(&self) -> Result<(), Fault> {
+        self.env.iter().try_for_each(|(name, _)| {
+            let name = name.to_string_lossy();
+            let flaw = match name.match_indices('=').find(|(at, _)| *at > 0) {
+                Some((at, _)) => format!("has an equals sign after {:?}", &name[..at]),
+                None if name.is_empty() => "is empty".to_owned(),
+                None => return Ok(()),
+            };
+            Err(cannot_start(format!("the name of a variable {flaw}")).permanent())
+        })
     }
 
     fn command(&self) -> Result<Command, Fault> {
@@ -132,7 +157,7 @@ impl Process {
         if let Some(directory) = &self.current_dir {
             command.current_dir(directory);
         }
-        command.args(&self.args).envs(&self.env);
+        command.args(&self.args).envs(self.env.iter().cloned());
         Ok(command)
     }
 
@@ -141,25 +166,35 @@ impl Process {
         let absolute =
             |path: PathBuf| std::path::absolute(path).map_err(|error| self.cannot_run(error));
         if lookup::is_path(&self.program) {
-            return absolute(directory.join(&self.program));
+            let file = directory.join(&self.program);
+            return absolute(lookup::runnable(file.clone()).unwrap_or(file));
         }
-        let path = self
-            .env
-            .get(OsStr::new("PATH"))
-            .cloned()
-            .or_else(|| env::var_os("PATH"))
+        let own = self.env.iter().rfind(|(name, _)| lookup::names_the_search_path(name));
+        let path = (own.map(|(_, path)| path.clone()).or_else(|| env::var_os("PATH")))
             .unwrap_or_else(|| lookup::DEFAULT_PATH.into());
-        let mut candidates =
-            env::split_paths(&path).map(|entry| directory.join(entry).join(&self.program));
-        absolute(candidates.find(|file| lookup::is_runnable(file)).ok_or_else(|| {
+        let found = lookup::directories(&path)
+            .find_map(|entry| lookup::runnable(directory.join(entry).join(&self.program)));
+        absolute(found.ok_or_else(|| {
             let message = format!("command {:?} was not found on PATH {path:?}", self.program);
             cannot_start(message).with_source(io::Error::from(io::ErrorKind::NotFound)).permanent()
         })?)
     }
 
     fn cannot_run(&self, error: io::Error) -> Fault {
-        use io::ErrorKind::{InvalidInput, NotFound, PermissionDenied};
-        let permanent = matches!(error.kind(), NotFound | PermissionDenied | InvalidInput);
+        use io::ErrorKind::{
+            ArgumentListTooLong, InvalidFilename, InvalidInput, NotADirectory, NotFound,
+            PermissionDenied,
+        };
+        let permanent = lookup::is_no_program(&error)
+            || matches!(
+                error.kind(),
+                NotFound
+                    | NotADirectory
+                    | PermissionDenied
+                    | InvalidInput
+                    | InvalidFilename
+                    | ArgumentListTooLong
+            );
         let fault =
             cannot_start(format!("cannot run {:?}: {error}", self.program)).with_source(error);
         if permanent { fault.permanent() } else { fault }
@@ -186,7 +221,7 @@ impl fmt::Debug for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Process")
             .field("program", &self.program)
-            .field("env", &self.env.keys())
+            .field("env", &self.env.iter().map(|(name, _)| name).collect::<Vec<_>>())
             .field("current_dir", &self.current_dir)
             .finish_non_exhaustive()
     }

@@ -1,13 +1,13 @@
 //! `steadfast proxy`
 
-use std::io::{self, BufReader, PipeReader, Read};
+use std::io::{self, BufReader};
 use std::thread;
 
 use clap::Args;
 use crossbeam_channel::{bounded, select};
-use rustix::event::{PollFd, PollFlags, poll};
 use steadfast::{Event, State};
 
+use crate::platform;
 use crate::print::{self, escape};
 use crate::server::{self, Session};
 use crate::status::{Failure, Outcome, Status};
@@ -41,14 +41,14 @@ impl Proxy {
         let proxy = proxy.max_message_size(self.server.max_message_size);
         // With `--events` the session prints them.
         let events = (!self.server.events).then(|| client.events());
-        let ((stopped, stop), (serving, ended)) = (io::pipe()?, bounded::<()>(0));
+        let ((stdin, stop), (serving, ended)) = (platform::stoppable_stdin()?, bounded::<()>(0));
         thread::scope(|scope| {
             let named = |name: &str| thread::Builder::new().name(name.into());
             named("log").spawn_scoped(scope, || events.iter().flatten().for_each(log))?;
             // If this cannot be spawned, `serving` is dropped all the same.
             let host = named("host").spawn_scoped(scope, move || {
                 let _serving = serving;
-                proxy.serve(BufReader::new(Stdin { stopped }), io::stdout())
+                proxy.serve(BufReader::new(stdin), io::stdout())
             });
             select! {
                 recv(ended) -> _ => {}
@@ -73,20 +73,5 @@ fn log(event: Event) {
             print::message(&format!("lost the subscription to {topic}: {cause}"));
         }
         _ => {}
-    }
-}
-
-/// Standard input, which also ends when the other end of `stopped` is closed.
-struct Stdin {
-    stopped: PipeReader,
-}
-
-impl Read for Stdin {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let stdin = io::stdin();
-        let mut watched =
-            [PollFd::new(&self.stopped, PollFlags::IN), PollFd::new(&stdin, PollFlags::IN)];
-        poll(&mut watched, None)?;
-        if watched[0].revents().is_empty() { Ok(rustix::io::read(&stdin, buffer)?) } else { Ok(0) }
     }
 }

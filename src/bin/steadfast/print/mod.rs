@@ -8,11 +8,11 @@ pub mod status_line;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::json::{self, Object};
+pub use crate::platform::stdout_is_closed;
 use crate::status::{Failure, Status};
 
 static STDERR_IS_JSON: AtomicBool = AtomicBool::new(false);
@@ -25,14 +25,6 @@ pub fn stdout(text: &str) -> io::Result<()> {
     let _screen = stdout.is_terminal().then_some(screen);
     stdout.write_all(text.as_bytes())?;
     stdout.flush()
-}
-
-/// Whether stdout is known to have lost its reader.
-pub fn stdout_is_closed() -> bool {
-    let stdout = io::stdout();
-    let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
-    poll(&mut watched, Some(&Timespec::default())).is_ok()
-        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 /// Prints a command's result. A reader that leaves early, such as `head`, is no failure.

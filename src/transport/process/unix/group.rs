@@ -30,6 +30,8 @@ pub(crate) struct Group {
 
 impl Group {
     pub(crate) fn spawn(mut command: Command, watchdog: bool) -> io::Result<(Self, Pipes)> {
+        #[cfg(target_vendor = "apple")]
+        let _no_other = crate::transport::fd::INHERITABLE.lock();
         let ((server_stdin, stdin), (stdout, server_stdout), (stderr, server_stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let pipes = Pipes { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
@@ -60,10 +62,11 @@ impl Group {
         }
     }
 
-    /// Only meaningful until the server is reaped.
+    /// Until the server is reaped, a group with its id can only be one that it made. `getpgid`
+    /// would tell whether there is one, but on macOS it does not answer for a zombie.
     fn servers_own_group(&self) -> Option<Pid> {
         let server = self.server();
-        (server != self.id && sys::getpgid(Some(server)) == Ok(server)).then_some(server)
+        (server != self.id).then_some(server)
     }
 
     /// Kills the group, and waits until it is dead. `exited` waits for the server itself.
@@ -72,6 +75,8 @@ impl Group {
             return None;
         }
         self.signal(Signal::KILL);
+        // It may have joined a group of somebody else's.
+        _ = self.server.kill();
         let groups = [Some(self.id), self.servers_own_group()];
         let deadline = Instant::now() + DEATH_TIMEOUT;
         let status = exited(DEATH_TIMEOUT).then(|| self.server.wait().ok()).flatten();
@@ -102,9 +107,13 @@ fn spawn_watchdog() -> io::Result<Option<Child>> {
 
 /// Blocks until the process has exited, and leaves it unreaped.
 pub(super) fn await_exit(pid: Pid) {
-    _ = rustix::io::retry_on_intr(|| {
-        sys::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
-    });
+    let wait = |options| rustix::io::retry_on_intr(|| sys::waitid(WaitId::Pid(pid), options));
+    // macOS also reports a stop, unasked, and again until that news is taken.
+    while let Ok(Some(status)) = wait(WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
+        && status.stopped()
+    {
+        _ = wait(WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
+    }
 }
 
 /// A zombie still takes signals, and in a container nobody may ever reap it.
@@ -123,6 +132,7 @@ fn has_living_member(group: Pid) -> bool {
             .is_ok_and(|all| all.flatten().any(|entry| lives_in_group(entry) == Some(true)))
 }
 
+/// macOS answers `EPERM` for a group that has only zombies.
 #[cfg(not(target_os = "linux"))]
 fn has_living_member(group: Pid) -> bool {
     sys::test_kill_process_group(group).is_ok()

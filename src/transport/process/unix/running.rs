@@ -37,8 +37,11 @@ impl Running {
         on_stdout: impl FnMut(&[u8]) + Send + 'static,
     ) -> Result<Self, Fault> {
         let server = group.server();
-        let (finish, finish_reading) =
-            io::pipe().map_err(|error| fd::lost("cannot make a pipe", error))?;
+        let (finish, finish_reading) = {
+            #[cfg(target_vendor = "apple")]
+            let _no_spawn = fd::INHERITABLE.lock();
+            io::pipe().map_err(|error| fd::lost("cannot make a pipe", error))?
+        };
         let reader = Worker::spawn("reader", inbox, move |inbox| {
             output::read(&stdout, &stderr, &finish, inbox, role, on_stdout)
         })?;
