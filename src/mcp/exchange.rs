@@ -41,29 +41,35 @@ impl Mcp {
         if !session.envelope.mirrors_params() || request.method() != "tools/call" {
             return self.send(attempt, session, request, &[]);
         }
-        let sent = self.param_headers(attempt, request)?;
+        let sent = self.param_headers(attempt, request)?.unwrap_or_default();
         self.send(attempt, session, request, &sent).or_else(|fault| {
             if fault.rpc().is_none_or(|error| error.code != HEADER_MISMATCH) {
                 return Err(fault);
             }
-            // The code alone proves nothing, since a tool that ran may pass it on from elsewhere.
-            // Headers that the server's own schema contradicts were refused before dispatch.
             self.tools.invalidate();
-            let tools = if_listed(self.tools.of_this_server(self, attempt))?;
-            match headers_for(&tools, request)? {
+            // The code proves nothing, since a tool that ran may pass it on from elsewhere.
+            if !attempt.may_replay(request) {
+                return Err(fault);
+            }
+            match self.param_headers(attempt, request)? {
                 Some(due) if due != sent => self.send(attempt, session, request, &due),
                 _ => Err(fault),
             }
         })
     }
 
+    /// `None` for a tool that is not listed.
     fn param_headers(
         &self,
         attempt: &mut Attempt<'_>,
         request: &Request,
-    ) -> Result<Vec<Header>, Fault> {
-        let tools = if_listed(self.tools.of_this_server(self, attempt))?;
-        Ok(headers_for(&tools, request)?.unwrap_or_default())
+    ) -> Result<Option<Vec<Header>>, Fault> {
+        let name = text_param(request, "name");
+        let is_called = |tool: &Tool| Some(&tool.name) == name.as_ref();
+        let tools = if_listed(self.tools.holding(self, attempt, is_called))?;
+        let arguments = request.get("arguments").unwrap_or(RawValue::NULL);
+        let tool = tools.iter().find(|tool| is_called(tool));
+        tool.map(|tool| headers::params(&tool.input_schema, arguments)).transpose()
     }
 
     fn send(
@@ -86,12 +92,4 @@ impl Mcp {
             }
         })
     }
-}
-
-/// `None` for a tool that is not listed.
-fn headers_for(tools: &[Tool], call: &Request) -> Result<Option<Vec<Header>>, Fault> {
-    let name = text_param(call, "name");
-    let tool = tools.iter().find(|tool| Some(&tool.name) == name.as_ref());
-    let arguments = call.get("arguments").unwrap_or(RawValue::NULL);
-    tool.map(|tool| headers::params(&tool.input_schema, arguments)).transpose()
 }

@@ -88,13 +88,16 @@ impl<T: Listed> Listing<T> {
         attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, usable))
     }
 
-    /// The list for a use that the server checks anyway: any that this server gave will do.
-    pub(super) fn of_this_server(
+    /// The list for a use that the server checks anyway: any that this server gave will do,
+    /// unless it is out of date and lacks the entry that is `wanted`.
+    pub(super) fn holding(
         &self,
         mcp: &Mcp,
         attempt: &mut Attempt<'_>,
+        wanted: impl Fn(&T) -> bool,
     ) -> Result<Arc<[T]>, Fault> {
-        attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, |_| true))
+        let usable = |last: &Snapshot<T>| last.is_fresh() || last.items.iter().any(&wanted);
+        attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, usable))
     }
 
     fn recall_or_fetch(

@@ -186,25 +186,53 @@ fn renaming(last: u32, call: fn(&Seen) -> Act) -> Stage {
     .with_headers()
 }
 
-#[test]
-fn a_mismatch_that_the_new_schema_explains_is_put_right() {
-    let stage = renaming(2, |seen| {
-        if seen.header("Mcp-Param-V2").is_some() { Act::Usual } else { Act::Fail(HEADER_MISMATCH) }
-    });
-    stage.client().call_tool("t", json!({ "a": "x" })).unwrap();
-    assert_eq!(
-        stage.seen("tools/call").iter().map(params).collect::<Value>(),
-        json!([{ "V1": "x" }, { "V2": "x" }])
-    );
+fn demanding_v2(seen: &Seen) -> Act {
+    if seen.header("Mcp-Param-V2").is_some() { Act::Usual } else { Act::Fail(HEADER_MISMATCH) }
+}
+
+fn mirrored_by_calls(stage: &Stage) -> Value {
+    stage.seen("tools/call").iter().map(params).collect()
 }
 
 #[test]
-fn any_other_mismatch_is_not_retried_since_the_tool_may_have_run() {
+fn a_mismatch_is_not_repeated_since_the_tool_may_have_run_but_the_next_call_is_right() {
+    let stage = renaming(2, demanding_v2);
+    let client = stage.client();
+    assert_eq!(verdict(client.call_tool("t", json!({ "a": "x" }))), (Server, Answered));
+    client.call_tool("t", json!({ "a": "y" })).unwrap();
+    assert_eq!(mirrored_by_calls(&stage), json!([{ "V1": "x" }, { "V2": "y" }]));
+}
+
+#[test]
+fn a_mismatch_of_an_idempotent_call_is_put_right() {
+    let stage = renaming(2, demanding_v2);
+    stage.builder().idempotent_tools(["t"]).build().call_tool("t", json!({ "a": "x" })).unwrap();
+    assert_eq!(mirrored_by_calls(&stage), json!([{ "V1": "x" }, { "V2": "x" }]));
+}
+
+#[test]
+fn an_idempotent_call_is_repeated_once_at_most_and_only_with_other_headers() {
     for (last, calls) in [(1, 1), (9, 2)] {
         let stage = renaming(last, |_| Act::Fail(HEADER_MISMATCH));
-        assert_eq!(verdict(stage.client().call_tool("t", json!({ "a": "x" }))), (Server, Answered));
+        let client = stage.builder().idempotent_tools(["t"]).build();
+        assert_eq!(verdict(client.call_tool("t", json!({ "a": "x" }))), (Server, Answered));
         assert_eq!(stage.seen("tools/call").len(), calls);
     }
+}
+
+#[test]
+fn a_tool_that_an_old_list_lacks_is_looked_up_before_its_first_call() {
+    let listings = AtomicU32::new(0);
+    let stage =
+        Stage::on(MODERN, "tools/list", move |_| match listings.fetch_add(1, Ordering::SeqCst) {
+            0 => Act::Usual,
+            _ => listing(json!({ "a": mirrored("string", "A") })),
+        })
+        .with_headers();
+    let client = stage.client();
+    assert_eq!(client.list_tools().unwrap(), []);
+    client.call_tool("t", json!({ "a": "x" })).unwrap();
+    assert_eq!(mirrored_by_calls(&stage), json!([{ "A": "x" }]));
 }
 
 #[test]
