@@ -153,9 +153,9 @@ impl Protocol for Mcp {
         let declared = request.is_idempotent();
         let allowed = attempt.may_replay(request) || self.allows_replay(attempt, request)?;
         request.set_idempotent(allowed);
-        let result = self.all_rounds(attempt, &session, request);
+        let outcome = self.all_rounds(attempt, &session, request);
         request.set_idempotent(declared);
-        result
+        Ok(outcome?.result)
     }
 
     fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {

@@ -24,7 +24,9 @@ pub(super) type Job = Box<dyn FnOnce(&Context) -> Answer + Send>;
 /// A handler runs on a thread of its own. It may block, and may call the client through a
 /// [`WeakClient`](crate::WeakClient). Nothing can interrupt it, so one that waits for a person
 /// should look at [`is_cancelled`](Self::is_cancelled) now and then.
-#[derive(Debug)]
+///
+/// The default is never cancelled, and lets a test call a handler without a server.
+#[derive(Debug, Default)]
 pub struct Context {
     pub(super) cancel: CancelToken,
     /// The only server that can take the answer, in the legacy era.
@@ -32,10 +34,6 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn of_call() -> Self {
-        Self { cancel: CancelToken::new(), asker: None }
-    }
-
     /// Whether nobody waits for the answer any more, so that it will be dropped.
     pub fn is_cancelled(&self) -> bool {
         self.cancel.is_cancelled() || self.asker.as_ref().is_some_and(Peer::is_gone)

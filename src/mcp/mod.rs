@@ -30,6 +30,7 @@ mod json;
 mod listing;
 mod logging;
 mod notification;
+mod paging;
 mod prompts;
 mod relay;
 mod replay;

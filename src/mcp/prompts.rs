@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::json::{Verbatim, decode};
-use super::listing::Listed;
+use super::paging::Listed;
 use super::{Client, Content, Topic};
 use crate::client::CallOptions;
 use crate::error::Error;

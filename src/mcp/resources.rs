@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::json::{Verbatim, decode};
-use super::listing::Listed;
+use super::paging::Listed;
 use super::{Client, Topic};
 use crate::client::CallOptions;
 use crate::error::Error;
@@ -162,6 +162,9 @@ impl ResourceResult {
     }
 
     /// How long the server allows it to be reused. The client itself keeps no copy.
+    ///
+    /// It is zero if the server needed more than one round for it. Reuse it only under the same
+    /// credentials, unless the `cacheScope` in [`raw`](Self::raw) is `public`.
     pub fn ttl(&self) -> Duration {
         Duration::from_millis(self.parts.ttl_ms.as_f64().unwrap_or(0.0) as u64)
     }
@@ -217,12 +220,17 @@ impl Client {
     ) -> Result<ResourceResult, Error> {
         // A URI may hold a secret, so errors do not name it.
         const METHOD: &str = "resources/read";
-        self.request_if_capable(
-            METHOD,
-            options,
-            Request::new(METHOD).param("uri", uri),
-            |session| session.require("resources"),
-            |raw| Ok(ResourceResult { parts: decode(&raw)?, raw }),
-        )
+        let (mcp, mut request) =
+            (self.protocol(), Request::new(METHOD).param("uri", uri).idempotent());
+        self.run(METHOD, options, |attempt| {
+            let session = mcp.session()?;
+            session.require("resources")?;
+            let read = mcp.all_rounds(attempt, &session, &mut request)?;
+            let mut parts: Parts = decode(&read.result)?;
+            if read.is_of_later_round {
+                parts.ttl_ms = Value::Null;
+            }
+            Ok(ResourceResult { parts, raw: read.result })
+        })
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, RpcError};
 use crate::lifecycle::State;
 
 /// A directory or a file that a server may work on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[must_use]
 pub struct Root {
     uri: String,
@@ -20,7 +20,7 @@ pub struct Root {
 }
 
 impl Root {
-    /// MCP demands a `file://` URI.
+    /// MCP demands a `file://` URI with no `..` in its path. Any other fails the server's request.
     pub fn new(uri: impl Into<String>) -> Self {
         Self { uri: uri.into(), name: None }
     }
@@ -29,6 +29,20 @@ impl Root {
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
+    }
+
+    fn check(&self) -> Result<(), RpcError> {
+        let plain = self
+            .uri
+            .to_ascii_lowercase()
+            .replace("%2e", ".")
+            .replace("%2f", "/")
+            .replace("%5c", "/");
+        if plain.starts_with("file://") && !plain.split(['/', '\\']).any(|part| part == "..") {
+            return Ok(());
+        }
+        let flaw = format!("the root {:?} must be a file:// URI with no `..` in it", self.uri);
+        Err(RpcError::new(RpcError::INTERNAL_ERROR, flaw))
     }
 }
 
@@ -47,8 +61,11 @@ impl Builder {
         mut self,
         answer: impl Fn(&Context) -> Result<Vec<Root>, RpcError> + Send + Sync + 'static,
     ) -> Self {
-        self.protocol.handlers.roots =
-            handler(move |_: &IgnoredAny, context| Ok(json!({ "roots": answer(context)? })));
+        self.protocol.handlers.roots = handler(move |_: &IgnoredAny, context| {
+            let roots = answer(context)?;
+            roots.iter().try_for_each(Root::check)?;
+            Ok(json!({ "roots": roots }))
+        });
         self
     }
 }

@@ -20,7 +20,7 @@ use super::session::Session;
 use super::{Era, Mcp};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::Attempt;
-use crate::wire::Request;
+use crate::wire::{Request, excerpt};
 
 const MAX_ROUNDS: u32 = 16;
 /// A server that asks for nothing wants time. Each such round waits this much longer.
@@ -31,7 +31,14 @@ const STATE: &str = "requestState";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Kind {
-    result_type: String,
+    result_type: Option<Value>,
+}
+
+/// The last result of a call.
+pub(super) struct Completed {
+    pub(super) result: Box<RawValue>,
+    /// Whether it depends on earlier rounds, and so must not be cached.
+    pub(super) is_of_later_round: bool,
 }
 
 #[derive(Deserialize)]
@@ -57,18 +64,20 @@ impl Mcp {
         attempt: &mut Attempt<'_>,
         session: &Session,
         request: &mut Request,
-    ) -> Result<Box<RawValue>, Fault> {
+    ) -> Result<Completed, Fault> {
         refuse_later_round(session.info.era, request)?;
         if session.info.era == Era::Legacy {
-            return self.one_round(attempt, session, request);
+            let result = self.one_round(attempt, session, request)?;
+            return Ok(Completed { result, is_of_later_round: false });
         }
         let first =
             [RESPONSES, STATE].map(|name| (name, request.get(name).map(RawValue::to_owned)));
         let outcome = self.until_complete(attempt, session, request);
+        let is_of_later_round = is_later_round(request);
         if outcome.is_ok() || attempt.may_replay(request) {
             first.into_iter().for_each(|(name, value)| put(request, name, value));
         }
-        outcome
+        outcome.map(|result| Completed { result, is_of_later_round })
     }
 
     fn until_complete(
@@ -80,12 +89,13 @@ impl Mcp {
         let mut pause = Duration::ZERO;
         for round in 1..=MAX_ROUNDS {
             let result = self.one_round(attempt, session, request)?;
-            match split(&result).as_ref().map_or("complete", |kind: &Kind| &kind.result_type) {
-                "complete" => return Ok(result),
-                "input_required" => attempt.checkpoint(),
-                other => {
-                    return Err(invalid(format!("the result is of the unknown type {other:?}")));
+            match split(&result).ok().and_then(|kind: Kind| kind.result_type) {
+                Some(kind) if kind == "input_required" => attempt.checkpoint(),
+                Some(kind) if kind != "complete" => {
+                    let kind = excerpt(kind.as_str().unwrap_or(&kind.to_string()).as_bytes());
+                    return Err(invalid(format!("the result is of the unknown type {kind}")));
                 }
+                _ => return Ok(result),
             }
             if round == MAX_ROUNDS {
                 break;
@@ -127,7 +137,7 @@ impl Mcp {
             })?;
             jobs.push((key, method, job));
         }
-        let context = Context::of_call();
+        let context = Context::default();
         let cancel = context.cancel.clone();
         let answers = attempt.consult(move || {
             let wanted = jobs.into_iter().take_while(|_| !context.is_cancelled());

@@ -1,6 +1,9 @@
 //! A server's requests to the client's language model.
 
-use serde::{Deserialize, Deserializer};
+use std::collections::HashSet;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::handlers::{Context, handler};
@@ -8,19 +11,23 @@ use super::{Builder, Content, Tool};
 use crate::error::RpcError;
 
 /// A conversation that the server wants a model to continue.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SamplingRequest {
-    /// The conversation so far.
+    /// The conversation so far. Each use of a tool in it is followed by its result.
+    #[serde(deserialize_with = "balanced")]
     pub messages: Vec<SamplingMessage>,
     /// The most tokens to generate.
     pub max_tokens: u64,
     /// The system prompt that it suggests.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub system_prompt: Option<String>,
     /// The temperature that it suggests.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub temperature: Option<f64>,
     /// The tools that the model may use. See [`Builder::sampling_tools`].
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<Tool>>,
     /// All other members, such as `modelPreferences`, `stopSequences` and `toolChoice`.
     #[serde(flatten)]
@@ -28,7 +35,7 @@ pub struct SamplingRequest {
 }
 
 /// One turn of a [`SamplingRequest`].
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SamplingMessage {
     /// `user` or `assistant`.
@@ -39,6 +46,38 @@ pub struct SamplingMessage {
     /// All other members.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
+}
+
+impl SamplingMessage {
+    /// The member `id` of each block of this kind.
+    fn ids(&self, kind: &str, id: &str) -> Vec<Option<&Value>> {
+        self.content
+            .iter()
+            .filter(|block| block.kind() == kind)
+            .map(|block| block.get(id))
+            .collect()
+    }
+}
+
+/// Providers of models refuse a conversation whose uses of tools do not pair with their results.
+fn balanced<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<SamplingMessage>, D::Error> {
+    let messages = Vec::<SamplingMessage>::deserialize(from)?;
+    let mut unanswered = Vec::new();
+    for message in &messages {
+        let results = message.ids("tool_result", "toolUseId");
+        if !results.is_empty() && results.len() < message.content.len() {
+            return Err(D::Error::custom("a message mixes tool results with other content"));
+        }
+        let answered: HashSet<_> = results.into_iter().collect();
+        if !unanswered.iter().all(|id| answered.contains(id)) {
+            break;
+        }
+        unanswered = message.ids("tool_use", "id");
+    }
+    if !unanswered.is_empty() {
+        return Err(D::Error::custom("the result of a tool's use is missing"));
+    }
+    Ok(messages)
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Content>, D::Error> {

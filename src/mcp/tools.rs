@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::json::{Verbatim, lenient, split};
-use super::listing::Listed;
+use super::paging::Listed;
 use super::{Client, Content, Topic, headers};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};

@@ -152,6 +152,44 @@ fn what_cannot_be_served_gets_the_fitting_error() {
 }
 
 #[test]
+fn a_root_must_be_a_file_uri_that_does_not_climb() {
+    for (uri, is_sent) in [
+        ("file:///a/..b/c..", true),
+        ("/a", false),
+        ("other:///a", false),
+        ("file:///a/../b", false),
+        ("file:///a/%2E%2e", false),
+        ("file:///a%2F..%5Cb", false),
+    ] {
+        let stage = Stage::plain(LEGACY);
+        let _client = started(stage.builder().on_roots(move |_| Ok(vec![Root::new(uri)])));
+        let expected = if is_sent { json!({ "roots": [{ "uri": uri }] }) } else { json!(-32603) };
+        assert_eq!(ask(&stage, "roots/list", Value::Null), expected);
+    }
+}
+
+#[test]
+fn a_conversation_reaches_the_model_only_if_each_use_of_a_tool_has_its_result() {
+    let stage = Stage::plain(LEGACY);
+    let _client = started(stage.builder().on_sampling(|_, _| Err(RpcError::new(-1, "reached"))));
+    let uses = json!([{ "type": "tool_use", "id": "a" }, { "type": "tool_use", "id": "b" }]);
+    let result = |id| json!({ "type": "tool_result", "toolUseId": id });
+    let text = json!({ "type": "text", "text": "hi" });
+    for (replies, code) in [
+        (vec![json!([result("b"), result("a")]), text.clone()], -1),
+        (vec![], -32602),
+        (vec![result("a"), result("b")], -32602),
+        (vec![text.clone(), json!([result("a"), result("b")])], -32602),
+        (vec![json!([result("a"), result("b"), text])], -32602),
+    ] {
+        let mut messages = vec![json!({ "role": "assistant", "content": uses })];
+        messages.extend(replies.iter().map(|reply| json!({ "role": "user", "content": reply })));
+        let params = json!({ "messages": messages, "maxTokens": 1 });
+        assert_eq!(ask(&stage, SAMPLE, params), code, "{replies:?}");
+    }
+}
+
+#[test]
 fn a_handler_hears_when_its_request_is_taken_back_or_its_server_dies_and_is_not_answered_for() {
     for dies in [false, true] {
         let (stage, (told, heard)) = (Stage::plain(LEGACY), unbounded());

@@ -1,5 +1,6 @@
 //! Resources, prompts, completion and content.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -44,6 +45,20 @@ fn every_list_follows_its_cursors_even_an_empty_one() {
             })
         });
         assert_eq!(names(&stage.client()), ["a", "b"], "{method} in {version}");
+    }
+}
+
+#[test]
+fn a_list_whose_cursor_is_refused_is_read_once_more_from_its_beginning() {
+    for (refused, listed) in [(1, true), (2, false)] {
+        let rounds = AtomicU32::new(0);
+        let stage = Stage::on(MODERN, "tools/list", move |seen| match seen.params.get("cursor") {
+            None => Act::Reply(json!({ "tools": [entry("a")], "nextCursor": "b" })),
+            Some(_) if rounds.fetch_add(1, Ordering::SeqCst) < refused => Act::Fail(-32602),
+            Some(_) => Act::Reply(json!({ "tools": [entry("b")] })),
+        });
+        let count = stage.client().list_tools().ok().map(|tools| tools.len());
+        assert_eq!((count, stage.seen("tools/list").len()), (listed.then_some(2), 4));
     }
 }
 

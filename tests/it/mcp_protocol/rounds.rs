@@ -200,8 +200,23 @@ fn a_question_that_makes_no_sense_is_not_answered_by_running_the_call_again() {
 
 #[test]
 fn a_result_of_an_unknown_type_is_invalid() {
-    let stage = Stage::on(MODERN, "tools/call", |_| Act::Reply(json!({ "resultType": "task" })));
-    assert_eq!(verdict(stage.client().call_tool("t", ())), (InvalidReply, Answered));
+    for kind in [json!("task"), json!(5), json!({})] {
+        let stage =
+            Stage::on(MODERN, "tools/call", move |_| Act::Reply(json!({ "resultType": kind })));
+        assert_eq!(verdict(stage.client().call_tool("t", ())), (InvalidReply, Answered));
+    }
+}
+
+#[test]
+fn a_resource_that_took_input_may_not_be_cached() {
+    let stage = Stage::on(MODERN, "resources/read", |seen| {
+        let asks = seen.params["uri"] == "a:asks" && seen.params.get("requestState").is_none();
+        Act::Reply(if asks { question() } else { json!({ "contents": [], "ttlMs": 5000 }) })
+    });
+    let client = thinking(&stage, |_| {}).build();
+    let seconds =
+        ["a:asks", "a:plain"].map(|uri| client.read_resource(uri).unwrap().ttl().as_secs());
+    assert_eq!(seconds, [0, 5]);
 }
 
 #[test]
