@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::wire::Request;
 
 /// An argument that the user has begun to type.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct CompletionRequest(Value);
 
@@ -39,7 +39,7 @@ impl CompletionRequest {
 
 /// A server's suggestions.
 #[derive(Clone, Debug)]
-pub struct Completion {
+pub struct CompletionResult {
     parts: Parts,
     raw: Box<RawValue>,
 }
@@ -57,7 +57,7 @@ struct Parts {
     has_more: Option<bool>,
 }
 
-impl Completion {
+impl CompletionResult {
     /// The suggestions, the best first.
     pub fn values(&self) -> &[String] {
         &self.parts.values
@@ -90,7 +90,7 @@ impl Client {
     /// println!("{:?}", client.complete(&typed)?.values());
     /// # Ok::<(), steadfast::Error>(())
     /// ```
-    pub fn complete(&self, request: &CompletionRequest) -> Result<Completion, Error> {
+    pub fn complete(&self, request: &CompletionRequest) -> Result<CompletionResult, Error> {
         self.complete_with(request, &CallOptions::new())
     }
 
@@ -99,7 +99,7 @@ impl Client {
         &self,
         request: &CompletionRequest,
         options: &CallOptions,
-    ) -> Result<Completion, Error> {
+    ) -> Result<CompletionResult, Error> {
         const METHOD: &str = "completion/complete";
         self.request_if_capable(
             METHOD,
@@ -110,7 +110,7 @@ impl Client {
                 "2024-11-05" => Ok(()),
                 _ => session.require("completions"),
             },
-            |raw| Ok(Completion { parts: decode::<Reply>(&raw)?.completion, raw }),
+            |raw| Ok(CompletionResult { parts: decode::<Reply>(&raw)?.completion, raw }),
         )
     }
 }

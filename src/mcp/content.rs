@@ -18,7 +18,7 @@ use super::{Resource, ResourceContents};
 /// assert_eq!(image.bytes().unwrap(), b"GIF89a");
 /// assert_eq!(image.text(), None);
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Content(Map<String, Value>);
 

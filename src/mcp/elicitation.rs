@@ -1,6 +1,6 @@
 //! A server's questions for the user.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Builder;
@@ -8,7 +8,20 @@ use super::handlers::{Context, handler};
 use crate::error::RpcError;
 
 /// A form that the server wants the user to fill in.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+///
+/// Like every request to a handler, it can be made from its JSON, as a test of the handler needs.
+///
+/// ```
+/// use serde_json::json;
+/// use steadfast::mcp::Elicitation;
+///
+/// let schema = json!({ "type": "object", "properties": { "name": { "type": "string" } } });
+/// let form: Elicitation =
+///     serde_json::from_value(json!({ "message": "Who?", "requestedSchema": schema }))?;
+/// assert_eq!(form.requested_schema["properties"]["name"]["type"], "string");
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Elicitation {
@@ -22,7 +35,7 @@ pub struct Elicitation {
 }
 
 /// A page that the server wants the user to visit, for input that the client must not see.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct UrlElicitation {
@@ -32,6 +45,7 @@ pub struct UrlElicitation {
     pub url: String,
     /// In the legacy era, what [`ElicitationComplete`](super::Notification::ElicitationComplete)
     /// will name.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub elicitation_id: Option<String>,
     /// All other members.
     #[serde(flatten)]
@@ -39,7 +53,7 @@ pub struct UrlElicitation {
 }
 
 /// What the user made of a question.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Elicited {
     /// They agreed, and filled in these fields of a form. A field that is left out or null gets

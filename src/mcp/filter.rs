@@ -11,6 +11,15 @@ impl Builder {
     /// Hides each tool for whose name `keep` is false. It is left out of
     /// [`list_tools`](Client::list_tools), and a call of it is `NotSent`, even as a raw request.
     /// A tool must pass every filter that is added.
+    ///
+    /// ```
+    /// use steadfast::{Delivery, Process, mcp};
+    ///
+    /// let client = mcp::Client::builder(Process::new("mcp-server-git"))
+    ///     .filter_tools(|name| name != "git_reset")
+    ///     .build();
+    /// assert_eq!(client.call_tool("git_reset", ()).unwrap_err().delivery(), Delivery::NotSent);
+    /// ```
     pub fn filter_tools(mut self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         self.protocol.tool_filters.push(Box::new(keep));
         self

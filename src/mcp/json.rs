@@ -22,6 +22,8 @@ impl PartialEq for Verbatim {
     }
 }
 
+impl Eq for Verbatim {}
+
 impl fmt::Debug for Verbatim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")

@@ -36,7 +36,7 @@ pub enum LogLevel {
 }
 
 /// One entry of a server's log, from [`Notification::Log`](super::Notification::Log).
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LogMessage {
     /// How severe it is.

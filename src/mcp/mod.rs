@@ -13,7 +13,14 @@
 //! # Ok::<(), steadfast::Error>(())
 //! ```
 //!
-//! `docs/mcp.md` covers resources, prompts, subscriptions and handlers.
+//! | To | Start at |
+//! |---|---|
+//! | Call tools | [`Client::call_tool`], [`Builder::idempotent_tools`] |
+//! | Read resources and prompts | [`Client::read_resource`], [`Client::get_prompt`] |
+//! | Hear of changes and logs | [`Client::subscribe`], [`Notification`] |
+//! | Answer the server | [`Builder::on_elicitation`], [`Builder::on_sampling`], [`Builder::on_roots`] |
+//!
+//! `docs/mcp.md` has the details, and the departures from the specification.
 
 mod changes;
 mod completion;
@@ -44,7 +51,7 @@ mod session;
 mod subscription;
 mod tools;
 
-pub use completion::{Completion, CompletionRequest};
+pub use completion::{CompletionRequest, CompletionResult};
 pub use content::Content;
 pub use dialect::Mcp;
 pub use elicitation::{Elicitation, Elicited, UrlElicitation};

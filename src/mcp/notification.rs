@@ -20,7 +20,7 @@ use crate::client::Event;
 ///     }
 /// }
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Notification {
     /// A list or a resource has changed.
@@ -28,7 +28,7 @@ pub enum Notification {
     /// The server logged something.
     Log(LogMessage),
     /// The user has finished with the page of the [`UrlElicitation`](super::UrlElicitation) that
-    /// had this id.
+    /// had this id. Ignore an id that you do not know, or have heard of before.
     ElicitationComplete(String),
 }
 

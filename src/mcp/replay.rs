@@ -23,7 +23,7 @@ const READS: [&str; 9] = [
 ];
 
 /// Which of a server's claims about its tools to act on. MCP says not to trust them blindly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TrustHints {
     /// Replay tools marked `readOnlyHint`.
@@ -41,6 +41,15 @@ pub(super) struct Allowlist {
 
 impl Builder {
     /// Declares that these tools may be replayed after a lost connection.
+    ///
+    /// ```
+    /// use steadfast::mcp::{Client, TrustHints};
+    ///
+    /// let client = Client::builder(steadfast::Process::new("mcp-server-git"))
+    ///     .idempotent_tools(["git_status", "git_log"])
+    ///     .trust_hints(TrustHints::ReadOnly)
+    ///     .build();
+    /// ```
     pub fn idempotent_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.protocol.allowlist.tools.extend(names.into_iter().map(Into::into));
         self

@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::wire::Request;
 
 /// Something that a server offers for reading.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Resource {
@@ -61,7 +61,7 @@ impl Listed for Resource {
 }
 
 /// A family of resources whose URIs follow a pattern.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ResourceTemplate {
@@ -104,7 +104,16 @@ impl Listed for ResourceTemplate {
 }
 
 /// What one resource holds: text or binary data.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+///
+/// ```
+/// use serde_json::json;
+/// use steadfast::mcp::ResourceContents;
+///
+/// let contents: ResourceContents = serde_json::from_value(json!({ "blob": "R0lGODlh" }))?;
+/// assert_eq!(contents.bytes().unwrap(), b"GIF89a");
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ResourceContents {

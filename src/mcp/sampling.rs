@@ -35,7 +35,7 @@ pub struct SamplingRequest {
 }
 
 /// One turn of a [`SamplingRequest`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SamplingMessage {
     /// `user` or `assistant`.
@@ -95,7 +95,7 @@ fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Content>, D::Er
 }
 
 /// What the model said.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct SamplingResult {
     model: String,

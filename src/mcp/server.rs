@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::Era;
 
 /// What a server said in its handshake.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ServerInfo {
     /// Its name, or empty if it gave none.

@@ -9,6 +9,13 @@ use crate::client::{CallOptions, PinGuard};
 use crate::error::Error;
 
 /// Something on a server that can change. As text, it is the list's name or the resource's URI.
+///
+/// ```
+/// use steadfast::mcp::Topic;
+///
+/// assert_eq!(Topic::Tools.to_string(), "tools");
+/// assert_eq!(Topic::resource("file:///notes.txt").to_string(), "file:///notes.txt");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Topic {

@@ -14,7 +14,7 @@ use crate::protocol::Protocol;
 use crate::wire::Request;
 
 /// A tool that a server offers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Tool {
@@ -64,10 +64,13 @@ impl Listed for Tool {
 }
 
 /// A server's claims about a tool. See [`TrustHints`](super::TrustHints).
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ToolAnnotations {
+    /// A name for people, for a tool with no [`title`](Tool::title) of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// It changes nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_only_hint: Option<bool>,
