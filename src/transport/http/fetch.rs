@@ -46,7 +46,9 @@ impl Fetch<'_> {
                 headers.extend(session.id.get().map(|id| (SESSION_ID, id.clone())));
                 if let Some(tokens) = tokens {
                     let current = grant.take().map_or_else(|| tokens.grant(None), Ok)?;
-                    headers.insert(AUTHORIZATION, grant.insert(current).header(exchange)?);
+                    let bearer = grant.insert(current).header(exchange)?;
+                    session.present(&bearer);
+                    headers.insert(AUTHORIZATION, bearer);
                 }
             }
             let mut own = self.headers.clone();
@@ -117,6 +119,9 @@ impl Fetch<'_> {
         let failed = |why: &dyn Display| setback(format!("the {} failed: {why}", self.method));
         match error {
             ureq::Error::Io(error) => failed(&error).with_source(error),
+            ureq::Error::InvalidProxyUrl => {
+                failed(&"the proxy in the environment must be an HTTP one, not SOCKS").permanent()
+            }
             ureq::Error::BadUri(_) => failed(&"the URL is invalid").permanent(),
             ureq::Error::Protocol(error)
                 if self.body.is_some() && exchange.delivery() == Delivery::NotSent =>

@@ -3,7 +3,6 @@
 //! ureq can shut down an agent but not a request. So each exchange has an agent to itself, called
 //! a line, which holds at most one connection.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,9 +10,9 @@ use ureq::Agent;
 use ureq::config::{Config, ConfigBuilder};
 use ureq::typestate::AgentScope;
 use ureq::unversioned::resolver::DefaultResolver;
-use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnector, Transport};
 
 use super::Address;
+use super::dial::Dialer;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Servers close idle connections after 2 s or more, and a POST that meets the close is `Unknown`.
@@ -33,20 +32,20 @@ pub(super) fn config(home: &Address) -> ConfigBuilder<AgentScope> {
 
 pub(super) struct Lines {
     config: Config,
-    connector: SharedConnector,
+    dialer: Dialer,
     idle: Mutex<Vec<Agent>>,
 }
 
 impl Lines {
     pub(super) fn new(config: Config) -> Self {
-        Self { config, connector: SharedConnector::default(), idle: Mutex::default() }
+        Self { config, dialer: Dialer::default(), idle: Mutex::default() }
     }
 
     pub(super) fn take(&self) -> Agent {
         let idle = self.idle.lock().pop();
         idle.unwrap_or_else(|| {
-            let (config, connector) = (self.config.clone(), self.connector.clone());
-            Agent::with_parts(config, connector, DefaultResolver::default())
+            let (config, dialer) = (self.config.clone(), self.dialer.clone());
+            Agent::with_parts(config, dialer, DefaultResolver::default())
         })
     }
 
@@ -59,21 +58,5 @@ impl Lines {
 
     pub(super) fn close(&self) {
         self.idle.lock().clear();
-    }
-}
-
-/// Lets all lines share one parsed root store and one cache of TLS sessions.
-#[derive(Clone, Debug, Default)]
-struct SharedConnector(Arc<DefaultConnector>);
-
-impl Connector for SharedConnector {
-    type Out = Box<dyn Transport>;
-
-    fn connect(
-        &self,
-        details: &ConnectionDetails<'_>,
-        chained: Option<()>,
-    ) -> Result<Option<Self::Out>, ureq::Error> {
-        self.0.connect(details, chained)
     }
 }

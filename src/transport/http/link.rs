@@ -21,7 +21,7 @@ const LISTEN_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long an answer or a cancel notice holds up the others, and the probes, in the outbox.
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(2);
 const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Only a thread that is resolving or connecting takes this long. It can send nothing any more.
+/// Only a thread that cannot be interrupted, as in a resolver, takes this long. It sends nothing.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct HttpLink(pub(super) Arc<Session>);

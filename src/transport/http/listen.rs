@@ -1,18 +1,16 @@
-//! The GET streams that last as long as a session: the legacy era's, and that of HTTP+SSE.
+//! The GET stream that lasts as long as a legacy session.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Sender, bounded, select};
+use crossbeam_channel::Sender;
 use ureq::http::StatusCode;
 
+use super::Session;
 use super::exchange::Exchange;
 use super::stream::{Stream, USUAL_RETRY};
-use super::{Fault, Session};
 use crate::error::ErrorKind;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Keeps the GET stream of a legacy session open. Dropping `trying` reports the first outcome.
 pub(super) fn keep_open(session: &Session, exchange: &Exchange, trying: Sender<()>) {
@@ -53,40 +51,26 @@ pub(super) fn keep_open(session: &Session, exchange: &Exchange, trying: Sender<(
             Ok(Err(_)) => stream.forget_cursor(),
             Err(_) => {}
         }
-        if !exchange.outlasts(stream.retry().max(backoff)) {
+        if !exchange.outlasts(pause(stream.retry(), backoff)) {
             return;
         }
         backoff = backoff.saturating_mul(2).clamp(USUAL_RETRY, LONGEST_BACKOFF);
     }
 }
 
-/// Tries the transport of 2024-11-05, and returns whether the session now has an endpoint.
-pub(super) fn open_http_sse(session: &Arc<Session>, asker: &Exchange) -> Result<bool, Fault> {
-    let (found, outcome) = bounded(1);
-    let reader = session.start_stream(move |session, exchange| {
-        let mut stream = Stream::new(session, exchange);
-        let Ok(Ok(fetched)) = stream.get() else { return };
-        let base = fetched.address.clone();
-        let mut source = stream.attach(fetched);
-        let Some(first) = stream.next(&mut source).ok().filter(|it| it.event == "endpoint") else {
-            return;
-        };
-        let endpoint = base.follow(&first.data).map_err(|why| {
-            Fault::new(ErrorKind::InvalidReply, format!("the server's endpoint is refused: {why}"))
-        });
-        let usable = endpoint.is_ok();
-        _ = found.send(endpoint.map(|endpoint| _ = session.endpoint.set(endpoint)));
-        if usable {
-            session.sever(stream.relay(&mut source));
-        }
-    })?;
-    let outcome = select! {
-        recv(outcome) -> outcome => outcome.ok(),
-        recv(asker.over()) -> _ => None,
-        default(ENDPOINT_TIMEOUT) => None,
-    };
-    if outcome.is_none() {
-        reader.cut();
+/// MCP demands that `retry:` is kept to. A `Retry-After` may come from any gateway on the way, and
+/// must not silence the server for a day.
+fn pause(retry: Duration, backoff: Duration) -> Duration {
+    retry.max(backoff.min(LONGEST_BACKOFF))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_stream_itself_can_ask_for_a_long_pause() {
+        let day = Duration::from_secs(86_400);
+        assert_eq!((pause(USUAL_RETRY, day), pause(day, USUAL_RETRY)), (LONGEST_BACKOFF, day));
     }
-    outcome.transpose().map(|found| found.is_some())
 }

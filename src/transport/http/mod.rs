@@ -7,17 +7,22 @@
 //! post      one message, from its POST to its verdict
 //! refusal   what a status other than 2xx proves
 //! stream    event streams and their resumption
-//! listen    the legacy GET stream, and HTTP+SSE
+//! listen    the legacy GET stream
+//! http_sse  the transport of 2024-11-05
 //! fetch     one HTTP request, with its redirects and its token
+//! lines     connections for reuse, which `dial` opens and `socket` reads and writes
 //! scrub     secrets that the server quotes
 //! session   what the exchanges of one connection share
 //! ```
 
 mod address;
+mod contents;
 mod credentials;
 mod crew;
+mod dial;
 mod exchange;
 mod fetch;
+mod http_sse;
 mod lines;
 mod link;
 mod listen;
@@ -25,11 +30,13 @@ mod post;
 mod refusal;
 mod scrub;
 mod session;
+mod socket;
 mod stream;
 #[cfg(feature = "tls")]
 mod tls;
 mod token;
 
+use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 use std::thread;
@@ -106,12 +113,14 @@ impl Http {
     /// The token is kept until the server answers it with a 401. The provider is then asked once,
     /// however many calls were refused, and each of them is sent again. It runs on a thread of its
     /// own, so it may block: calls wait for it until their deadlines, and are `NotSent`.
+    ///
+    /// Its error fails them as [`ErrorKind::Unauthorized`], and is in their chain of sources.
     #[must_use]
-    pub fn bearer_token<E: fmt::Display>(
+    pub fn bearer_token<E: Into<Box<dyn Error + Send + Sync>>>(
         mut self,
         provider: impl Fn() -> Result<String, E> + Send + Sync + 'static,
     ) -> Self {
-        let provider = move || provider().map_err(|error| error.to_string());
+        let provider = move || provider().map_err(Into::into);
         self.tokens = Some(Arc::new(Tokens::new(provider)));
         self
     }

@@ -9,7 +9,7 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use super::exchange::Exchange;
 use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
 use super::refusal::Refusal;
-use super::{Fault, Session, credentials, listen, stream};
+use super::{Fault, Session, credentials, http_sse, stream};
 use crate::error::{ErrorKind, RpcError};
 use crate::mcp::revision::{HEADER_MISMATCH, MISSING_CAPABILITY, MODERN, UNSUPPORTED_VERSION};
 use crate::transport::Outgoing;
@@ -99,8 +99,7 @@ impl Post {
             Fetch { method: Method::POST, address, headers, body }.run(session, exchange)?;
         if !fetched.status().is_success() {
             let refusal = Refusal::read(session, exchange, fetched);
-            if self.may_be_http_sse(session, &refusal) && listen::open_http_sse(session, exchange)?
-            {
+            if self.may_be_http_sse(session, &refusal) && http_sse::open(session, exchange)? {
                 return self.post(session, exchange);
             }
             self.refused(session, exchange, &refusal)?;

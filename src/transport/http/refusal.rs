@@ -7,9 +7,9 @@ use serde::de::IgnoredAny;
 use ureq::http::StatusCode;
 use ureq::http::header::{CONTENT_ENCODING, RETRY_AFTER, WWW_AUTHENTICATE};
 
+use super::contents::Contents;
 use super::exchange::Exchange;
 use super::fetch::Fetched;
-use super::session::Contents;
 use super::{Fault, Session, scrub, setback};
 use crate::error::{ErrorKind, RpcError};
 use crate::wire::{self, RequestId};

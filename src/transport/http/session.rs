@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use ureq::http::HeaderValue;
 
+use super::contents::Contents;
 use super::crew::{Crew, MAX_THREADS};
 use super::exchange::{Exchange, Role};
 use super::{Address, Credentials, Fault, Inbox, Lines, cut_off, scrub, setback};
 use crate::sync;
-use crate::wire::{self, Parsed, RequestId};
+use crate::wire::RequestId;
 
 const FAILURES_IN_A_ROW: u32 = 3;
 /// How long calls in progress get to finish, or to be refused, when the session is given up.
@@ -32,6 +33,8 @@ pub(super) struct Session {
     pub(super) endpoint: OnceLock<Address>,
     /// Read over each spawn, so that a close sees every exchange.
     pub(super) closed: RwLock<bool>,
+    /// The last value of `Authorization` that came from the token provider.
+    bearer: Mutex<Option<HeaderValue>>,
     streak: Mutex<Option<Streak>>,
     end: Mutex<Option<End>>,
     welcome_at: Arc<Mutex<Instant>>,
@@ -68,6 +71,7 @@ impl Session {
             version: Mutex::default(),
             endpoint: OnceLock::new(),
             closed: RwLock::default(),
+            bearer: Mutex::default(),
             streak: Mutex::default(),
             end: Mutex::default(),
             welcome_at,
@@ -104,6 +108,14 @@ impl Session {
             return Err(cut_off());
         }
         self.start(Role::Errand, MAX_THREADS, work)?.ok_or_else(|| setback("too many exchanges"))
+    }
+
+    /// Notes a token that is about to be sent. What another one was shown must not be reused.
+    pub(super) fn present(&self, bearer: &HeaderValue) {
+        let last = self.bearer.lock().replace(bearer.clone());
+        if last.is_some_and(|last| last != bearer) {
+            self.inbox.gap();
+        }
     }
 
     /// Hands what the server sent to the client, and settles the exchanges that it replies to.
@@ -177,32 +189,5 @@ impl Session {
         let id = self.id.get().and_then(|id| id.to_str().ok()).map(str::to_owned);
         let in_endpoint = self.endpoint.get().into_iter().flat_map(Address::secrets);
         self.credentials.redact(text, in_endpoint.chain(id).collect())
-    }
-}
-
-/// What a body or an event holds.
-#[derive(Default)]
-pub(super) struct Contents {
-    replied: Vec<RequestId>,
-    /// Whether it has anything but errors and noise.
-    has_data: bool,
-}
-
-impl Contents {
-    pub(super) fn of(json: &[u8]) -> Self {
-        let mut contents = Self::default();
-        wire::parse(json, &mut |parsed| match parsed {
-            Parsed::Reply { id, outcome } => {
-                contents.replied.push(id);
-                contents.has_data |= outcome.is_ok();
-            }
-            Parsed::Call { .. } | Parsed::BadRequest { .. } => contents.has_data = true,
-            Parsed::Noise(_) => {}
-        });
-        contents
-    }
-
-    pub(super) fn replies_to(&self, id: Option<RequestId>) -> bool {
-        id.is_some_and(|id| self.replied.contains(&id))
     }
 }

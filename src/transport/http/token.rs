@@ -1,5 +1,6 @@
 //! Bearer tokens: one call of the provider at a time, shared by all who need its result.
 
+use std::error::Error;
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::{Receiver, bounded, select};
@@ -12,7 +13,12 @@ use super::{Fault, cut_off};
 use crate::error::ErrorKind;
 use crate::sync;
 
-type Provider = dyn Fn() -> Result<String, String> + Send + Sync;
+type Provider = dyn Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync;
+
+/// Keeps a provider's [`RpcError`](crate::RpcError) from passing for the server's reply.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no bearer token")]
+struct NoToken(#[source] Box<dyn Error + Send + Sync>);
 
 pub(super) struct Tokens {
     provider: Arc<Provider>,
@@ -28,7 +34,7 @@ pub(super) struct Grant {
 
 impl Tokens {
     pub(super) fn new(
-        provider: impl Fn() -> Result<String, String> + Send + Sync + 'static,
+        provider: impl Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
         Self { provider: Arc::new(provider), grants: Mutex::default() }
     }
@@ -66,7 +72,7 @@ impl Tokens {
         sync::spawn("token", move || {
             shared.token.get_or_init(|| match sync::contain(|| provider()) {
                 Ok(Ok(token)) => usable(token.trim()),
-                Ok(Err(error)) => Err(failed(&error)),
+                Ok(Err(error)) => Err(failed(&error.to_string()).with_source(NoToken(error))),
                 Err(panic) => Err(Fault::panicked("the token provider", &panic)),
             });
             drop(working);

@@ -1,5 +1,6 @@
 //! Tokens, custom headers and secrets: who gets them, and who must not.
 
+use std::error::Error as _;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use steadfast::Delivery::NotSent;
 use steadfast::ErrorKind::*;
-use steadfast::{CallOptions, Http, Request};
+use steadfast::{CallOptions, Http, Request, RpcError};
 
 use super::{Kind, Mock, NOTHING, builder, charge, charge_with, crowd, fails, is_alone, says};
 
@@ -63,6 +64,43 @@ fn a_fresh_token_that_is_refused_ends_the_call() {
     let (http, asked) = counted(mock.http(), |_| Ok("token1".into()));
     fails(charge(&builder(http).build(), "a"), NotSent, Unauthorized);
     assert_eq!((asked.load(SeqCst), mock.seen("tools/call").len()), (2, 2));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_401_that_cuts_an_upload_short_is_heard() {
+    let mock = Mock::new(Kind::Legacy, |_| {});
+    let (http, asked) = counted(mock.http(), |nth| Ok(format!("token{nth}")));
+    let client = builder(http).attempts(1).build();
+    // More than the kernel buffers.
+    let padding = "x".repeat(12 << 20);
+    let upload = |key| {
+        let result = client.call_tool("charge", json!({ "key": key, "padding": padding }));
+        result.map(|result| result.text())
+    };
+    mock.refuse_uploads(3);
+    fails(upload("refused twice"), NotSent, Unauthorized);
+    upload("refused once").unwrap();
+    assert_eq!((mock.ledger(), asked.load(SeqCst)), (vec!["refused once".to_owned()], 3));
+}
+
+#[test]
+fn a_list_is_not_remembered_from_one_token_to_the_next() {
+    let mock = expiring(1);
+    let client = builder(counted(mock.http(), |nth| Ok(format!("token{nth}"))).0).build();
+    let listings = || client.list_tools().map(|_| mock.seen("tools/list").len()).unwrap();
+    assert_eq!([listings(), listings()], [1, 1]);
+    charge(&client, "a").unwrap();
+    assert_eq!([listings(), listings()], [2, 2]);
+}
+
+#[test]
+fn the_error_of_a_provider_is_a_source_and_never_the_reply_of_the_server() {
+    let mock = Mock::new(Kind::Modern, |_| {});
+    let http = mock.http().bearer_token(|| Err(RpcError::new(7, "sealed")));
+    let error = fails(charge(&builder(http).build(), "a"), NotSent, Unauthorized);
+    let mut chain = std::iter::successors(error.source(), |&error| error.source());
+    assert!(chain.any(|source| source.is::<RpcError>()) && error.rpc().is_none());
 }
 
 #[test]

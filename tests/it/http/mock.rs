@@ -48,6 +48,10 @@ impl Seen {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(String::as_str)
     }
+
+    fn length(&self) -> usize {
+        self.header("content-length").map_or(0, |length| length.parse().unwrap())
+    }
 }
 
 #[derive(Default)]
@@ -59,6 +63,7 @@ struct Books {
     open_connections: usize,
     shared_stream: Option<Arc<TcpStream>>,
     down: bool,
+    uploads_to_refuse: usize,
 }
 
 pub struct Server {
@@ -167,6 +172,11 @@ impl Server {
         self.books().open_connections
     }
 
+    /// Answers the next bodies of over 1 MiB with a 401, and closes without reading them.
+    pub fn refuse_uploads(&self, count: usize) {
+        self.books().uploads_to_refuse = count;
+    }
+
     pub fn close_connections(&self) {
         self.books().sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
     }
@@ -182,11 +192,26 @@ impl Server {
         self.books.lock()
     }
 
+    fn refuses_upload(&self, socket: &Arc<TcpStream>) -> bool {
+        let mut books = self.books();
+        let Some(left) = books.uploads_to_refuse.checked_sub(1) else { return false };
+        books.uploads_to_refuse = left;
+        // Only a real close resets the connection.
+        books.sockets.retain(|other| !Arc::ptr_eq(other, socket));
+        books.open_connections -= 1;
+        _ = (&**socket).write_all(b"HTTP/1.1 401 X\r\nContent-Length: 0\r\n\r\n");
+        true
+    }
+
     fn serve(&self, socket: &Arc<TcpStream>, connection: usize) {
         _ = socket.set_nodelay(true);
         _ = socket.set_read_timeout(Some(PATIENCE * 2));
         let mut reader = BufReader::new(&**socket);
-        while let Some(seen) = read_request(&mut reader) {
+        while let Some(head) = read_head(&mut reader) {
+            if head.length() > 1 << 20 && self.refuses_upload(socket) {
+                return;
+            }
+            let Some(seen) = read_body(&mut reader, head) else { break };
             let seen = Seen { connection, ..seen };
             let mut books = self.books();
             books.seen.push(seen.clone());
@@ -204,7 +229,7 @@ impl Server {
     }
 }
 
-fn read_request(reader: &mut impl BufRead) -> Option<Seen> {
+fn read_head(reader: &mut impl BufRead) -> Option<Seen> {
     // A TLS greeting has no line end to wait for.
     reader.fill_buf().ok()?.first().filter(|byte| byte.is_ascii_uppercase())?;
     let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
@@ -216,7 +241,11 @@ fn read_request(reader: &mut impl BufRead) -> Option<Seen> {
         let values = seen.headers.entry(name.to_lowercase());
         values.and_modify(|first| *first += &format!(", {value}")).or_insert(value.to_owned());
     }
-    let mut body = vec![0; seen.header("content-length").map_or(Ok(0), str::parse).ok()?];
+    Some(seen)
+}
+
+fn read_body(reader: &mut impl Read, seen: Seen) -> Option<Seen> {
+    let mut body = vec![0; seen.length()];
     reader.read_exact(&mut body).ok()?;
     Some(Seen { json: serde_json::from_slice(&body).unwrap_or_default(), ..seen })
 }
@@ -289,6 +318,20 @@ impl Visit<'_> {
     pub fn hang_up(&mut self) {
         self.touched = true;
         _ = self.socket.shutdown(Shutdown::Both);
+    }
+
+    /// Drops all that arrives from now on, as a host that has lost its power does.
+    #[cfg(target_os = "linux")]
+    pub fn vanish(&mut self) {
+        // While anything is unacknowledged, the kernel would go on sending it.
+        let [ours, theirs] =
+            [self.socket.local_addr(), self.socket.peer_addr()].map(|it| it.unwrap().port());
+        let settled = format!(":{ours:04X} 0100007F:{theirs:04X} 01 00000000:");
+        eventually("all is acknowledged", || {
+            std::fs::read_to_string("/proc/net/tcp").unwrap().contains(&settled)
+        });
+        let drop_all = socket2::SockFilter::new(0x06, 0, 0, 0);
+        socket2::SockRef::from(&**self.socket).attach_filter(&[drop_all]).unwrap();
     }
 
     /// Says no more until the client closes the connection.

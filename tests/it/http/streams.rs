@@ -274,6 +274,36 @@ fn a_subscription_has_a_stream_of_its_own_which_is_restored_despite_a_429_and_cl
     assert_eq!((mock.seen("subscriptions/listen").len(), client.epoch()), (3, 1));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "the kernel takes a minute to give up on a peer"]
+fn a_stream_whose_server_has_vanished_is_opened_anew() {
+    let modern = reporting(|visit| {
+        accept(visit);
+        if visit.nth == 1 {
+            visit.vanish();
+        }
+    });
+    let legacy = Mock::new(Kind::Legacy, |visit| {
+        if visit.method() == "GET" {
+            visit.open_stream("");
+            if visit.nth == 1 {
+                visit.vanish();
+            }
+        }
+    });
+    let (subscriber, listener) = (modern.client(), legacy.client());
+    let (changes, news) = (subscriber.events(), listener.events());
+    let _subscription = subscriber.subscribe(Topic::Prompts).unwrap();
+    listener.start().unwrap();
+
+    // Before the mock gives up on its own side.
+    let deadline = Instant::now() + Duration::from_secs(100);
+    while !matches!(changes.recv_deadline(deadline).unwrap(), Event::UpdatesMissed { .. }) {}
+    while !matches!(news.recv_deadline(deadline).unwrap(), Event::Skipped { .. }) {}
+    assert_eq!((modern.seen("subscriptions/listen").len(), legacy.seen("GET").len()), (2, 2));
+}
+
 #[test]
 fn a_gap_in_the_get_stream_discards_lists_and_tells_subscribers() {
     for mishap in ["breaks", "opens late", "has too large an event"] {
