@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::disk::Snapshot;
-use super::protocol::{Lsp, Told};
+use super::protocol::Lsp;
+use super::server::Told;
 use super::{decode, uri};
 use crate::protocol::{Attempt, Fault};
 use crate::{ErrorKind, Request};
@@ -37,6 +38,9 @@ impl Lsp {
             return Err(Fault::new(ErrorKind::Unsupported, why));
         }
         server.greeting.get_or_init(|| greeting);
+        if let Some(options) = server.capability("/diagnosticProvider") {
+            server.heard.lock().pulls.register(&options["id"], options);
+        }
         if server.is_rust_analyzer() {
             server.heard.lock().expect_status();
         }
@@ -67,7 +71,11 @@ fn capabilities() -> Value {
             "applyEdit": true,
             "configuration": true,
             "workspaceFolders": true,
-            "workspaceEdit": { "documentChanges": true, "failureHandling": "transactional" },
+            "workspaceEdit": {
+                "documentChanges": true,
+                "failureHandling": "undo",
+                "normalizesLineEndings": true,
+            },
             "didChangeWatchedFiles": { "dynamicRegistration": true, "relativePatternSupport": true },
             "symbol": { "symbolKind": kinds },
         },
@@ -78,7 +86,7 @@ fn capabilities() -> Value {
             "definition": { "linkSupport": true },
             "references": {},
             "documentSymbol": { "hierarchicalDocumentSymbolSupport": true, "symbolKind": kinds },
-            "rename": { "prepareSupport": true },
+            "rename": { "prepareSupport": true, "prepareSupportDefaultBehavior": 1 },
             "formatting": {},
         },
     })

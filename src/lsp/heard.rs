@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use gen_lsp_types::{self as lsp, PublishDiagnosticsParams};
 use serde_json::Value;
 
+use super::registrations::Pulls;
 use super::uri;
 
 /// For each kind of thing that a server can pile up here, apart from diagnostics.
@@ -62,8 +63,7 @@ pub(super) struct Heard {
     pub(super) complaint: Option<(String, bool)>,
     pub(super) pushes: HashMap<PathBuf, Push>,
     pub(super) pushes_have_versions: bool,
-    /// The ids of its registrations for pulled diagnostics.
-    pub(super) pull_registrations: Vec<Value>,
+    pub(super) pulls: Pulls,
     /// `Some` while a rename waits for its answer, and takes the server's `applyEdit` too.
     pub(super) offered_edits: Option<Vec<lsp::WorkspaceEdit>>,
 }
@@ -156,16 +156,6 @@ impl Heard {
         let room = self.pushes.len() < MAX_FILES_WITH_DIAGNOSTICS;
         if is_open(&path) || room && !diagnostics.is_empty() {
             self.pushes.insert(path, Push { version, at: Instant::now(), diagnostics });
-        }
-    }
-
-    pub(super) fn register(&mut self, registrations: &Value, add: bool) {
-        let all = registrations.as_array().into_iter().flatten();
-        for it in all.filter(|it| it["method"] == "textDocument/diagnostic") {
-            self.pull_registrations.retain(|id| *id != it["id"]);
-            if add && self.pull_registrations.len() < MAX_ITEMS {
-                self.pull_registrations.push(it["id"].clone());
-            }
         }
     }
 

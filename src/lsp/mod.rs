@@ -20,9 +20,11 @@
 //! `docs/lsp.md` describes the servers, the config file and the limits.
 
 // Which server: config, definition, context, decisions, pool.
-// Talking to it: protocol, handshake, heard, documents, session, readiness.
+// Talking to it: protocol, handshake, incoming, documents, session, readiness, asking.
+// What is known of it: server, heard, registrations.
 // Files: os, files, text, uri, disk, plan, commit.
-// Tools: tools, output, navigate, diagnostics, refactor, and mcp_tools to serve them.
+// Tools: tools, output, navigate, symbols, diagnostics, refactor, and mcp_tools to serve them.
+mod asking;
 mod commit;
 mod config;
 mod context;
@@ -35,6 +37,7 @@ mod documents;
 mod files;
 mod handshake;
 mod heard;
+mod incoming;
 mod locate;
 mod mcp_tools;
 mod navigate;
@@ -45,7 +48,10 @@ mod pool;
 mod protocol;
 mod readiness;
 mod refactor;
+mod registrations;
+mod server;
 mod session;
+mod symbols;
 mod text;
 mod tools;
 mod uri;

@@ -174,7 +174,7 @@ fn draft(
     steps: &[Step],
 ) -> Result<Draft, String> {
     let old = Arc::new(Text::read(real).map_err(|fault| fault.to_string())?);
-    let open = session.lsp.documents.get(path);
+    let open = session.lsp.documents.get(path).filter(|_| session.server.takes_documents());
     let unchanged = match &open {
         Some(document) => document.text == old,
         None => session.told.disk.vouches_for(path, session.server.started),

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use gen_lsp_types::{DocumentSymbolParams, DocumentSymbolRequest};
 
+use super::asking::Role;
 use super::heard::{Heard, Reach};
-use super::session::{Role, Session};
+use super::session::Session;
 use super::uri;
 use crate::ErrorKind;
 use crate::protocol::{Fault, Protocol};

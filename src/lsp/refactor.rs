@@ -2,12 +2,13 @@
 
 use gen_lsp_types::{self as lsp, PrepareRenameResult};
 
+use super::asking::Role;
 use super::commit::{Failure, Rewrite, commit};
 use super::heard::Reach;
 use super::locate::location;
 use super::plan::{Plan, Step, proceed, refusal, steps, unwritten};
 use super::readiness::not_ready;
-use super::session::{Role, Session};
+use super::session::Session;
 use super::text::Encoding;
 use super::{
     Edited, Format, Listing, Name, Pool, PrepareRename, Rename, invalid, os, refused, uri,
@@ -38,8 +39,9 @@ pub(super) fn prepare_rename(
             None => None,
             Some(PrepareRenameResult::Range(range)) => Some(span(range)?),
             Some(PrepareRenameResult::PrepareRenamePlaceholder(it)) => Some(span(it.range)?),
-            Some(PrepareRenameResult::PrepareRenameDefaultBehavior(_)) => {
-                Some(text.word(tool.at.offset(file, text)?))
+            Some(PrepareRenameResult::PrepareRenameDefaultBehavior(it)) => {
+                let word = text.word(tool.at.offset(file, text)?);
+                (it.default_behavior && !word.is_empty()).then_some(word)
             }
         };
         let name = span.map(|span| {

@@ -4,36 +4,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gen_lsp_types as lsp;
 use serde_json::json;
 
 use super::disk::{Change, Snapshot};
 use super::documents::{Document, MAX_OPENED};
 use super::heard::Reach;
-use super::protocol::{Lsp, Server, Told};
+use super::protocol::Lsp;
 use super::readiness::not_ready;
+use super::server::{Server, Told};
 use super::text::Text;
-use super::{decode, uri};
+use super::uri;
 use crate::protocol::{Attempt, Fault};
 use crate::{ErrorKind, Request};
 
-/// ContentModified and ServerCancelled: the server gave up on a request, and invites it again.
-const ASK_AGAIN: [i64; 2] = [-32801, -32802];
-const MAX_ASKS: u32 = 5;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// How often a call goes back to the disk for what changed while it waited.
 pub(super) const MAX_ROUNDS: usize = 3;
 /// Servers act on news of a file some time after they have read the news.
 pub(super) const REACTION_TIME: Duration = Duration::from_millis(400);
-
-/// What a request means for its call.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
-    /// It only prepares the call.
-    Lookup,
-    Read,
-    Write,
-}
 
 pub(super) struct Session<'a, 'b> {
     pub(super) attempt: &'a mut Attempt<'b>,
@@ -97,7 +84,8 @@ impl Session<'_, '_> {
         let changes = disk.changes_since(&self.told.disk);
         // Some servers ignore news of a closed file, or act on it late. None ignores an open one.
         let (sources, others): (Vec<_>, Vec<_>) = changes.iter().partition(|(path, change)| {
-            *change != Change::Deleted && definition.language(path).is_some() && !path.is_symlink()
+            let is_source = definition.language(path).is_some() && !path.is_symlink();
+            *change != Change::Deleted && is_source && self.server.takes_documents()
         });
         let reconfigured = changes.iter().find(|(path, _)| definition.is_configured_by(path));
         if let Some((path, _)) = reconfigured.filter(|_| !self.server.heard.lock().reports_status())
@@ -142,102 +130,7 @@ impl Session<'_, '_> {
         self.attempt.pause(Duration::ZERO).and(Err(fault))
     }
 
-    /// Sends a notification that only prepares the call.
-    pub(super) fn tell(&mut self, notification: &Request) -> Result<(), Fault> {
-        self.attempt.preparing(|attempt| attempt.notify(notification))
-    }
-
-    /// Sends a request, and sends it again a few times if the server asks for that.
-    pub(super) fn send<R: lsp::Request>(
-        &mut self,
-        role: Role,
-        params: &R::Params,
-    ) -> Result<R::Result, Fault> {
-        let method = R::METHOD.as_str();
-        let mut request = Request::new(method).params(params);
-        request.set_idempotent(role != Role::Write);
-        let mut asks = 0;
-        loop {
-            let reply = match role {
-                Role::Lookup => self.attempt.lookup(&request),
-                Role::Read | Role::Write => self.attempt.request(&request),
-            };
-            asks += 1;
-            match reply {
-                Err(fault) if fault.rpc().is_some_and(|error| ASK_AGAIN.contains(&error.code)) => {
-                    if asks == MAX_ASKS {
-                        let context = format!("not ready: the server gave up {asks} times");
-                        return Err(fault.with_kind(ErrorKind::NotReady).context(context));
-                    }
-                    self.attempt.pause(FIRST_PAUSE * (1 << (asks - 1)))?;
-                    self.await_idle()?;
-                }
-                reply => return decode(method, &reply?),
-            }
-        }
-    }
-
-    /// Like [`send`](Self::send), but distrusts an answer from a server that turns out to be busy.
-    pub(super) fn ask<R: lsp::Request<Result: PartialEq>>(
-        &mut self,
-        role: Role,
-        params: &R::Params,
-    ) -> Result<R::Result, Fault> {
-        let mut previous = None;
-        for _ in 0..MAX_ASKS {
-            let reloads = self.server.heard.lock().reloads;
-            let answer = self.send::<R>(role, params)?;
-            let heard = self.server.heard.lock();
-            // Some servers report progress for every request, and are never idle as they answer.
-            let steady = heard.busy(self.reach).is_none() || previous.as_ref() == Some(&answer);
-            if steady && heard.reloads == reloads {
-                return Ok(answer);
-            }
-            drop(heard);
-            previous = Some(answer);
-            self.await_idle()?;
-        }
-        Err(not_ready("the server's answer keeps changing"))
-    }
-
-    /// Like [`ask`](Self::ask), for an answer with positions in `files` that may be closed.
-    ///
-    /// Servers differ on whether a byte order mark that they read from disk counts as a character.
-    /// The text of an open document has none.
-    pub(super) fn ask_widely<R: lsp::Request<Result: PartialEq>>(
-        &mut self,
-        role: Role,
-        params: &R::Params,
-        places: impl Fn(R::Result) -> Vec<lsp::Location>,
-    ) -> Result<Vec<lsp::Location>, Fault> {
-        let found = places(self.ask::<R>(role, params)?);
-        if self.open_marked(found.iter())? {
-            return Ok(places(self.ask::<R>(role, params)?));
-        }
-        Ok(found)
-    }
-
-    /// Opens the closed files in which a byte order mark could shift one of `places`.
-    pub(super) fn open_marked<'p>(
-        &mut self,
-        places: impl Iterator<Item = &'p lsp::Location>,
-    ) -> Result<bool, Fault> {
-        let first_lines = places.filter(|place| place.range.start.line == 0);
-        let mut files: Vec<_> = first_lines.filter_map(|place| uri::to_path(&place.uri)).collect();
-        files.sort();
-        files.dedup();
-        files.retain(|file| {
-            self.lsp.documents.get(file).is_none() && Text::read(file).is_ok_and(|text| text.bom)
-        });
-        files.truncate(MAX_OPENED);
-        if !files.is_empty() {
-            self.open(&files)?;
-            self.settle()?;
-        }
-        Ok(!files.is_empty())
-    }
-
-    /// What the server finds wrong with the workspace and what it cannot see, for the notes of a result.
+    /// What the server finds wrong with the workspace, and what it cannot see.
     pub(super) fn notes(&self) -> Vec<String> {
         let id = &self.lsp.launch.definition.id;
         let heard = self.server.heard.lock();

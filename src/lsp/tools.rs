@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Decision, Diagnostic, Edited, Listing, Location, Name, Pool, ServerStatus, Severity, Symbol,
-    diagnostics, navigate, refactor,
+    diagnostics, navigate, refactor, symbols,
 };
 use crate::{CallOptions, Error};
 
@@ -68,7 +68,7 @@ tools! {
     Diagnostics "diagnostics" true diagnostics::run => Listing<Diagnostic>;
     GotoDefinition "goto_definition" true navigate::definition => Listing<Location>;
     FindReferences "find_references" true navigate::references => Listing<Location>;
-    Symbols "symbols" true navigate::symbols => Listing<Symbol>;
+    Symbols "symbols" true symbols::run => Listing<Symbol>;
     PrepareRename "prepare_rename" true refactor::prepare_rename => Listing<Name>;
     Rename "rename" false refactor::rename => Edited;
     Format "format" false refactor::format => Edited;

@@ -1,21 +1,22 @@
 //! Gets diagnostics that describe the current text. A request is better than a push, which says
 //! neither when it is the last nor, with some servers, which text it is about.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gen_lsp_types::{self as lsp, DiagnosticSeverity, DocumentDiagnosticReport};
-use serde_json::Value;
 
+use crate::ErrorKind;
+use crate::lsp::asking::Role;
 use crate::lsp::documents::Document;
 use crate::lsp::heard::{Heard, Reach};
 use crate::lsp::locate::location;
 use crate::lsp::readiness::not_ready;
-use crate::lsp::session::{MAX_ROUNDS, REACTION_TIME, Role, Session};
+use crate::lsp::session::{MAX_ROUNDS, Session};
 use crate::lsp::text::{Encoding, Text};
 use crate::lsp::{Diagnostic, Severity, uri};
 use crate::protocol::Fault;
-use crate::{ErrorKind, Request};
 
 /// A first push can be a false "clean" that a second one corrects.
 const SECOND_THOUGHTS: Duration = Duration::from_millis(500);
@@ -37,25 +38,31 @@ impl Session<'_, '_> {
     }
 
     fn collect(&mut self, files: &[PathBuf]) -> Result<Vec<Diagnostic>, Fault> {
-        let pulls = self.server.capability("/diagnosticProvider").is_some()
-            || !self.server.heard.lock().pull_registrations.is_empty();
         self.require_workspace()?;
         let (cargo, tsserver) = (self.runs_cargo(), self.wraps_tsserver());
-        let pushes = !pulls && !tsserver;
+        let sources = |file: &PathBuf| {
+            let language = self.lsp.launch.definition.language(file).unwrap_or_default();
+            self.server.heard.lock().pulls.sources(language)
+        };
+        let pulls: BTreeMap<_, _> = files.iter().map(|file| (file, sources(file))).collect();
+        let mut pushed = files.to_vec();
+        pushed.retain(|file| cargo || !tsserver && pulls[file].is_empty());
         if cargo {
             self.cargo_check()?;
-        } else if pushes {
-            self.await_pushes(files)?;
+        } else if !pushed.is_empty() {
+            self.await_pushes(&pushed)?;
         }
         let mut found = Vec::new();
         for (file, Document { text, .. }) in self.opened(files) {
-            let mut all = match (pulls, tsserver) {
-                (true, _) => self.pull(&file)?,
-                (false, true) => self.ask_tsserver(&file)?,
-                (false, false) => Vec::new(),
-            };
-            if let Some(push) =
-                self.server.heard.lock().pushes.get(&file).filter(|_| pushes || cargo)
+            let mut all = Vec::new();
+            for source in &pulls[&file] {
+                all.extend(self.pull(&file, source.clone())?);
+            }
+            if tsserver && pulls[&file].is_empty() {
+                all = self.ask_tsserver(&file)?;
+            }
+            if pushed.contains(&file)
+                && let Some(push) = self.server.heard.lock().pushes.get(&file)
             {
                 // rust-analyzer finds some of the compiler's errors itself, in other words.
                 let twins = |a: &lsp::Diagnostic, b: &lsp::Diagnostic| {
@@ -77,11 +84,14 @@ impl Session<'_, '_> {
             .collect()
     }
 
-    fn pull(&mut self, file: &Path) -> Result<Vec<lsp::Diagnostic>, Fault> {
-        let identifier = self.server.capability("/diagnosticProvider/identifier");
+    fn pull(
+        &mut self,
+        file: &Path,
+        identifier: Option<String>,
+    ) -> Result<Vec<lsp::Diagnostic>, Fault> {
         let params = lsp::DocumentDiagnosticParams {
             text_document: uri::document(file)?,
-            identifier: identifier.and_then(Value::as_str).map(str::to_owned),
+            identifier,
             previous_result_id: None,
             work_done_progress_params: Default::default(),
             partial_result_params: Default::default(),
@@ -100,6 +110,10 @@ impl Session<'_, '_> {
     /// A server may push nothing after a change to this file or another, but does after an open.
     /// What changed may be outside the root, where no scan sees it, so every call opens afresh.
     fn await_pushes(&mut self, files: &[PathBuf]) -> Result<(), Fault> {
+        if !self.server.takes_documents() {
+            let why = "this server can neither be asked for diagnostics nor be shown a file";
+            return Err(Fault::new(ErrorKind::Unsupported, why));
+        }
         let (documents, stale) = (&self.lsp.documents, self.opened(files));
         stale.iter().for_each(|(file, _)| documents.close(file));
         self.lsp.sync_documents(self.attempt, self.server)?;
@@ -126,45 +140,6 @@ impl Session<'_, '_> {
         // A server that is only slow, and not done, has more in its queue.
         self.ping()?;
         self.await_heard(awaited)
-    }
-
-    /// The compiler stops at errors, and then says nothing about the crates that come later.
-    pub(super) fn errors_elsewhere(&self, files: &[PathBuf]) -> Option<String> {
-        let heard = self.runs_cargo().then(|| self.server.heard.lock())?;
-        let is_error = |it: &lsp::Diagnostic| it.severity == Some(DiagnosticSeverity::Error);
-        let broken = heard.pushes.iter().filter(|(_, push)| push.diagnostics.iter().any(is_error));
-        let other = broken.map(|(file, _)| file).filter(|file| !files.contains(file)).min()?;
-        Some(format!(
-            "this may be incomplete: cargo check stopped at errors in {}",
-            other.display()
-        ))
-    }
-
-    fn runs_cargo(&self) -> bool {
-        let initial = self.lsp.launch.definition.initialization_options.get("checkOnSave");
-        self.server.is_rust_analyzer()
-            && self.lsp.setting("rust-analyzer.checkOnSave") != false
-            && initial != Some(&Value::Bool(false))
-    }
-
-    /// The compiler's errors come only by push, and only after a check of the files on disk.
-    /// Only cargo knows whether a dependency outside the root has changed, so it always runs.
-    fn cargo_check(&mut self) -> Result<(), Fault> {
-        // A check that is cut short ends like any other, so ours must be the only one.
-        self.await_heard(Heard::checking)?;
-        self.ping()?;
-        let begun = self.server.heard.lock().checks_begun;
-        self.tell(&Request::new("rust-analyzer/runFlycheck").param("textDocument", ()))?;
-        let starting = || "starting cargo check".to_owned();
-        self.await_heard(|heard| (heard.checks_begun == begun).then(starting))?;
-        // A reload clears the errors and checks again, a moment later.
-        self.await_heard(|heard| {
-            let recent = heard.last_progress.is_some_and(|at| at.elapsed() < REACTION_TIME);
-            let busy = heard.checking().or_else(|| heard.busy(Reach::File));
-            busy.or(recent.then(|| "finishing cargo check".to_owned()))
-        })?;
-        self.ping()?;
-        self.await_heard(Heard::checking)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Diagnostics for a file or a directory, which may take several servers.
 
+mod cargo;
 mod collect;
 mod tsserver;
 

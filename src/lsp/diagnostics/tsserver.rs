@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::ErrorKind;
-use crate::lsp::session::{Role, Session};
+use crate::lsp::asking::Role;
+use crate::lsp::session::Session;
 use crate::lsp::uri;
 use crate::protocol::Fault;
 

@@ -39,6 +39,7 @@ def usual(method, params):
             **{name + "Provider": True for name in able},
             "renameProvider": {"prepareProvider": True},
             "diagnosticProvider": {},
+            "textDocumentSync": 1,
             "positionEncoding": "utf-32",
             **script.get("capabilities", {}),
         }}

@@ -7,6 +7,8 @@ mod edits;
 pub mod project;
 mod recovery;
 mod serve;
+mod specification;
+mod stored;
 
 use std::fs;
 
@@ -16,6 +18,7 @@ use steadfast::{Delivery, Error, ErrorKind};
 
 use project::Project;
 
+const MOCK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/lsp/mock_server.py");
 const TEXT: &str = "old  😀 old\nbad\n";
 const REFERENCES: &str = "textDocument/references";
 const RENAME: &str = "textDocument/rename";
@@ -34,8 +37,7 @@ impl Project {
     }
 
     fn configure_mock(&self, more: &str) {
-        let mock = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/lsp/mock_server.py");
-        let command = json!(["python3", mock, self.home]);
+        let command = json!(["python3", MOCK, self.home]);
         self.configure(&format!(
             "[servers.mock]\ncommand = {command}\nextensions.w = 'words'\n\
              root_markers = ['w.conf']\nwarm_up_ms = 0\n{more}"

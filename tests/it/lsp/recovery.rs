@@ -175,7 +175,7 @@ fn a_file_that_cargo_may_not_have_reached_is_not_plainly_clean() {
     let push = json!({ "uri": project.uri("a.w"), "diagnostics": [error] });
     let greeting = json!({
         "serverInfo": { "name": "rust-analyzer" },
-        "capabilities": { "diagnosticProvider": {} },
+        "capabilities": { "diagnosticProvider": {}, "textDocumentSync": 1 },
     });
     project.script(json!({
         "initialize": [{ "result": greeting }],
