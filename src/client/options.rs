@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::patience::CancelToken;
 use crate::progress::Progress;
@@ -25,6 +25,8 @@ pub struct CallOptions {
     pub(super) cancel: Option<CancelToken>,
     pub(super) on_progress: Option<OnProgress>,
     pub(super) progress_cap: Option<Duration>,
+    /// When its time began to count, for a call that goes from one client to another.
+    pub(crate) began: Option<Instant>,
 }
 
 impl CallOptions {

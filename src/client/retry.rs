@@ -47,7 +47,8 @@ impl Core {
         options: &CallOptions,
         mut work: impl FnMut(&mut Attempt<'_>) -> Result<T, Fault>,
     ) -> Result<T, Error> {
-        let (now, timeout) = (sync::now(), options.timeout.unwrap_or(self.settings.timeout));
+        let now = options.began.unwrap_or_else(sync::now);
+        let timeout = options.timeout.unwrap_or(self.settings.timeout);
         let mut course = Course::new(now, after(now, timeout), options);
         if let Some(token) = &options.cancel {
             token.watch(Arc::downgrade(self) as Weak<dyn Rouse>);

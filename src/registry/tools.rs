@@ -1,6 +1,7 @@
 //! The tools of all servers as one list, and calls by the names in it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::Serialize;
 
@@ -62,17 +63,20 @@ impl Registry {
         self.call_tool_with(name, arguments, &CallOptions::new())
     }
 
-    /// Like [`call_tool`](Self::call_tool), with options.
+    /// Like [`call_tool`](Self::call_tool), with options. If a reload moves the call to another
+    /// server, its timeout still counts from now.
     pub fn call_tool_with(
         &self,
         name: &str,
         arguments: impl Serialize,
         options: &CallOptions,
     ) -> Result<ToolResult, Error> {
+        let mut options = options.clone();
+        options.began = Some(Instant::now());
         loop {
             let roster = self.roster();
             let (slot, tool) = roster.route(name)?;
-            match slot.call(|client| client.call_tool_with(tool, &arguments, options)) {
+            match slot.call(|client| client.call_tool_with(tool, &arguments, &options)) {
                 // A reload retired the server before the call left, so its successor may take it.
                 Err(error)
                     if (error.kind(), error.delivery())

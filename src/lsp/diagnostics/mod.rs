@@ -25,13 +25,11 @@ pub(super) fn run(
     options: &CallOptions,
 ) -> Result<Listing<Diagnostic>, Error> {
     let (groups, mut notes) = survey(pool, &tool.file_path).map_err(refused::<Diagnostics>)?;
-    let (mut found, mut deadline) = (Vec::new(), None::<Instant>);
-    for (route, files) in groups {
-        // The first server's deadline holds for all.
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let options = left.into_iter().fold(options.clone(), CallOptions::timeout);
+    let (mut found, mut options) = (Vec::new(), options.clone());
+    // One deadline holds for all the servers.
+    options.began.get_or_insert_with(Instant::now);
+    for (turn, (route, files)) in groups.into_iter().enumerate() {
         let checked = pool.session::<Diagnostics, _>(&route, Reach::File, &options, |session| {
-            deadline.get_or_insert(session.attempt.deadline());
             let mut found = Vec::new();
             for batch in files.chunks(KEPT_OPEN) {
                 found.extend(session.diagnose(batch)?);
@@ -40,7 +38,7 @@ pub(super) fn run(
         });
         let (more, remarks) = checked.map_err(|error| match error.delivery() {
             // Another server has already done its part.
-            Delivery::NotSent if left.is_some() => error.amend(Delivery::Unknown, |fault| fault),
+            Delivery::NotSent if turn > 0 => error.amend(Delivery::Unknown, |fault| fault),
             _ => error,
         })?;
         found.extend(more);
