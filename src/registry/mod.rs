@@ -25,7 +25,7 @@ mod tools;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::Error;
 use crate::mcp;
@@ -51,17 +51,18 @@ pub use tools::Listing;
 /// ```
 #[derive(Default)]
 pub struct Registry {
-    /// Replaced whole, so that a call never waits for a change.
-    roster: Mutex<Arc<Roster>>,
-    /// Held through a change, until the servers that it retires have stopped.
-    phase: Mutex<Phase>,
+    servers: Mutex<Servers>,
+    /// Held while the next roster is made, so that no change undoes another.
+    changing: Mutex<()>,
 }
 
-#[derive(Default, PartialEq)]
-enum Phase {
-    #[default]
-    Open,
-    Closed,
+#[derive(Default)]
+struct Servers {
+    /// Replaced whole, so that a call never waits for a change.
+    roster: Arc<Roster>,
+    /// Out of the roster, but still finishing their calls.
+    retiring: Vec<Arc<Slot>>,
+    closed: bool,
 }
 
 impl Registry {
@@ -118,28 +119,44 @@ impl Registry {
         self.roster().slots().iter().map(|slot| (slot.name().to_owned(), slot.status())).collect()
     }
 
-    /// Shuts down all clients at the same time, and any that is added later.
+    /// Shuts down all clients at the same time, with those that a reload is still retiring, and any
+    /// that is added later.
     pub fn shutdown(&self) {
-        let mut phase = self.phase.lock();
-        *phase = Phase::Closed;
-        parallel::each(self.roster().slots(), |slot| slot.shutdown());
+        let all = {
+            let mut servers = self.servers.lock();
+            servers.closed = true;
+            [servers.roster.slots(), &servers.retiring].concat()
+        };
+        stop(&all);
     }
 
     fn roster(&self) -> Arc<Roster> {
-        self.roster.lock().clone()
+        self.servers.lock().roster.clone()
     }
 
     fn change(&self, next: impl FnOnce(&Roster) -> Vec<Arc<Slot>>) {
-        let phase = self.phase.lock();
+        let changing = self.changing.lock();
         let old = self.roster();
         let new = Arc::new(Roster::new(next(&old)));
-        if *phase == Phase::Closed {
-            parallel::each(new.slots(), |slot| slot.shutdown());
+        let mut retired = old.slots().to_vec();
+        retired.retain(|slot| !new.has_client_of(slot));
+
+        let mut servers = self.servers.lock();
+        if servers.closed {
+            // Before any call can reach them.
+            MutexGuard::unlocked(&mut servers, || stop(new.slots()));
         }
-        *self.roster.lock() = new.clone();
-        let retired: Vec<_> = old.slots().iter().filter(|slot| !new.has_client_of(slot)).collect();
-        parallel::each(&retired, |slot| slot.shutdown());
+        servers.roster = new;
+        servers.retiring.extend(retired.iter().cloned());
+        drop((servers, changing));
+
+        stop(&retired);
+        self.servers.lock().retiring.retain(|slot| !retired.iter().any(|it| Arc::ptr_eq(it, slot)));
     }
+}
+
+fn stop(slots: &[Arc<Slot>]) {
+    parallel::each(slots, |slot| slot.shutdown());
 }
 
 impl Drop for Registry {

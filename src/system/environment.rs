@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 
 /// The variable that holds the user's home.
 pub(crate) const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+/// What stands between the entries of `PATH`.
+pub(crate) const PATH_SEPARATOR: &str = if cfg!(windows) { ";" } else { ":" };
 
 /// Names are compared as the system compares them: on Windows, `Path` is `PATH`.
 #[derive(Clone, Default, PartialEq)]

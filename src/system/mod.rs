@@ -1,6 +1,6 @@
 //! Variables and paths, as both the config files and the language servers need them on any system.
 
-#![cfg_attr(not(all(feature = "config", feature = "lsp")), allow(dead_code))]
+#![cfg_attr(not(all(feature = "config", feature = "lsp")), allow(dead_code, unused_imports))]
 
 mod environment;
 #[cfg_attr(not(windows), allow(dead_code))]
@@ -9,7 +9,7 @@ pub(crate) mod windows_path;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub(crate) use environment::{Environment, HOME};
+pub(crate) use environment::{Environment, HOME, PATH_SEPARATOR};
 
 /// [`Path::canonicalize`], in the spelling that people and other programs use.
 pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {

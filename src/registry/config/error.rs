@@ -1,10 +1,22 @@
 //! What is wrong with a file, and where.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
 
 /// A flaw of a file, or of one server in it. Its text names the file, then the server and the key
 /// or else the line and the column. It never quotes a value.
+///
+/// If the file cannot be read, its source is the [`io::Error`].
+///
+/// ```
+/// use std::{error::Error, io};
+/// use steadfast::registry::Config;
+///
+/// let error = Config::read("no-such-file.json").unwrap_err();
+/// let cause = error.source().and_then(|source| source.downcast_ref::<io::Error>());
+/// assert_eq!(cause.map(io::Error::kind), Some(io::ErrorKind::NotFound));
+/// ```
 #[derive(Clone, Debug)]
 pub struct ConfigError(Box<Details>);
 
@@ -14,6 +26,7 @@ struct Details {
     position: Option<(usize, usize)>,
     server: Option<String>,
     flaw: Flaw,
+    source: Option<Arc<io::Error>>,
 }
 
 /// An error that does not know its file and server yet.
@@ -36,7 +49,13 @@ impl Flaw {
 impl ConfigError {
     pub(super) fn new(file: &Path, server: Option<&str>, flaw: Flaw) -> Self {
         let server = server.map(Into::into);
-        Self(Box::new(Details { file: file.into(), position: None, server, flaw }))
+        Self(Box::new(Details { file: file.into(), position: None, server, flaw, source: None }))
+    }
+
+    pub(super) fn unreadable(file: &Path, source: io::Error) -> Self {
+        let mut error = Self::new(file, None, Flaw::new(format!("cannot be read: {source}")));
+        error.0.source = Some(Arc::new(source));
+        error
     }
 
     pub(super) fn syntax(file: &Path, text: &str, offset: usize, what: String) -> Self {
@@ -77,4 +96,8 @@ impl fmt::Display for ConfigError {
     }
 }
 
-impl std::error::Error for ConfigError {}
+impl std::error::Error for ConfigError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}

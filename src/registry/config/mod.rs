@@ -6,10 +6,10 @@
 //! tree       typed access to it, with the key's path in every flaw
 //! format     which application wrote the file, and where its servers are
 //! place      the workspace that the file belongs to
-//! entry      one server's keys, with the help of timeouts, filter, options and env_file
+//! entry      one server's keys, with local and env_file or remote, and timeouts, filter, options
 //! variables  ${...} and {...} in values
 //! spec       the values that result, and the client for them
-//! summary    what may be printed of them
+//! summary    what may be printed of them, with the help of secrets and mask
 //! ```
 //!
 //! No error quotes a value, since any of them may be a secret.
@@ -19,8 +19,12 @@ mod env_file;
 mod error;
 mod filter;
 mod format;
+mod local;
+mod mask;
 mod options;
 mod place;
+mod remote;
+mod secrets;
 mod spec;
 mod summary;
 mod syntax;
@@ -34,6 +38,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
 
 use crate::mcp;
 use entry::Entry;
@@ -50,15 +55,20 @@ const MAX_SERVERS: usize = 1000;
 
 /// The servers in a file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode.
 ///
-/// ```no_run
+/// ```
 /// use steadfast::registry::Config;
 ///
-/// for server in Config::read(".vscode/mcp.json")?.servers() {
-///     match server.builder() {
-///         Ok(builder) => println!("{} tools", builder.build().list_tools()?.len()),
-///         Err(error) => eprintln!("{error}"),
-///     }
-/// }
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join(".mcp.json");
+/// std::fs::write(&path, r#"{ "mcpServers": {
+///     "git": { "command": "mcp-server-git" },
+///     "db": { "command": "db-server", "timeout": 60 }
+/// } }"#)?;
+/// let config = Config::read(&path)?;
+/// let git = config.servers()[0].builder()?.build();
+/// assert_eq!(git.name(), "git");
+/// // A flaw affects its own server alone.
+/// assert_eq!(config.servers()[1].error().and_then(|error| error.key()), Some("timeout"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -74,7 +84,7 @@ impl Config {
         Self::read_with_env(path, env::vars_os())
     }
 
-    /// Like [`read`](Self::read), but the file's variables and `HOME` come from `variables` alone.
+    /// Like [`read`](Self::read), but the file's variables and the home come from `variables` alone.
     pub fn read_with_env(
         path: impl AsRef<Path>,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -82,7 +92,7 @@ impl Config {
         let path = path.as_ref();
         let env = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         let of_file = |flaw| ConfigError::new(path, None, flaw);
-        let unreadable = |error| of_file(Flaw::new(format!("cannot be read: {error}")));
+        let unreadable = |error| ConfigError::unreadable(path, error);
         let tree = syntax::parse(path, &text::read(path).map_err(unreadable)?)?;
         let place = Place::of(path, env).map_err(unreadable)?;
         let root = Field::root(&tree);
@@ -125,7 +135,7 @@ pub struct ServerConfig {
     file: PathBuf,
     enabled: bool,
     spec: Result<Spec, ConfigError>,
-    summary: Summary,
+    shown: Map<String, Value>,
 }
 
 impl ServerConfig {
@@ -134,21 +144,15 @@ impl ServerConfig {
             Ok(enabled) => enabled,
             Err(flaw) => return Self::unusable(file, name, flaw),
         };
-        let mut summary = Summary::default();
+        let mut summary = Summary::hiding(entry.secrets());
         let spec = entry.read(&mut summary);
         let spec = spec.map_err(|flaw| ConfigError::new(file, Some(name), flaw));
-        Self { name: name.into(), file: file.into(), enabled, spec, summary }
+        Self { name: name.into(), file: file.into(), enabled, spec, shown: summary.shown }
     }
 
     fn unusable(file: &Path, name: &str, flaw: Flaw) -> Self {
         let spec = Err(ConfigError::new(file, Some(name), flaw));
-        Self {
-            name: name.into(),
-            file: file.into(),
-            enabled: true,
-            spec,
-            summary: Summary::default(),
-        }
+        Self { name: name.into(), file: file.into(), enabled: true, spec, shown: Map::new() }
     }
 
     /// Its key in the file.
@@ -193,13 +197,13 @@ struct Printable<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(flatten)]
-    summary: &'a Summary,
+    shown: &'a Map<String, Value>,
 }
 
 impl Serialize for ServerConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let error = self.error().map(ConfigError::to_string);
-        Printable { name: &self.name, enabled: self.enabled, error, summary: &self.summary }
+        Printable { name: &self.name, enabled: self.enabled, error, shown: &self.shown }
             .serialize(serializer)
     }
 }

@@ -1,16 +1,17 @@
 //! Where a file is, and the environment in which it is read.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::path::{Path, PathBuf, is_separator};
+use std::{env, io};
+
+use crate::system::{Environment, HOME, real_path};
 
 /// The folders in which applications keep a project's file.
 const PROJECT_FOLDERS: [&str; 4] = [".vscode", ".cursor", ".codex", ".opencode"];
 /// The files that they keep in a project's root.
 const PROJECT_FILES: [&str; 3] = [".mcp.json", "opencode.json", "opencode.jsonc"];
 /// The folders of a home in which they keep a user's file.
-const USER_FOLDERS: [&str; 3] = [".config", ".vscode-server", "Library/Application Support"];
+const USER_FOLDERS: [&str; 4] =
+    [".config", ".vscode-server", "Library/Application Support", "AppData/Roaming"];
 
 pub(super) struct Place {
     /// The file's own.
@@ -18,11 +19,11 @@ pub(super) struct Place {
     pub(super) workspace: PathBuf,
     /// Whether an application would find the file as a project's, and run its servers there.
     pub(super) is_project: bool,
-    pub(super) env: BTreeMap<OsString, OsString>,
+    pub(super) env: Environment,
 }
 
 impl Place {
-    pub(super) fn of(file: &Path, env: BTreeMap<OsString, OsString>) -> io::Result<Self> {
+    pub(super) fn of(file: &Path, env: Environment) -> io::Result<Self> {
         // Where the file system ignores case, an application finds its file in any spelling.
         let is_one_of = |path: &Path, names: &[&str]| {
             path.file_name().is_some_and(|own| names.iter().any(|it| own.eq_ignore_ascii_case(it)))
@@ -30,13 +31,13 @@ impl Place {
         let mut folder = std::path::absolute(file)?;
         folder.pop();
         if folder.iter().any(|part| part == "..") {
-            folder = fs::canonicalize(folder)?;
+            folder = real_path(&folder)?;
         }
         let project = folder.parent().filter(|_| is_one_of(&folder, &PROJECT_FOLDERS));
         let is_project = project.is_some() || is_one_of(file, &PROJECT_FILES);
         let workspace = project.unwrap_or(&folder).to_owned();
         // A user's file serves whichever project is open, and that is not the whole home.
-        let is_users = env.get(OsStr::new("HOME")).map(Path::new).is_some_and(|home| {
+        let is_users = env.get(HOME).map(Path::new).is_some_and(|home| {
             project == Some(home)
                 || file.ends_with(".claude.json")
                 || USER_FOLDERS.iter().any(|name| workspace.starts_with(home.join(name)))
@@ -48,7 +49,7 @@ impl Place {
     }
 
     pub(super) fn variable(&self, name: &str) -> Result<Option<&str>, String> {
-        let value = self.env.get(OsStr::new(name));
+        let value = self.env.get(name);
         let not_text = || format!("the variable {name} is not UTF-8");
         value.map(|value| value.to_str().ok_or_else(not_text)).transpose()
     }
@@ -59,8 +60,11 @@ impl Place {
 
     /// Replaces a leading `~` that stands for the home.
     pub(super) fn untilde(&self, text: &str) -> Result<String, String> {
-        match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
-            Some(rest) => Ok(format!("{}{rest}", self.required("HOME")?)),
+        match text
+            .strip_prefix('~')
+            .filter(|rest| rest.is_empty() || rest.starts_with(is_separator))
+        {
+            Some(rest) => Ok(format!("{}{rest}", self.required(HOME)?)),
             None => Ok(text.into()),
         }
     }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use super::filter::Filter;
 use super::options::Options;
+use crate::system::Environment;
 use crate::{Http, Process, mcp};
 
 #[derive(Clone, PartialEq)]
@@ -30,7 +31,7 @@ pub(super) struct Local {
     /// Whether it gets this process's variables besides `env`.
     pub(super) inherits: bool,
     /// `None` takes a variable away.
-    pub(super) env: BTreeMap<String, Option<OsString>>,
+    pub(super) env: BTreeMap<OsString, Option<OsString>>,
 }
 
 impl Spec {
@@ -48,7 +49,7 @@ impl Spec {
 
 impl Local {
     fn process(&self) -> Process {
-        let is_given = |name: &OsString| name.to_str().is_some_and(|it| self.env.contains_key(it));
+        let is_given = |name: &OsString| self.env.contains_key(&Environment::key(name));
         let inherited = env::vars_os().filter(|(name, _)| self.inherits && !is_given(name));
         let given = self.env.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
         let process =

@@ -1,44 +1,49 @@
 //! What may be printed of a server.
 //!
 //! What comes from a variable is shown only if it is plainly harmless. What the file itself has in
-//! arguments and URLs is shown unless its place marks it as a secret.
+//! arguments and URLs is shown unless it is a known secret, or its place marks it as one.
 
-use std::mem;
-use std::path::Path;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::mask::{Masker, mask_url};
 use super::options::Options;
+use super::secrets::Secrets;
 use super::variables::Expanded;
 
-const MASK: &str = "***";
-const SECRET_WORDS: [&str; 9] =
-    ["key", "token", "secret", "pass", "auth", "credential", "cookie", "bearer", "session"];
-
-#[derive(Clone, Default, Serialize)]
-pub(super) struct Summary(Map<String, Value>);
+pub(super) struct Summary {
+    pub(super) shown: Map<String, Value>,
+    secrets: Secrets,
+}
 
 impl Summary {
+    pub(super) fn hiding(secrets: Secrets) -> Self {
+        Self { shown: Map::new(), secrets }
+    }
+
     pub(super) fn show_command(
         &mut self,
         program: &Expanded,
         args: &[Expanded],
-        cwd: Option<&Path>,
+        cwd: Option<String>,
     ) {
         let mut masker = Masker::default();
-        self.set("command", masker.argument(&program.shown));
-        self.set("args", Vec::from_iter(args.iter().map(|arg| masker.argument(&arg.shown))));
-        self.set("cwd", cwd.map(Path::to_string_lossy));
+        let mut show = |word: &Expanded| masker.argument(&self.secrets.hide(&word.shown));
+        let (program, args) = (show(program), Vec::from_iter(args.iter().map(show)));
+        self.set("command", program);
+        self.set("args", args);
+        self.set("cwd", cwd.map(|cwd| self.secrets.hide(&cwd)));
     }
 
     pub(super) fn show_url(&mut self, url: &Expanded) {
-        self.set("url", mask_url(url.shown.trim()));
+        self.set("url", mask_url(&self.secrets.hide(url.shown.trim())));
     }
 
-    pub(super) fn show_env<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
-        self.set("env_names", Vec::from_iter(names));
+    pub(super) fn show_env<'a>(&mut self, names: impl Iterator<Item = &'a OsString>) {
+        self.set("env_names", Vec::from_iter(names.map(|name| name.to_string_lossy())));
     }
 
     pub(super) fn show_headers<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
@@ -52,98 +57,6 @@ impl Summary {
     }
 
     fn set(&mut self, key: &str, value: impl Serialize) {
-        self.0.insert(key.into(), json!(value));
+        self.shown.insert(key.into(), json!(value));
     }
-}
-
-pub(super) fn names_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    SECRET_WORDS.iter().any(|word| name.contains(word))
-        || name
-            .rsplit_once(['_', '-'])
-            .is_some_and(|(_, last)| ["pat", "pwd", "pin"].contains(&last))
-}
-
-/// A path, a port or a URL's origin, under a name that suggests no secret.
-pub(super) fn is_harmless(name: &str, value: &str) -> bool {
-    let is_path = value == "." || ["/", "./", "../"].iter().any(|start| value.starts_with(start));
-    let is_origin = value
-        .split_once("://")
-        .is_some_and(|(_, host)| !host.trim_end_matches('/').contains(['/', '@', '?', '#', ';']));
-    !names_a_secret(name) && (is_path || is_origin || value.parse::<u16>().is_ok())
-}
-
-/// Goes through a command line, in which a flag says what the next word is.
-#[derive(Default)]
-struct Masker {
-    secret_follows: bool,
-}
-
-impl Masker {
-    fn argument(&mut self, arg: &str) -> String {
-        let mut shown = Vec::new();
-        // One argument may be a script, a header or JSON, so a secret takes the rest of it along.
-        for piece in arg.split_inclusive(char::is_whitespace) {
-            let (word, space) = piece.split_at(piece.trim_end().len());
-            if word.is_empty() {
-                shown.push(space.into());
-                continue;
-            }
-            if mem::take(&mut self.secret_follows) && !word.starts_with("--") {
-                shown.push(MASK.into());
-                break;
-            } else if let Some(start) = secret_start(word) {
-                shown.push(format!("{}{MASK}", mask_url(&word[..start])));
-                break;
-            }
-            self.secret_follows = announces_a_secret(word);
-            shown.push(if word.contains("://") { mask_url(word) } else { word.into() } + space);
-        }
-        // A masked word can announce one too, as in `--auth Bearer x`.
-        self.secret_follows = arg.split_whitespace().next_back().is_some_and(announces_a_secret);
-        shown.concat()
-    }
-}
-
-fn announces_a_secret(word: &str) -> bool {
-    word.rsplit([':', '=']).next().is_some_and(|last| last.eq_ignore_ascii_case("bearer"))
-        || (word.starts_with('-') && !word.contains('=') && names_a_secret(word))
-}
-
-/// Where the value begins in `API_KEY=value` or `Authorization:value`, outside any URL.
-fn secret_start(word: &str) -> Option<usize> {
-    let mut end = 0;
-    // In JSON a URL ends with its string, and more members follow.
-    word.split_inclusive("\",").find_map(|member| {
-        let mut start = end;
-        end += member.len();
-        let before_url = member.split_once("://").map_or(member, |(before, _)| before);
-        before_url.split_inclusive(['=', ':']).find_map(|part| {
-            start += part.len();
-            let name = part.strip_suffix(['=', ':'])?;
-            // With a slash it is a path or an image, as in `-v /srv/keys:/data`.
-            (!name.contains('/') && names_a_secret(name)).then_some(start)
-        })
-    })
-}
-
-/// Hides the user and the password, the values of parameters, and the fragment.
-fn mask_url(url: &str) -> String {
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |index| index + 3));
-    // A password is often pasted without escapes, so the last `@` counts, unless it opens a segment.
-    let at = rest.rmatch_indices('@').map(|it| it.0).find(|at| !rest[..*at].ends_with('/'));
-    let (user, rest) = at.map_or(("", rest), |at| (MASK, &rest[at..]));
-    if at.is_some() && url[..url.len() - rest.len()].contains(['?', '#']) {
-        return format!("{scheme}{MASK}");
-    }
-    let (address, parameters) = rest.split_at(rest.find(['?', ';', '#']).unwrap_or(rest.len()));
-    let mut shown = format!("{scheme}{user}{address}");
-    for parameter in parameters.split_inclusive('&') {
-        let name = match parameter.split_inclusive('=').next() {
-            Some(name) if name.len() + 1 < parameter.len() => name,
-            _ => parameter.get(..1).filter(|first| "?;#".contains(first)).unwrap_or_default(),
-        };
-        shown.extend([name, MASK, if parameter.ends_with('&') { "&" } else { "" }]);
-    }
-    shown
 }

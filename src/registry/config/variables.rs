@@ -6,7 +6,8 @@ use super::error::Flaw;
 use super::format::{Format, Section};
 use super::place::Place;
 use super::tree::Field;
-use super::{summary, text};
+use super::{secrets, text};
+use crate::system::HOME;
 
 /// More than a system passes in one argument or variable.
 const MAX_VALUE: usize = 1 << 20;
@@ -37,9 +38,29 @@ pub(super) struct Expanded {
     pub(super) shown: String,
 }
 
+impl Expanded {
+    fn push(&mut self, field: &Field<'_>, value: &str, shown: &str) -> Result<(), Flaw> {
+        self.value.push_str(value);
+        self.shown.push_str(shown);
+        match self.value.len() {
+            _ if value.contains('\0') => Err(field.flaw("holds a NUL character")),
+            ..=MAX_VALUE => Ok(()),
+            _ => Err(field.flaw(format!("is longer than {} MiB", MAX_VALUE >> 20))),
+        }
+    }
+
+    fn is_web_address(&self) -> bool {
+        self.value.trim_start().get(..8).is_some_and(|start| {
+            ["http://", "https://"].iter().any(|it| start.to_ascii_lowercase().starts_with(it))
+        })
+    }
+}
+
 enum Meaning {
     Public(String),
     Private(String),
+    /// Public, except in a web address, whose path can be its secret.
+    Path(String),
     /// Not a variable in this format.
     Text,
 }
@@ -63,36 +84,28 @@ impl Variables<'_> {
         let mut rest = field.scalar()?;
         let opener = if self.section.format == Format::Opencode { "{" } else { "${" };
         let mut all = Expanded::default();
-        let mut push = |value: &str, shown: &str| {
-            all.value.push_str(value);
-            all.shown.push_str(shown);
-            match all.value.len() {
-                _ if value.contains('\0') => Err(field.flaw("holds a NUL character")),
-                ..=MAX_VALUE => Ok(()),
-                _ => Err(field.flaw(format!("is longer than {} MiB", MAX_VALUE >> 20))),
-            }
-        };
         // Looking from each closing brace backwards finds a variable inside embedded JSON too.
         while let Some(end) = rest.find('}') {
             let (piece, after) = rest.split_at(end + 1);
             rest = after;
             let Some((before, inner)) = piece[..end].rsplit_once(opener) else {
-                push(piece, piece)?;
+                all.push(field, piece, piece)?;
                 continue;
             };
             let written = &piece[before.len()..];
             let meaning = self.meaning(before, inner, &is_its_own);
-            push(before, before)?;
+            all.push(field, before, before)?;
             match meaning.map_err(|what| field.flaw(what))? {
-                Meaning::Public(value) => push(&value, &value),
-                Meaning::Private(value) => match inner.split_once(":-") {
-                    Some((name, _)) => push(&value, &format!("${{{name}}}")),
-                    None => push(&value, written),
+                Meaning::Public(value) => all.push(field, &value, &value),
+                Meaning::Path(value) if !all.is_web_address() => all.push(field, &value, &value),
+                Meaning::Private(value) | Meaning::Path(value) => match inner.split_once(":-") {
+                    Some((name, _)) => all.push(field, &value, &format!("${{{name}}}")),
+                    None => all.push(field, &value, written),
                 },
-                Meaning::Text => push(written, written),
+                Meaning::Text => all.push(field, written, written),
             }?;
         }
-        push(rest, rest)?;
+        all.push(field, rest, rest)?;
         Ok(all)
     }
 
@@ -129,7 +142,7 @@ impl Variables<'_> {
             return Ok(Meaning::Text);
         }
         match (self.place.variable(name)?, default) {
-            (None, Some(default)) if summary::names_a_secret(name) => {
+            (None, Some(default)) if secrets::names_a_secret(name) => {
                 Ok(Meaning::Private(default.into()))
             }
             (None, Some(default)) => Ok(Meaning::Public(default.into())),
@@ -143,11 +156,11 @@ impl Variables<'_> {
         let workspace = &self.place.workspace;
         let basename = workspace.file_name().unwrap_or_default();
         let value = match inner.split_once(':').map_or((inner, None), |it| (it.0, Some(it.1))) {
-            ("userHome", None) => OsStr::new(self.place.required("HOME")?),
+            ("userHome", None) => OsStr::new(self.place.required(HOME)?),
             ("workspaceFolder" | "workspaceRoot", None) => workspace.as_os_str(),
             ("workspaceFolder", Some(name)) if basename == name => workspace.as_os_str(),
             ("workspaceFolderBasename", None) => basename,
-            ("pathSeparator" | "/", None) => OsStr::new("/"),
+            ("pathSeparator" | "/", None) => OsStr::new(std::path::MAIN_SEPARATOR_STR),
             ("input", Some(id)) => return self.input(id),
             ("workspaceFolder" | "config" | "command", Some(_)) => return Err(needs_editor(inner)),
             _ => return Ok(Meaning::Text),
@@ -160,7 +173,8 @@ impl Variables<'_> {
             return Err("an `env:` variable takes a name alone, with no default".into());
         }
         let value = self.place.required(name)?;
-        Ok(match summary::is_harmless(name, value) {
+        Ok(match secrets::is_harmless(name, value) {
+            true if secrets::is_path(value) => Meaning::Path(value.into()),
             true => Meaning::Public(value.into()),
             false => Meaning::Private(value.into()),
         })

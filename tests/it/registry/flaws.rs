@@ -145,6 +145,37 @@ fn arguments_and_urls_are_shown_without_their_secrets() {
 }
 
 #[test]
+fn a_known_secret_is_hidden_wherever_it_is_typed() {
+    let project = Project::new();
+    project.write("a.env", "DB_PASSWORD='from a file'");
+    let token = format!("ghp_{}", "a1".repeat(18));
+    let (args, shown): (Vec<_>, Vec<_>) = [
+        (SECRET, "***"),
+        ("x:in-its-env:y", "x:***:y"),
+        ("from a file", "***"),
+        (&format!("https://example.test/{token}/sse"), "https://example.test/***/sse"),
+        ("https://example.test${HOME}", "https://example.test${HOME}"),
+        ("sk-learn-server-for-everyone", "sk-learn-server-for-everyone"),
+        ("production", "production"),
+        ("/etc/some.pem", "/etc/some.pem"),
+    ]
+    .map(|(arg, shown)| (arg.to_owned(), shown))
+    .into_iter()
+    .unzip();
+    let env = json!({
+        "A_FLAW": "${NONE}", "API_KEY": "in-its-env", "MODE": "production", "KEY_FILE": "/etc/some.pem",
+    });
+    let headers = json!({ "Authorization": "Bearer in-a-header" });
+    let file = json!({ "mcpServers": {
+        "a": { "command": "a", "args": args, "env": env, "envFile": "a.env", "cwd": "x/${TRICKY}" },
+        "b": { "url": "https://example.test/in-a-header/mcp", "headers": headers },
+    }});
+    let all = json!(project.read("a.json", file).unwrap().servers());
+    assert_eq!((&all[0]["args"], &all[0]["cwd"]), (&json!(shown), &json!("x/${TRICKY}")));
+    assert_eq!(all[1]["url"], "https://example.test/***/mcp");
+}
+
+#[test]
 fn a_file_that_mixes_both_opencode_layouts_is_refused_instead_of_halved() {
     let server = json!({ "type": "local", "command": ["a"] });
     let file = json!({ "mcp": { "old": server, "servers": { "new": server } } });

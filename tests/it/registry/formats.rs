@@ -182,3 +182,23 @@ fn servers_under_mcp_are_opencodes_or_vs_codes() {
         json!({ "mcp": { "servers": { "a": { "command": "a", "args": ["${env:PORT}"] } } } });
     assert_eq!(shown(&Project::new().read("settings.json", file).unwrap(), "a")["args"][0], "8123");
 }
+
+/// As users of the first release have it. Add samples, and never change this one.
+#[test]
+fn every_key_and_word_of_our_own_is_still_read() {
+    let file = r#"{ "mcpServers": {
+        "a": { "command": "a", "steadfast": {
+            "timeout": "1m30s", "start_timeout": "200ms", "idle_timeout": "5m",
+            "health_interval": "1h", "max_in_flight": 2, "idempotent_tools": ["read"],
+            "trust_hints": "read-only", "era": "legacy",
+            "enabled_tools": ["re*", "put"], "disabled_tools": ["p?t"] } },
+        "b": { "command": "b", "steadfast": {
+            "idle_timeout": "off", "health_interval": "off", "trust_hints": "off", "era": "auto" } },
+        "c": { "command": "c", "steadfast": { "trust_hints": "idempotent", "era": "modern" } }
+    } }"#;
+    let config = Project::new().read("a.json", file).unwrap();
+    assert!(config.servers().iter().all(|server| server.error().is_none()), "{config:?}");
+    let a = shown(&config, "a");
+    assert_eq!([&a["timeout_ms"], &a["start_timeout_ms"]], [90000, 200]);
+    assert_eq!(hidden(&config, "a", &["read", "put", "charge"]), ["put", "charge"]);
+}

@@ -1,10 +1,11 @@
 //! Listing, routing, reloading and stopping.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use steadfast::registry::{Config, Registry, Status};
-use steadfast::{CallOptions, Delivery, Process, Request, State, mcp};
+use steadfast::{CallOptions, Delivery, ErrorKind, Process, Request, State, mcp};
 
 use super::{Project, entry};
 use crate::support::{Rig, eventually};
@@ -129,4 +130,43 @@ fn shutdown_is_parallel_and_final() {
     registry.load(&config(json!({ "c": entry(&other, json!({})) })));
     assert_eq!(registry.call_tool("c__read", ()).unwrap_err().delivery(), Delivery::NotSent);
     assert_eq!((busy.survivors().len(), other.starts().len()), (0, 1));
+}
+
+#[test]
+fn a_call_that_a_reload_moves_gets_no_fresh_time() {
+    let (old, new) = (Rig::new(&[]).with_held("hold-start", "never"), Rig::new(&[]));
+    let registry = registry(json!({ "a": entry(&old, json!({})) }));
+    let limit = Duration::from_secs(1);
+    let error = thread::scope(|scope| {
+        let call = scope.spawn(|| registry.call_tool("a__charge", json!({ "key": "k" })));
+        eventually("the call waits", || !old.starts().is_empty());
+        let waiting = Instant::now();
+        eventually("it has used up the next server's limit", || waiting.elapsed() > limit);
+        let next = config(json!({ "a": entry(&new, json!({})) }));
+        registry.load_with(&next, |_, builder| builder.timeout(limit));
+        call.join().unwrap().unwrap_err()
+    });
+    assert_eq!((error.kind(), error.delivery()), (ErrorKind::Timeout, Delivery::NotSent));
+    assert_eq!(new.starts().len(), 0);
+}
+
+#[test]
+fn shutdown_does_not_queue_behind_a_reload_but_outlasts_it() {
+    let (busy, other) = (Rig::new(&[]), Rig::new(&[]));
+    let (a, b) = (entry(&busy, json!({})), entry(&other, json!({})));
+    let (registry, patient) = (Registry::new(), crate::support::PATIENCE * 2);
+    registry.load_with(&config(json!({ "a": a, "b": b })), |_, it| it.drain_timeout(patient));
+    registry.client("b").unwrap().start().unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| registry.call_tool("a__hold", json!({ "until": busy.path("go") })).unwrap());
+        eventually("the call runs", || busy.runs("-") == 1);
+        scope.spawn(|| registry.load(&config(json!({ "b": b }))));
+        eventually("the reload drains the first", || registry.statuses().len() == 1);
+        scope.spawn(|| {
+            registry.shutdown();
+            assert!(busy.survivors().is_empty());
+        });
+        eventually("the second stops meanwhile", || other.survivors().is_empty());
+        busy.release("go");
+    });
 }
