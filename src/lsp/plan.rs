@@ -204,7 +204,7 @@ fn disputed_line_break(session: &Session<'_, '_>, text: &Text) -> Option<&'stati
     if session.wraps_tsserver() && body.contains(['\u{2028}', '\u{2029}']) {
         return Some("a Unicode line or paragraph separator");
     }
-    let only_lf = server.is_rust_analyzer() || server.is_named("clangd");
+    let only_lf = ["rust-analyzer", "clangd", "gopls"].iter().any(|name| server.is_named(name));
     let lone_cr = || body.split("\r\n").any(|line| line.contains('\r'));
     (only_lf && lone_cr()).then_some("a carriage return without a line feed")
 }

@@ -12,6 +12,9 @@ use super::{Listing, Pool, Symbol, Symbols, invalid, refused, uri};
 use crate::protocol::Fault;
 use crate::{CallOptions, Error};
 
+/// Servers that cut a search short without saying so, and that cannot be told not to.
+const SILENT_LIMITS: [(&str, usize); 2] = [("gopls", 100), ("typescript", 256)];
+
 /// A symbol's place, with its name, kind and container.
 type Found = (lsp::Location, (String, String, Option<String>));
 
@@ -101,12 +104,17 @@ fn search(session: &mut Session<'_, '_>, file: &Path, query: &str) -> Result<Vec
             }
         })
     };
-    let found = ask(session)?;
+    let mut found = ask(session)?;
     if session.open_marked(found.iter().map(|(place, _)| place))? {
-        ask(session)
-    } else {
-        Ok(found)
+        found = ask(session)?;
     }
+    if SILENT_LIMITS
+        .iter()
+        .any(|(name, most)| session.server.is_named(name) && found.len() == *most)
+    {
+        session.gaps.push(format!("this server finds {} symbols at most", found.len()));
+    }
+    Ok(found)
 }
 
 fn flat(place: lsp::Location, symbol: lsp::BaseSymbolInformation) -> Found {

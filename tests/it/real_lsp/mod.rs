@@ -1,5 +1,6 @@
 //! Real language servers, as `tests/servers/install-lsp` pins them.
 
+mod defaults;
 mod outside;
 #[cfg(feature = "cli")]
 mod sdk;
@@ -32,6 +33,7 @@ fn search_path() -> OsString {
 
 fn pool(project: &Project) -> Pool {
     let builder = project.builder().timeout(Duration::from_secs(600)).env("PATH", search_path());
+    let builder = builder.env("GOPROXY", "off");
     builder.env("RUST_SRC_PATH", "/usr/lib/rustlib/src/rust/library").build()
 }
 

@@ -26,6 +26,11 @@ tests! {
     typescript: diagnostics definition references document_symbols workspace_symbols prepare_rename
         rename format changes_on_disk;
     typescript_without_project: references rename;
+    tsc: diagnostics definition references document_symbols workspace_symbols prepare_rename
+        rename format changes_on_disk;
+    tsc_without_project: references rename;
+    gopls: diagnostics definition references document_symbols workspace_symbols prepare_rename
+        rename format changes_on_disk;
     clangd: diagnostics definition references document_symbols workspace_symbols prepare_rename
         rename format changes_on_disk;
     clangd_without_database: references rename;
@@ -36,7 +41,9 @@ tests! {
 #[test]
 #[ignore = "needs tests/servers/install-lsp"]
 fn a_line_break_that_the_server_counts_differently_loses_no_text() {
-    for (sample, comment) in [(clangd(), "/* \r */\n"), (typescript(), "/* \u{2028} */\n")] {
+    for (sample, comment) in
+        [(clangd(), "/* \r */\n"), (gopls(), "/* \r */\n"), (typescript(), "/* \u{2028} */\n")]
+    {
         let (project, caller) = (&sample.project, sample.caller());
         let text = format!("{comment}{}\n\n", project.read(caller));
         project.write(caller, &text);
@@ -100,6 +107,38 @@ fn typescript() -> Sample {
     let sample = typescript_without_project();
     sample.project.write("tsconfig.json", r#"{ "compilerOptions": { "lib": ["es5"] } }"#);
     sample
+}
+
+pub fn tsc() -> Sample {
+    let sample = typescript();
+    sample.project.configure("servers.typescript-language-server.disabled = true");
+    sample
+}
+
+fn tsc_without_project() -> Sample {
+    let sample = tsc();
+    std::fs::remove_file(sample.project.root.join("tsconfig.json")).unwrap();
+    sample
+}
+
+/// Only a name with a capital leaves its package, so all uses of `greet` are in one.
+pub fn gopls() -> Sample {
+    Sample {
+        project: Project::new(&[
+            ("go.mod", "module example.test/m\n\ngo 1.21\n"),
+            ("a.go", "package m\n\nfunc greet(n int) int {\n\treturn n\n}\n"),
+            ("b.go", "\u{feff}package m\n\nvar _ = /* é😀 */ greet(1)\n"),
+            ("c.go", "package m\r\n\r\nvar faraway = /* 😀 */ greet(2)\r\n"),
+            ("sub/broken.go", "package sub\nvar X string = 1\n"),
+            ("messy.go", "package m\r\n\r\nvar  S  =  \"😀\"\r\nvar N=1\r\n"),
+        ]),
+        users: vec!["a.go", "b.go", "c.go"],
+        home: "a.go",
+        broken: ("sub/broken.go", "package sub\n"),
+        messy: ("messy.go", "package m\r\n\r\nvar S = \"😀\"\r\nvar N = 1\r\n"),
+        call: "var _ = greet(3)\r\n",
+        new_file: Some("new.go"),
+    }
 }
 
 fn clangd_without_database() -> Sample {
