@@ -38,18 +38,18 @@ mod patience;
 mod progress;
 #[cfg(feature = "mcp")]
 mod proxy;
-#[cfg(any(feature = "mcp", all(unix, feature = "lsp")))]
+#[cfg(any(feature = "mcp", feature = "lsp"))]
 mod serve;
 mod sync;
 #[cfg(any(feature = "config", feature = "lsp"))]
 mod system;
 mod wire;
 
-#[cfg(all(unix, feature = "lsp"))]
+#[cfg(feature = "lsp")]
 pub mod lsp;
 #[cfg(feature = "mcp")]
 pub mod mcp;
-#[cfg(all(feature = "config", unix))]
+#[cfg(feature = "config")]
 pub mod registry;
 pub mod transport;
 

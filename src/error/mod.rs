@@ -139,7 +139,7 @@ impl Error {
     }
 
     /// The same error, as part of a larger call.
-    #[cfg(all(unix, feature = "lsp"))]
+    #[cfg(feature = "lsp")]
     pub(crate) fn amend(self, delivery: Delivery, fault: impl FnOnce(Fault) -> Fault) -> Self {
         Self { subject: self.subject, delivery, fault: fault(self.fault) }
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::definition::{Definition, is_path, program_name};
+use super::definition::Definition;
 use super::{config, decisions, invalid, os};
 use crate::error::{ErrorKind, Fault};
 use crate::system::{Environment, HOME, real_path};
+use crate::transport::process::lookup;
 
 #[derive(Clone)]
 pub(super) struct Context {
@@ -32,7 +33,7 @@ impl Launch {
     pub(super) fn directory(&self) -> &Path {
         let name = "rust-analyzer";
         let may_be_proxy =
-            self.definition.id == name || self.program.file_stem() == Some(name.as_ref());
+            self.definition.id == name || program_name(self.definition.program()) == name;
         self.program.ancestors().last().filter(|_| may_be_proxy).unwrap_or(&self.root)
     }
 }
@@ -177,10 +178,18 @@ impl Context {
     }
 
     pub(super) fn find_program(&self, definition: &Definition) -> Option<PathBuf> {
-        let (program, env) = (definition.program(), self.env_of(definition));
-        if is_path(program) {
-            return os::program(self.directory.join(program), &env);
+        let program = definition.program();
+        if lookup::is_path(program.as_ref()) {
+            return lookup::runnable(self.directory.join(program));
         }
-        env::split_paths(env.get("PATH")?).find_map(|at| os::program(at.join(program), &env))
+        let path = self.env_of(definition).remove("PATH")?;
+        lookup::directories(&path).find_map(|directory| lookup::runnable(directory.join(program)))
     }
+}
+
+/// Without its directory, its version or the extension that makes it run on Windows.
+fn program_name(program: &str) -> &str {
+    let name = program.rsplit(std::path::is_separator).next().unwrap_or(program);
+    let stem = [".exe", ".cmd"].iter().find_map(|extension| name.strip_suffix(extension));
+    stem.unwrap_or(name).trim_end_matches(|c: char| c.is_ascii_digit() || c == '-')
 }

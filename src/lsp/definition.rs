@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::files::read_bytes;
-use crate::system::windows_path;
 
 /// One `[servers.ID]` table. This is a stored format: `docs/lsp.md` describes every key.
 #[derive(Clone, Deserialize, PartialEq)]
@@ -91,16 +90,4 @@ impl Definition {
         let workspace = project.and_then(|at| at.ancestors().take_while(inside).find(is_workspace));
         workspace.or(project).or(repository).map(Path::to_owned)
     }
-}
-
-/// Whether a program is given by its place, and not looked for on `PATH`.
-pub(super) fn is_path(program: &str) -> bool {
-    Path::new(program).file_name() != Some(program.as_ref())
-}
-
-/// Without its directory, its version or the extension that makes it run on Windows.
-pub(super) fn program_name(program: &str) -> &str {
-    let name = program.rsplit(std::path::is_separator).next().unwrap_or(program);
-    windows_path::without_program_extension(name)
-        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '-')
 }

@@ -5,7 +5,7 @@
 //! relay, shapes its results with the functions of `era`.
 
 // Each of the two services uses a part.
-#![cfg_attr(not(all(unix, feature = "lsp", feature = "mcp")), allow(dead_code))]
+#![cfg_attr(not(all(feature = "lsp", feature = "mcp")), allow(dead_code))]
 
 mod era;
 mod input;
@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 
 #[cfg(feature = "mcp")]
 pub(crate) use era::{MAY_HAVE_RUN, identity, legacy_version, versions};
-#[cfg(all(unix, feature = "lsp"))]
+#[cfg(feature = "lsp")]
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
 pub(crate) use output::Output;
 

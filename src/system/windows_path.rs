@@ -3,29 +3,6 @@
 //! A path has one spelling here, with an upper-case drive or a lower-case host, since servers
 //! change the case of both.
 
-/// What a process can be started from, in the order of the default `PATHEXT`.
-const PROGRAM_EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
-
-fn runs(extension: &str) -> bool {
-    PROGRAM_EXTENSIONS.iter().any(|it| it.eq_ignore_ascii_case(extension))
-}
-
-pub(crate) fn without_program_extension(path: &str) -> &str {
-    path.rsplit_once('.').filter(|(_, extension)| runs(extension)).map_or(path, |(stem, _)| stem)
-}
-
-/// The files that `path` may mean as a command. The bare name is npm's script for Unix shells.
-pub(crate) fn programs(path: &str, pathext: Option<&str>) -> Vec<String> {
-    if without_program_extension(path) != path {
-        return vec![path.to_owned()];
-    }
-    let extensions = match pathext {
-        Some(list) => list.split(';').filter_map(|it| it.strip_prefix('.')).collect(),
-        None => PROGRAM_EXTENSIONS.to_vec(),
-    };
-    extensions.iter().filter(|it| runs(it)).map(|it| format!("{path}.{it}")).collect()
-}
-
 /// Without the `\\?\` that `canonicalize` adds, and which few programs understand.
 pub(super) fn plain(path: &str) -> String {
     let share = path.strip_prefix(r"\\?\UNC\").and_then(|rest| rest.split_once('\\'));
@@ -83,13 +60,6 @@ mod tests {
             assert_eq!(split(given), (host.to_owned(), path.to_owned()));
             assert_eq!(join(host, path).as_deref(), Some(back));
         }
-    }
-
-    #[test]
-    fn a_command_gets_each_extension_that_can_run() {
-        assert_eq!(programs("a.b", Some(".CMD;.JS;;.EXE")), ["a.b.CMD", "a.b.EXE"]);
-        assert_eq!(programs("a", None), ["a.com", "a.exe", "a.bat", "a.cmd"]);
-        assert_eq!(programs("a.Exe", Some(".CMD")), ["a.Exe"]);
     }
 
     #[test]

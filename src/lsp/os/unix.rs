@@ -9,8 +9,6 @@ use std::time::{Duration, SystemTime};
 
 use xattr::FileExt;
 
-use crate::system::Environment;
-
 /// A variable, and the user's base directory below the one that it names.
 pub const CONFIG_BASE: (&str, &str) = ("HOME", ".config");
 pub const STATE_BASE: (&str, &str) = ("HOME", ".local/state");
@@ -28,11 +26,6 @@ pub fn uri_parts(path: &Path) -> (String, Vec<u8>) {
 pub fn path_from_uri(host: &str, path: Vec<u8>) -> Option<PathBuf> {
     let is_local = host.is_empty() || host.eq_ignore_ascii_case("localhost");
     is_local.then(|| OsString::from_vec(path).into())
-}
-
-/// The file that runs for `path`, if any does.
-pub fn program(path: PathBuf, _: &Environment) -> Option<PathBuf> {
-    fs::metadata(&path).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0).then_some(path)
 }
 
 /// What tells a file from another that took its place.

@@ -4,7 +4,7 @@ use std::os::windows::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::system::{Environment, windows_path};
+use crate::system::windows_path;
 
 pub const CONFIG_BASE: (&str, &str) = ("APPDATA", "");
 pub const STATE_BASE: (&str, &str) = ("LOCALAPPDATA", "");
@@ -18,12 +18,6 @@ pub fn uri_parts(path: &Path) -> (String, Vec<u8>) {
 
 pub fn path_from_uri(host: &str, path: Vec<u8>) -> Option<PathBuf> {
     windows_path::join(host, str::from_utf8(&path).ok()?).map(PathBuf::from)
-}
-
-pub fn program(path: PathBuf, env: &Environment) -> Option<PathBuf> {
-    let pathext = env.get("PATHEXT").and_then(|it| it.to_str());
-    let names = windows_path::programs(path.to_str()?, pathext);
-    names.into_iter().map(PathBuf::from).find(|path| path.is_file())
 }
 
 /// The standard library gives no file index.
