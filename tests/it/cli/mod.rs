@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod completions;
 mod config;
 pub mod driver;
 mod executor;

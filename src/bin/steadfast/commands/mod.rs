@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod completions;
 mod lsp;
 mod prompt;
 mod prompts;
@@ -27,6 +28,7 @@ pub enum Command {
     Prompt(prompt::Prompt),
     Servers(servers::Servers),
     Lsp(lsp::Lsp),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -42,6 +44,7 @@ impl Command {
             Self::Prompt(command) => command.run(),
             Self::Servers(command) => command.run(),
             Self::Lsp(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 }
