@@ -219,9 +219,11 @@ impl Transport for Process {
 /// Arguments and the values of variables may hold secrets.
 impl fmt::Debug for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.env.iter().map(|(name, _)| name.to_string_lossy());
+        let names = names.map(|name| name.split('=').next().unwrap_or_default().to_owned());
         f.debug_struct("Process")
             .field("program", &self.program)
-            .field("env", &self.env.iter().map(|(name, _)| name).collect::<Vec<_>>())
+            .field("env", &names.collect::<Vec<_>>())
             .field("current_dir", &self.current_dir)
             .finish_non_exhaustive()
     }

@@ -76,6 +76,17 @@ fn what_cannot_be_run_is_named_at_once() {
     assert_cannot_start(process(&rig).current_dir(&missing), &[&missing, "does not exist"]);
     assert_cannot_start(process(&rig).current_dir(&plain), &[&plain, "not a directory"]);
     assert_cannot_start(process(&rig).arg("a\0b"), &["nul byte"]);
+    assert_cannot_start(process(&rig).arg("x".repeat(8 << 20)), &["Argument list too long"]);
+    assert_cannot_start(Process::new(format!("{plain}/below")), &[&plain, "Not a directory"]);
+    assert_cannot_start(process(&rig).env("", "x"), &["name of a variable is empty"]);
+    assert_cannot_start(process(&rig).env("KEY=x", ""), &["equals sign after \"KEY\""]);
+}
+
+#[test]
+fn the_last_value_of_a_variable_counts_and_its_case_matters() {
+    let rig = Rig::new(&[]);
+    let seen = surroundings(process(&rig).clean_env().envs([("A", "1"), ("a", "2"), ("A", "3")]));
+    assert_eq!(seen["env"], json!({ "A": "3", "a": "2" }));
 }
 
 #[test]
@@ -93,6 +104,9 @@ fn a_script_whose_interpreter_is_missing_is_not_called_missing_itself() {
 #[test]
 fn arguments_and_values_stay_out_of_errors_and_debug_output() {
     let server = Process::new("/no/such").arg("--token=hunter2").env("TOKEN", "hunter2");
+    let misspelt = server.clone().env("TOKEN=hunter2", "");
+    let refusal = mcp::Client::builder(misspelt.clone()).build().start().unwrap_err();
+    assert!(!format!("{misspelt:?} {refusal} {refusal:?}").contains("hunter2"));
     let client = mcp::Client::builder(server.clone()).build();
     let error = client.start().unwrap_err();
     assert!(!format!("{server:?} {client:?} {error} {error:?}").contains("hunter2"));

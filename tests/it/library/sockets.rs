@@ -1,7 +1,9 @@
 //! Servers on Unix and TCP sockets.
 
+use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 
+use rustix::net;
 use serde_json::{Value, json};
 use steadfast::Delivery::{NotSent, Unknown};
 use steadfast::ErrorKind::{ConnectionLost, RecoveryFailed, StartFailed};
@@ -82,14 +84,27 @@ fn a_server_that_comes_back_is_found_again() {
 }
 
 #[test]
+fn a_refused_tcp_connection_is_named() {
+    // Bound and not listening, so that nobody else can have the port.
+    let socket = net::socket(net::AddressFamily::INET, net::SocketType::STREAM, None).unwrap();
+    net::bind(&socket, &SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
+    let address = SocketAddr::try_from(net::getsockname(&socket).unwrap()).unwrap().to_string();
+    let client = mcp::Client::builder(Socket::tcp(&address)).attempts(1).build();
+    failure(client.start(), NotSent, StartFailed, &[&address, "refused"]);
+}
+
+#[test]
 fn a_bad_address_is_named() {
     let rig = Rig::new(&[]);
     let (missing, long) = (rig.path("missing"), rig.path(&"x".repeat(200)));
+    let client = mcp::Client::builder(Socket::unix(&missing)).build();
+    failure(client.start(), NotSent, StartFailed, &[&missing, "No such file"]);
     for (socket, parts) in [
-        (Socket::unix(&missing), [&missing, "No such file"]),
         (Socket::unix(&long), [&long, "too long"]),
         (Socket::tcp("no-port"), ["no-port", "invalid socket address"]),
     ] {
-        failure(mcp::Client::builder(socket).build().start(), NotSent, StartFailed, &parts);
+        let client = mcp::Client::builder(socket).build();
+        failure(client.start(), NotSent, StartFailed, &parts);
+        assert_eq!(client.counters().resends, 0, "another try cannot help");
     }
 }
