@@ -46,6 +46,8 @@ mod sync;
 mod system;
 mod wire;
 
+#[cfg(all(unix, feature = "daemon"))]
+pub mod daemon;
 #[cfg(feature = "lsp")]
 pub mod lsp;
 #[cfg(feature = "mcp")]

@@ -10,6 +10,7 @@ use crate::connection::Purpose;
 use crate::error::{Delivery, Fault};
 use crate::patience::{Rouse, after};
 use crate::sync::{self, Mutex};
+use crate::wire::RequestId;
 
 impl Attempt<'_> {
     /// Runs a user's code on a thread of its own, so that the call can end without it.
@@ -56,6 +57,12 @@ impl Attempt<'_> {
         paused.map_err(|fault| self.interrupt(fault))
     }
 
+    /// Gives a call that has got its turn more time than it would have waited for one.
+    pub(crate) fn prolong(&mut self, span: Duration) {
+        self.overtime = span;
+        self.course.patience.deadline = after(self.deadline(), span);
+    }
+
     /// Counts an idempotent request that a `Mirror` sends on this call's behalf.
     pub(crate) fn note(&mut self, delivery: Delivery) {
         self.course.record = self.course.record.after(delivery, true);
@@ -89,6 +96,11 @@ impl Peer {
     /// Ends the connection, so that the next call begins with a handshake.
     pub(crate) fn fail(&self, fault: Fault) {
         self.with(|_, connection| connection.fail(fault));
+    }
+
+    /// Asks the server to stop working on a request, whose reply is still awaited.
+    pub(crate) fn call_off(&self, id: RequestId) {
+        self.with(|core, connection| core.post_cancel_notice(connection, id));
     }
 
     pub(crate) fn rouse(&self) {

@@ -27,6 +27,8 @@ pub struct Attempt<'a> {
     reserved_id: Option<RequestId>,
     /// Whether the last message failed in a way that leaves open if the server has it.
     pub(super) last_in_doubt: bool,
+    /// What [`prolong`](Self::prolong) has added to the timeout.
+    pub(super) overtime: Duration,
 }
 
 /// A request whose reply is yet to be collected with [`Attempt::wait`]. Dropping it forgets it.
@@ -49,7 +51,8 @@ impl<'a> Attempt<'a> {
         options: &'a CallOptions,
         purpose: Purpose,
     ) -> Self {
-        Self { core, connection, course, options, purpose, reserved_id: None, last_in_doubt: false }
+        let (reserved_id, last_in_doubt, overtime) = (None, false, Duration::ZERO);
+        Self { core, connection, course, options, purpose, reserved_id, last_in_doubt, overtime }
     }
 
     /// Sends a request and returns its result.
@@ -279,7 +282,7 @@ impl<'a> Attempt<'a> {
 
     fn progressed(&mut self, report: &Progress) -> Result<(), String> {
         let timeout = self.options.timeout.unwrap_or(self.core.settings.timeout);
-        let extended = after(sync::now(), timeout).min(self.course.latest);
+        let extended = after(sync::now() + self.overtime, timeout).min(self.course.latest);
         self.course.patience.deadline = self.deadline().max(extended);
         sync::contain(|| self.options.on_progress.iter().for_each(|callback| callback(report)))
     }

@@ -11,11 +11,11 @@ use crate::lifecycle::Policy;
 const MIN_HEALTH_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
-    pub(super) timeout: Duration,
+pub(crate) struct Settings {
+    pub(crate) timeout: Duration,
     pub(super) attempts: u32,
-    pub(super) max_message_size: usize,
-    pub(super) policy: Policy,
+    pub(crate) max_message_size: usize,
+    pub(crate) policy: Policy,
 }
 
 /// Sets up a [`Client`]. A protocol may add settings of its own.
@@ -35,10 +35,10 @@ pub(super) struct Settings {
 #[must_use]
 pub struct Builder<P> {
     pub(crate) protocol: P,
-    transport: Box<dyn Transport>,
-    name: Option<String>,
+    pub(crate) transport: Box<dyn Transport>,
+    pub(crate) name: Option<String>,
     eager: bool,
-    settings: Settings,
+    pub(crate) settings: Settings,
 }
 
 impl<P: Protocol> Builder<P> {

@@ -1,5 +1,7 @@
 //! The two things that a client is made of: a way to reach a server, and a language to speak.
 
+use std::any::Any;
+
 use serde_json::value::RawValue;
 
 use super::{Attempt, Inbox, Peer};
@@ -10,7 +12,7 @@ use crate::wire::{Framing, Request, RequestId};
 /// A way to reach a server, any number of times.
 ///
 /// `docs/extending.md` walks through an implementation.
-pub trait Transport: Send + Sync + 'static {
+pub trait Transport: Any + Send + Sync {
     /// Names the server in errors and logs. It must hold no secret.
     fn name(&self) -> String;
 

@@ -38,6 +38,8 @@ struct Details {
     stderr: Option<Arc<str>>,
     /// The `error` of the server's reply, as it was written.
     verbatim: Option<Arc<RawValue>>,
+    /// The server to name, if the client knows only the daemon that hosts it.
+    server: Option<Box<str>>,
 }
 
 impl Fault {
@@ -52,6 +54,7 @@ impl Fault {
             exit_status: None,
             stderr: None,
             verbatim: None,
+            server: None,
         }))
     }
 
@@ -125,6 +128,16 @@ impl Fault {
         self
     }
 
+    pub(super) fn server(&self) -> Option<&str> {
+        self.0.server.as_deref()
+    }
+
+    #[cfg(all(unix, feature = "daemon"))]
+    pub(crate) fn with_server(mut self, server: Option<Box<str>>) -> Self {
+        self.0.server = server;
+        self
+    }
+
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self
@@ -146,7 +159,7 @@ impl Fault {
         stderr: Option<Arc<str>>,
     ) -> Self {
         self.0.exit_status = status.or(self.0.exit_status);
-        self.0.stderr = stderr;
+        self.0.stderr = stderr.or(self.0.stderr.take());
         self
     }
 }

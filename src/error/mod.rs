@@ -135,7 +135,14 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(server: &str, operation: &str, delivery: Delivery, fault: Fault) -> Self {
+        let server = fault.server().unwrap_or(server);
         Self { subject: format!("{server}: {operation}").into(), delivery, fault }
+    }
+
+    /// The server and the operation, and the cause.
+    #[cfg(all(unix, feature = "daemon"))]
+    pub(crate) fn parts(&self) -> (&str, &Fault) {
+        (&self.subject, &self.fault)
     }
 
     /// The same error, as part of a larger call.

@@ -65,7 +65,7 @@ impl Toolbox<'_> {
         let tool =
             self.tools.iter().find(|tool| tool.listed["name"] == *name).ok_or_else(unknown)?;
         let arguments = params.get("arguments").filter(|it| !it.is_null()).cloned();
-        let options = CallOptions::new().cancel_token(&call.cancel);
+        let options = call.options();
         let schema = &tool.listed["inputSchema"];
         Ok(match (tool.run)(self.pool, schema, arguments.unwrap_or(json!({})), &options) {
             Ok(output) => json!({

@@ -19,7 +19,7 @@
 //!
 //! `docs/lsp.md` describes the servers, the config file and the limits.
 
-// Which server: config, definition, context, decisions, pool.
+// Which server: config, definition, context, decisions, pool, remote.
 // Talking to it: protocol, handshake, incoming, documents, session, readiness, asking.
 // What is known of it: server, heard, registrations.
 // Files: os, files, text, uri, disk, plan, commit.
@@ -49,6 +49,8 @@ mod protocol;
 mod readiness;
 mod refactor;
 mod registrations;
+#[cfg(all(unix, feature = "daemon"))]
+mod remote;
 mod server;
 mod session;
 mod symbols;
@@ -61,6 +63,8 @@ pub use output::{
     Symbol, Workspace,
 };
 pub use pool::{Builder, Pool};
+#[cfg(all(unix, feature = "daemon"))]
+pub(crate) use remote::{Caller, Pools, state_directory};
 pub use tools::{
     Diagnostics, FindReferences, Format, GotoDefinition, InstallDecision, Position, PrepareRename,
     Rename, Status, Symbols, Tool,

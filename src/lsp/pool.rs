@@ -41,7 +41,11 @@ const REMEMBERED: usize = 64;
 pub struct Pool {
     pub(super) context: Arc<Context>,
     timeout: Duration,
-    idle_timeout: Option<Duration>,
+    pub(super) idle_timeout: Option<Duration>,
+    pub(super) attempts: Option<u32>,
+    /// With this, the pool has no servers of its own.
+    #[cfg(all(unix, feature = "daemon"))]
+    daemon: Option<Client<super::remote::Remote>>,
     /// `None` after a shutdown.
     clients: Arc<Mutex<Option<Vec<Client<Lsp>>>>>,
 }
@@ -52,6 +56,8 @@ pub struct Builder {
     context: Context,
     timeout: Duration,
     idle_timeout: Option<Duration>,
+    #[cfg(all(unix, feature = "daemon"))]
+    daemon: Option<crate::daemon::Daemon>,
 }
 
 impl Builder {
@@ -86,11 +92,27 @@ impl Builder {
         self
     }
 
+    /// Runs the tools in this daemon, whose servers outlive the pool and serve other processes too.
+    #[cfg(all(unix, feature = "daemon"))]
+    pub fn daemon(mut self, daemon: crate::daemon::Daemon) -> Self {
+        self.daemon = Some(daemon);
+        self
+    }
+
     /// Makes the pool. This cannot fail: a bad config file fails the calls.
     pub fn build(self) -> Pool {
-        let Self { context, timeout, idle_timeout } = self;
-        let clients = Arc::new(Mutex::new(Some(Vec::new())));
-        Pool { context: Arc::new(context), timeout, idle_timeout, clients }
+        let Self { context, timeout, idle_timeout, .. } = self;
+        Pool {
+            #[cfg(all(unix, feature = "daemon"))]
+            daemon: self
+                .daemon
+                .map(|it| super::remote::connect(it, &context, timeout, idle_timeout)),
+            context: Arc::new(context),
+            timeout,
+            idle_timeout,
+            attempts: None,
+            clients: Arc::new(Mutex::new(Some(Vec::new()))),
+        }
     }
 }
 
@@ -115,6 +137,8 @@ impl Pool {
             context: Context { directory, env: env::vars_os().collect(), command: Vec::new() },
             timeout: Duration::from_secs(180),
             idle_timeout: Some(Duration::from_secs(300)),
+            #[cfg(all(unix, feature = "daemon"))]
+            daemon: None,
         }
     }
 
@@ -125,14 +149,19 @@ impl Pool {
 
     /// Like [`call`](Self::call), with a timeout or a cancel token. No option replays an edit.
     pub fn call_with<T: Tool>(&self, tool: &T, options: &CallOptions) -> Result<T::Output, Error> {
-        if T::READ_ONLY {
-            return tool.run(self, options, Seal(()));
+        let options = if T::READ_ONLY { options } else { &options.clone().idempotent(false) };
+        #[cfg(all(unix, feature = "daemon"))]
+        if let Some(daemon) = &self.daemon {
+            return super::remote::call(daemon, tool, options);
         }
-        tool.run(self, &options.clone().idempotent(false), Seal(()))
+        tool.run(self, options, Seal(()))
     }
 
     /// Stops every server, and refuses to start another. It holds for every clone, for good.
+    /// A daemon's servers stay up.
     pub fn shutdown(&self) {
+        #[cfg(all(unix, feature = "daemon"))]
+        self.daemon.iter().for_each(Client::shutdown);
         let clients = self.clients.lock().take().unwrap_or_default();
         thread::scope(|scope| {
             for client in &clients {
@@ -208,6 +237,7 @@ impl Pool {
             let (transport, lsp) = Lsp::new(launch);
             // One at a time, so that no call changes the documents under another's feet.
             let builder = crate::Builder::new(transport, lsp).name(name).max_in_flight(1);
+            let builder = self.attempts.into_iter().fold(builder, crate::Builder::attempts);
             builder.timeout(self.timeout).idle_timeout(self.idle_timeout).build()
         });
         client.protocol().configure(settings);
@@ -233,8 +263,12 @@ impl Pool {
         Ok(Listing::new(servers, usize::MAX, Vec::new()))
     }
 
+    pub(super) fn clients(&self) -> Vec<Client<Lsp>> {
+        self.clients.lock().clone().unwrap_or_default()
+    }
+
     fn describe(&self, definition: &Definition) -> ServerStatus {
-        let clients = self.clients.lock().clone().unwrap_or_default();
+        let clients = self.clients();
         let own = clients.iter().filter(|it| it.protocol().launch.definition.id == definition.id);
         let workspace = |client: &Client<Lsp>| Workspace {
             root: client.protocol().launch.root.clone(),

@@ -47,6 +47,22 @@ pub struct Seal(pub(super) ());
 macro_rules! tools {
     ($($tool:ident $name:literal $read_only:literal $run:path => $output:ty;)*) => {
         pub(super) const NAMES: &[&str] = &[$($name),*];
+
+        #[cfg(all(unix, feature = "daemon"))]
+        impl Pool {
+            /// `None` if there is no such tool.
+            pub(crate) fn call_by_name(
+                &self,
+                name: &str,
+                params: Option<&serde_json::value::RawValue>,
+                options: &CallOptions,
+            ) -> Option<Result<Box<serde_json::value::RawValue>, Error>> {
+                match name {
+                    $($name => Some(super::remote::answer::<$tool>(self, params, options)),)*
+                    _ => None,
+                }
+            }
+        }
         $(
             impl Tool for $tool {
                 const NAME: &'static str = $name;

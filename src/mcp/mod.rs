@@ -69,7 +69,8 @@ pub use subscription::{Subscription, Topic};
 pub use tools::{Tool, ToolAnnotations, ToolResult};
 
 pub(crate) use json::value as lenient_value;
-pub(crate) use relay::{Asked, Origin, StandIn};
+pub(crate) use relay::{Asked, OnToken, Origin, StandIn};
+pub(crate) use rounds::is_later_round;
 
 /// A supervised MCP client. All of [`crate::Client`] applies.
 pub type Client = crate::Client<Mcp>;

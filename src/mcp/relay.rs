@@ -7,11 +7,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::envelope::Envelope;
-use super::rounds::{is_later_round, refuse_later_round};
+use super::rounds::refuse_later_round;
 use super::session::Session;
 use super::{Client, Era, LogLevel, Mcp, Topic};
 use crate::client::CallOptions;
-use crate::error::{Error, RpcError};
+use crate::error::{Error, Fault, RpcError};
 use crate::protocol::{Attempt, Peer, RequestId};
 use crate::wire::Request;
 
@@ -63,28 +63,9 @@ impl Client {
         *mcp.stand_in.lock() = host;
     }
 
-    /// Sends one request of a host's. An `input_required` is a result like any other here.
-    pub(crate) fn relay(
-        &self,
-        operation: &str,
-        request: &Request,
-        origin: &Origin,
-        options: &CallOptions,
-        on_token: &OnToken,
-    ) -> Result<Box<RawValue>, Error> {
-        let mcp = self.protocol();
-        mcp.refuse_hidden(request).map_err(|fault| self.refuse(operation, fault))?;
-        let continues = is_later_round(request);
-        let outcome = self.run(operation, options, |attempt| {
-            let info = mcp.session()?.info.clone();
-            refuse_later_round(info.era, request)?;
-            let mut request = request.clone();
-            request.set_idempotent(mcp.allows_replay(attempt, &request)?);
-            let (speaker, on_token) = (origin.introduction(info.era), Some(on_token.clone()));
-            let envelope = Envelope::of(speaker, attempt, &info.protocol_version, on_token);
-            mcp.one_round(attempt, &Session { info, envelope }, &mut request)
-        });
-        outcome.map_err(|error| if continues { error.after_earlier_request() } else { error })
+    /// Refuses a host's request for a hidden tool, before it can start a server.
+    pub(crate) fn screen(&self, operation: &str, request: &Request) -> Result<(), Error> {
+        self.protocol().refuse_hidden(request).map_err(|fault| self.refuse(operation, fault))
     }
 
     /// Has this server and those that follow report changes to these lists. Unlike a subscription,
@@ -102,7 +83,38 @@ impl Client {
     }
 }
 
+#[cfg(all(unix, feature = "daemon"))]
 impl Mcp {
+    pub(crate) fn forced_era(&self) -> Option<Era> {
+        self.forced_era
+    }
+
+    /// A way to get the answer to `roots/list`, if there is a handler, before any server asks.
+    pub(crate) fn lend_roots(&mut self) -> impl Fn() -> Result<Option<Value>, RpcError> + use<> {
+        let handler = self.handlers.roots.take().map(Arc::new);
+        self.handlers.roots = handler.clone().map(|it| Box::new(move |params| it(params)) as _);
+        move || handler.as_ref().map(|it| it(Value::Null)?(&super::Context::default())).transpose()
+    }
+}
+
+impl Mcp {
+    /// Sends one request of a host's. An `input_required` is a result like any other here.
+    pub(crate) fn relay(
+        &self,
+        attempt: &mut Attempt<'_>,
+        request: &Request,
+        origin: &Origin,
+        on_token: &OnToken,
+    ) -> Result<Box<RawValue>, Fault> {
+        let info = self.session()?.info.clone();
+        refuse_later_round(info.era, request)?;
+        let mut request = request.clone();
+        request.set_idempotent(self.allows_replay(attempt, &request)?);
+        let (speaker, on_token) = (origin.introduction(info.era), Some(on_token.clone()));
+        let envelope = Envelope::of(speaker, attempt, &info.protocol_version, on_token);
+        self.one_round(attempt, &Session { info, envelope }, &mut request)
+    }
+
     /// The identity and capabilities that a server is told.
     pub(super) fn introduction(&self, era: Era) -> (Value, Value) {
         match &*self.stand_in.lock() {

@@ -6,14 +6,18 @@ use serde_json::value::RawValue;
 use super::json::{Object, raw};
 use super::relay::Relay;
 use crate::error::Fault;
-use crate::serve::MAY_HAVE_RUN;
-use crate::{Delivery, Error, ErrorKind, RpcError};
+use crate::mcp::is_later_round;
+use crate::serve::{Call, MAY_HAVE_RUN};
+use crate::{Delivery, Error, ErrorKind, Request, RpcError};
 
 const DID_NOT_RUN: &str = "The server did not run this call.";
 
 /// A JSON-RPC error object, as text.
 #[derive(Serialize)]
-pub(super) struct Refusal(Box<RawValue>);
+pub(crate) struct Refusal(pub(crate) Box<RawValue>);
+
+/// Writes the error object for a client of the daemon.
+pub(super) type Judge<'a> = &'a (dyn Fn(&Call, &Error) -> Box<RawValue> + Sync);
 
 impl From<RpcError> for Refusal {
     fn from(error: RpcError) -> Self {
@@ -22,6 +26,16 @@ impl From<RpcError> for Refusal {
 }
 
 impl Relay<'_> {
+    /// `request` is the last that was made for `call`, or was to be.
+    pub(super) fn refusal(&self, call: &Call, request: &Request, error: Error) -> Refusal {
+        match self.judge {
+            // The daemon's client keeps its own record of earlier rounds.
+            Some(judge) => Refusal(judge(call, &error)),
+            None if is_later_round(request) => error.after_earlier_request().into(),
+            None => error.into(),
+        }
+    }
+
     /// The error of a request that is malformed, and goes no further.
     pub(super) fn invalid(&self, operation: &str, why: impl Into<String>) -> Error {
         self.client.refuse(operation, Fault::new(ErrorKind::InvalidRequest, why))

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use super::json::{Object, raw};
 use super::relay::Relay;
-use crate::mcp::{self, Origin, lenient_value};
-use crate::protocol::RequestId;
-use crate::serve::Call;
+use super::shared::Place;
+use crate::mcp::{self, OnToken, Origin, lenient_value};
+use crate::protocol::{Attempt, RequestId};
+use crate::serve::{Call, options_until};
 use crate::wire::our_id;
-use crate::{CallOptions, CancelToken, Error, Request};
+use crate::{CancelToken, Error, Request};
 
 /// Progress restarts a call's timeout for this long.
 const PROGRESS_CAP: Duration = Duration::from_secs(24 * 3600);
@@ -56,21 +57,29 @@ pub(super) struct Forward {
     pub(super) origin: Origin,
     pub(super) token: Token,
     wants_progress: bool,
+    deadline: Option<Instant>,
+    seat: Option<Arc<Place>>,
     client: mcp::Client,
     tokens: Arc<Tokens>,
 }
 
 impl Forward {
     pub(super) fn send(&self, cancel: &CancelToken) -> Result<Box<RawValue>, Error> {
-        let mut options = CallOptions::new().cancel_token(cancel);
+        let Self { client, operation, request, origin, .. } = self;
+        client.screen(operation, request)?;
+        let mut options = options_until(self.deadline);
         if self.wants_progress {
             options = options.extend_on_progress(PROGRESS_CAP);
         }
         let (tokens, token) = (self.tokens.clone(), self.token.clone());
-        let on_token = Arc::new(move |ours| tokens.add(ours, token.clone()));
-        let (client, request) = (&self.client, &self.request);
-        let result =
-            client.relay(&self.operation, request, &self.origin, &options, &(on_token as _))?;
+        let on_token: OnToken = Arc::new(move |ours| tokens.add(ours, token.clone()));
+        let relay = |attempt: &mut Attempt<'_>| {
+            client.protocol().relay(attempt, request, origin, &on_token)
+        };
+        let result = match &self.seat {
+            Some(seat) => seat.take_turn(operation, options, cancel, relay),
+            None => client.run(operation, &options.cancel_token(cancel), relay),
+        }?;
         Ok(self.without_hidden_tools(&result).unwrap_or(result))
     }
 
@@ -107,6 +116,8 @@ impl Relay<'_> {
             origin: self.origin(call, is_modern),
             wants_progress: token.is_some(),
             token: Arc::new(Mutex::new(token)),
+            deadline: call.deadline,
+            seat: self.seat.cloned(),
             client: self.client.clone(),
             tokens: self.tokens.clone(),
         }

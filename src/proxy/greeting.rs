@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::json::{Object, raw};
-use super::relay::{Relay, options};
+use super::relay::Relay;
 use super::subscriptions::reported_lists;
 use crate::mcp::{Era, Origin, ServerInfo, StandIn};
 use crate::serve::{self, Call};
@@ -31,8 +31,10 @@ impl Relay<'_> {
             _ => None,
         };
         if let Some(origin) = origin {
-            let asked = self.notices.asked.clone();
-            self.client.stand_in(Some(StandIn { origin: origin.clone(), asked }));
+            if self.seat.is_none() {
+                let asked = self.notices.asked.clone();
+                self.client.stand_in(Some(StandIn { origin: origin.clone(), asked }));
+            }
             *host = Some(origin);
         }
         // After `server/discover` a host may still settle for `initialize`.
@@ -53,7 +55,7 @@ impl Relay<'_> {
     pub(super) fn server(&self, call: &Call) -> Result<ServerInfo, Error> {
         let client = self.client;
         let known = || client.server_info().ok_or_else(|| Fault::lost("no server was greeted"));
-        known().or_else(|_| client.run(&call.method, &options(call), |_| known()))
+        known().or_else(|_| client.run(&call.method, &call.options(), |_| known()))
     }
 
     pub(super) fn initialize(&self, call: &Call) -> Result<Box<RawValue>, Error> {

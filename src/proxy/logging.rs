@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::Object;
-use super::relay::{Relay, options};
-use crate::Error;
-use crate::mcp::{Era, LogLevel};
+use super::relay::Relay;
+use crate::mcp::{Era, LogLevel, is_later_round};
 use crate::serve::Call;
+use crate::{Error, Request};
 
 #[derive(Default)]
 pub(super) struct Logging {
@@ -51,7 +51,11 @@ impl Logging {
 impl<'a> Relay<'a> {
     pub(super) fn set_level(&self, call: &Call) -> Result<(), Error> {
         let level = self.parse_level(call, &Object::of(call.params.as_deref()).value("level"))?;
-        self.client.set_log_level_with(level, &options(call))?;
+        match self.seat {
+            // Another host may want more.
+            Some(_) => self.lower_level(call, level)?,
+            None => self.client.set_log_level_with(level, &call.options())?,
+        }
         *self.logging.level.lock() = Some(level);
         Ok(())
     }
@@ -65,10 +69,11 @@ impl<'a> Relay<'a> {
     pub(super) fn open_call(
         &self,
         call: &Call,
+        request: &Request,
         level: Option<LogLevel>,
     ) -> Result<OpenCall<'_, 'a>, Error> {
         // Both steps need a slot, and a later round's own call may be holding the only one.
-        let is_first_round = !crate::serve::is_later_round(call.params.as_deref());
+        let is_first_round = !is_later_round(request);
         if is_first_round {
             self.tell_server();
         }
@@ -98,7 +103,7 @@ impl<'a> Relay<'a> {
         if self.client.log_level().is_some_and(|now| now <= level) {
             return Ok(());
         }
-        self.client.set_log_level_with(level, &options(call))
+        self.client.set_log_level_with(level, &call.options())
     }
 
     fn parse_level(&self, call: &Call, level: &Value) -> Result<LogLevel, Error> {

@@ -11,6 +11,7 @@
 //! | [`questions`] | A legacy server's requests, and the [`desk`] on which they wait |
 //! | [`rounds`] | A modern server's `input_required`, as requests to a legacy host |
 //! | [`suspended`] | A legacy server's requests, as `input_required` to a modern host |
+//! | [`shared`], [`turn`] | The daemon's use of all this, with several hosts for one server |
 
 mod desk;
 mod failure;
@@ -22,14 +23,21 @@ mod notices;
 mod questions;
 mod relay;
 mod rounds;
+#[cfg_attr(not(all(unix, feature = "daemon")), allow(dead_code))]
+mod shared;
 mod subscriptions;
 mod suspended;
+mod turn;
 
 use std::io::{self, BufRead, Write};
-use std::thread;
 
-use crate::{mcp, serve};
+use crate::mcp;
 use relay::Relay;
+#[cfg(all(unix, feature = "daemon"))]
+pub(crate) use {
+    failure::Refusal,
+    shared::{Seat, Shared, Tenancy, capabilities_in},
+};
 
 /// An MCP server that passes everything on to a supervised one, and so outlives its crashes.
 ///
@@ -68,16 +76,6 @@ impl Proxy {
     /// Returns once `input` has ended and every call has been answered. If either stream fails,
     /// the calls are cancelled. The server is stopped unless the client has another clone.
     pub fn serve(self, input: impl BufRead, output: impl Write + Send) -> io::Result<()> {
-        let relay = Relay::new(&self.client, Box::new(output));
-        thread::scope(|scope| {
-            // Dropped as this closure ends, which lets the two threads go.
-            let (_serving, ended) = crossbeam_channel::bounded::<()>(0);
-            let (relay, also_ended) = (&relay, ended.clone());
-            let named = |name: &str| thread::Builder::new().name(format!("steadfast-{name}"));
-            named("to-host").spawn_scoped(scope, move || relay.keep_telling_host(&ended))?;
-            named("to-server")
-                .spawn_scoped(scope, move || relay.keep_telling_server(&also_ended))?;
-            serve::run_on(relay, input, &relay.output, self.max_message_size)
-        })
+        Relay::new(&self.client, Box::new(output)).serve(input, self.max_message_size)
     }
 }

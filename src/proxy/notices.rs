@@ -8,13 +8,14 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded, select};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::json::Object;
 use super::relay::Relay;
 use crate::mcp::{self, Asked, Era, Topic};
 use crate::{Event, Request, State};
 
-const BACKLOG: usize = 1024;
+pub(super) const BACKLOG: usize = 1024;
 /// How often deadlines are looked at, while something has one.
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
@@ -36,13 +37,17 @@ pub(super) struct Notices {
 }
 
 impl Notices {
-    pub(super) fn new(client: &mcp::Client) -> Self {
-        let ((greeting, greeted), (asked, questions)) = (bounded(0), bounded(BACKLOG));
+    pub(super) fn new(
+        client: &mcp::Client,
+        events: Receiver<Event>,
+        (asked, questions): (Sender<Asked>, Receiver<Asked>),
+    ) -> Self {
+        let (greeting, greeted) = bounded(0);
         let (notified, notifications) = bounded(BACKLOG);
         Self {
             greeting: Mutex::new(Some(greeting)),
             greeted,
-            events: client.events(),
+            events,
             asked,
             questions,
             nudge: bounded(1),
@@ -108,9 +113,11 @@ impl Relay<'_> {
             Event::Transition(change) if change.to == State::Running => {
                 let is_restart = std::mem::replace(has_run, true);
                 if is_restart {
+                    self.tell_seated(json!({ "restarted": true }));
                     self.lists_may_have_changed();
                 }
             }
+            Event::Stderr { line } => self.tell_seated(json!({ "stderr": line })),
             Event::UpdatesMissed { topic } => self.resource_may_have_changed(Some(&topic)),
             Event::Lagged => {
                 // The first start may be among what was dropped.
@@ -119,6 +126,13 @@ impl Relay<'_> {
                 self.resource_may_have_changed(None);
             }
             _ => {}
+        }
+    }
+
+    /// What a client of the daemon would see for itself, if the server were its own.
+    fn tell_seated(&self, frame: Value) {
+        if self.seat.is_some() {
+            self.output.send(frame.to_string());
         }
     }
 

@@ -29,9 +29,9 @@ impl Relay<'_> {
     pub(super) fn all_rounds(
         &self,
         call: &Call,
-        mut forward: Forward,
+        forward: &mut Forward,
     ) -> Result<Box<RawValue>, Error> {
-        let outcome = self.until_complete(&call.cancel, &mut forward);
+        let outcome = self.until_complete(&call.cancel, forward);
         self.end_progress(&forward.token, &outcome);
         outcome
     }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::json::{Object, raw};
-use super::relay::{Relay, options};
+use super::relay::Relay;
 use crate::mcp::{Era, ServerInfo, Subscription, Topic};
 use crate::serve::Call;
 use crate::{Delivery, Error, ErrorKind};
@@ -22,6 +23,28 @@ pub(super) struct Subscriptions {
     resources: Resources,
     /// A modern host's, by the text of their ids.
     streams: BTreeMap<String, Stream>,
+    reserved: usize,
+}
+
+/// Room for subscriptions that the server has yet to accept, so that no other request takes it.
+struct Reservation<'a> {
+    all: &'a Mutex<Subscriptions>,
+    count: usize,
+}
+
+impl Reservation<'_> {
+    /// In one step, so that they never count twice.
+    fn fill<T>(mut self, add: impl FnOnce(&mut Subscriptions) -> T) -> T {
+        let mut all = self.all.lock();
+        all.reserved -= std::mem::take(&mut self.count);
+        add(&mut all)
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.all.lock().reserved -= self.count;
+    }
 }
 
 type Resources = BTreeMap<String, Subscription>;
@@ -66,14 +89,14 @@ impl Relay<'_> {
         if server.era == Era::Legacy || lists.is_empty() {
             return Ok(());
         }
-        self.client.watch_lists(lists, &options(call))
+        self.client.watch_lists(lists, &call.options())
     }
 
     pub(super) fn subscribe(&self, call: &Call) -> Result<(), Error> {
         let uri = self.uri(call)?;
-        self.check_room(call, 1)?;
-        let held = self.client.subscribe_with(Topic::resource(&uri), &options(call))?;
-        let _replaced = self.subscriptions.lock().resources.insert(uri, held);
+        let room = self.reserve(call, 1)?;
+        let held = self.client.subscribe_with(Topic::resource(&uri), &call.options())?;
+        let _replaced = room.fill(|all| all.resources.insert(uri, held));
         Ok(())
     }
 
@@ -85,7 +108,7 @@ impl Relay<'_> {
 
     /// Returns when the host cancels the stream or leaves.
     pub(super) fn listen(&self, call: &Call) -> Result<Box<RawValue>, Error> {
-        let (stream, honoured) = self.open_stream(call)?;
+        let (stream, honoured, room) = self.open_stream(call)?;
         let mut on_stream = Object::default();
         on_stream.edit_meta(|meta| meta.set(SUBSCRIPTION_ID, &call.id));
         let result = raw(&on_stream);
@@ -95,7 +118,7 @@ impl Relay<'_> {
             let _in_order = self.notices.to_host.lock();
             let method = "notifications/subscriptions/acknowledged";
             self.output.call(None, method, Some(&raw(on_stream)));
-            self.subscriptions.lock().streams.insert(call.id.to_string(), stream);
+            room.fill(|all| all.streams.insert(call.id.to_string(), stream));
         }
         _ = self.desk.wait(&call.cancel, None, |papers| papers.is_closed.then_some(()));
         let _in_order = self.notices.to_host.lock();
@@ -104,14 +127,14 @@ impl Relay<'_> {
     }
 
     /// Also returns the part of the filter that the server honours.
-    fn open_stream(&self, call: &Call) -> Result<(Stream, Value), Error> {
+    fn open_stream(&self, call: &Call) -> Result<(Stream, Value, Reservation<'_>), Error> {
         let filter = Object::of(call.params.as_deref()).value("notifications");
         let uris = Option::<Vec<String>>::deserialize(&filter[RESOURCES]).ok();
         let Some(uris) = uris.filter(|_| filter.is_object()).map(Option::unwrap_or_default) else {
             let why = format!("`notifications` must be an object, and its `{RESOURCES}` URIs");
             return Err(self.invalid(&call.method, why));
         };
-        self.check_room(call, uris.len())?;
+        let room = self.reserve(call, uris.len())?;
         let (server, mut honoured) = (self.server(call)?, json!({}));
         let member = |list: &Topic| format!("{list}ListChanged");
         let mut lists = reported_lists(&server);
@@ -121,7 +144,7 @@ impl Relay<'_> {
 
         let mut resources = Resources::new();
         for uri in uris {
-            match self.client.subscribe_with(Topic::resource(&uri), &options(call)) {
+            match self.client.subscribe_with(Topic::resource(&uri), &call.options()) {
                 Ok(held) => _ = resources.insert(uri, held),
                 Err(declined) if declined.delivery() == Delivery::Answered => {}
                 Err(declined) if declined.kind() == ErrorKind::Unsupported => {}
@@ -131,7 +154,7 @@ impl Relay<'_> {
         if !resources.is_empty() {
             honoured[RESOURCES] = resources.keys().cloned().collect();
         }
-        Ok((Stream { id: call.id.clone(), lists, resources }, honoured))
+        Ok((Stream { id: call.id.clone(), lists, resources }, honoured, room))
     }
 
     fn uri(&self, call: &Call) -> Result<String, Error> {
@@ -141,10 +164,13 @@ impl Relay<'_> {
         }
     }
 
-    fn check_room(&self, call: &Call, more: usize) -> Result<(), Error> {
-        if self.subscriptions.lock().uris().count() + more <= MAX_RESOURCES {
-            return Ok(());
+    fn reserve(&self, call: &Call, count: usize) -> Result<Reservation<'_>, Error> {
+        let mut all = self.subscriptions.lock();
+        if all.uris().count() + all.reserved + count <= MAX_RESOURCES {
+            all.reserved += count;
+            return Ok(Reservation { all: &self.subscriptions, count });
         }
+        drop(all);
         Err(self.invalid(&call.method, format!("over the limit of {MAX_RESOURCES} subscriptions")))
     }
 }
@@ -177,7 +203,7 @@ impl Relay<'_> {
             return those(is_legacy, &|stream| stream.lists.contains(topic));
         };
         let subscribers = those(covers(&all.resources, uri), &|it| covers(&it.resources, uri));
-        if !subscribers.is_empty() {
+        if !subscribers.is_empty() || self.seat.is_some() {
             return subscribers;
         }
         // A server may spell the URI in its own way, and nobody else can have asked.

@@ -89,15 +89,16 @@ fn param(forward: &Forward, name: &str) -> Value {
 }
 
 impl Relay<'_> {
-    pub(super) fn run_or_suspend(&self, call: &Call, forward: Forward) -> Outcome {
+    pub(super) fn run_or_suspend(&self, call: &Call, forward: &Forward) -> Outcome {
         let (state, capabilities) =
-            (param(&forward, "requestState"), forward.origin.capabilities.clone());
-        let may_be_asked = CARRIERS.contains(&call.method.as_str())
+            (param(forward, "requestState"), forward.origin.capabilities.clone());
+        let may_be_asked = self.seat.is_none()
+            && CARRIERS.contains(&call.method.as_str())
             && ["elicitation", "sampling", "roots"].iter().any(|it| capabilities[it].is_object());
         let mut flight = match state.as_str().and_then(|it| it.strip_prefix(&self.suspended.prefix))
         {
-            Some(key) => self.resume(key, &forward)?,
-            None if may_be_asked => Flight::new(forward, &self.desk),
+            Some(key) => self.resume(key, forward)?,
+            None if may_be_asked => Flight::new(forward.clone(), &self.desk),
             None => {
                 let outcome = forward.send(&call.cancel);
                 self.end_progress(&forward.token, &outcome);

@@ -18,10 +18,24 @@ pub(super) struct Line {
 }
 
 pub(super) enum Message {
-    Request { id: Box<RawValue>, method: String, params: Option<Box<RawValue>> },
-    Notification { method: String, params: Option<Box<RawValue>> },
-    Response { id: Box<RawValue>, outcome: Result<Box<RawValue>, Box<RawValue>> },
-    Invalid { id: Option<Box<RawValue>>, error: RpcError },
+    Request {
+        id: Box<RawValue>,
+        method: String,
+        params: Option<Box<RawValue>>,
+        deadline: Option<u64>,
+    },
+    Notification {
+        method: String,
+        params: Option<Box<RawValue>>,
+    },
+    Response {
+        id: Box<RawValue>,
+        outcome: Result<Box<RawValue>, Box<RawValue>>,
+    },
+    Invalid {
+        id: Option<Box<RawValue>>,
+        error: RpcError,
+    },
 }
 
 #[derive(Deserialize)]
@@ -33,6 +47,8 @@ struct Envelope {
     #[serde(default, deserialize_with = "present")]
     result: Option<Box<RawValue>>,
     error: Option<Box<RawValue>>,
+    /// From the daemon's clients, in milliseconds since 1970.
+    deadline: Option<Box<RawValue>>,
 }
 
 fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, D::Error> {
@@ -69,7 +85,7 @@ pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<
 
 fn classify(json: &RawValue) -> Message {
     let object = Some(json.get()).filter(|json| json.starts_with('{'));
-    let Some(Envelope { id, method, params, result, error }) =
+    let Some(Envelope { id, method, params, result, error, deadline }) =
         object.and_then(|json| serde_json::from_str(json).ok())
     else {
         return invalid(INVALID_REQUEST, "this is not a JSON-RPC message".to_owned());
@@ -84,7 +100,10 @@ fn classify(json: &RawValue) -> Message {
         (Some(id), _) if !is_id(&id) => {
             invalid(INVALID_REQUEST, "an id must be a string or a number".to_owned())
         }
-        (Some(id), Some(method)) => Message::Request { id, method, params },
+        (Some(id), Some(method)) => {
+            let deadline = deadline.and_then(|it| it.get().parse().ok());
+            Message::Request { id, method, params, deadline }
+        }
         (None, Some(method)) => Message::Notification { method, params },
         (id, None) => Message::Invalid { id, error: RpcError::new(INVALID_REQUEST, "no method") },
     }

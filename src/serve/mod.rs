@@ -15,6 +15,7 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
 use std::sync::Arc;
 use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
@@ -28,14 +29,15 @@ pub(crate) use era::{MAY_HAVE_RUN, identity, legacy_version, versions};
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
 pub(crate) use output::Output;
 
-use crate::{CancelToken, Delivery, ErrorKind, RpcError, sync};
+use crate::patience::after;
+use crate::{CallOptions, CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;
 use output::Reply;
 
 const MAX_WAITING: usize = 256;
 
 /// `E` is the error object of a reply.
-pub(crate) trait Service<E = RpcError>: Sync {
+pub(crate) trait Service<E: From<RpcError> = RpcError>: Sync {
     /// The most calls that run at once.
     const MAX_RUNNING: usize = 16;
 
@@ -44,6 +46,21 @@ pub(crate) trait Service<E = RpcError>: Sync {
 
     /// Runs on the reading thread, in the host's order, so it must not wait for a call.
     fn hear(&self, _: Heard<'_>) {}
+
+    /// The error of a call for which there is no room. This too runs on the reading thread.
+    fn turn_away(&self, _: &Call, why: String) -> E {
+        failure(format!("not run: {why}"), Delivery::NotSent, ErrorKind::TooLarge).into()
+    }
+
+    /// Whether the host is a client of the daemon, and so says how long it waits for each call.
+    fn takes_deadlines(&self) -> bool {
+        false
+    }
+}
+
+fn failure(message: String, delivery: Delivery, kind: ErrorKind) -> RpcError {
+    let data = Some(json!({ "delivery": delivery, "kind": kind }));
+    RpcError { data, ..RpcError::new(RpcError::INTERNAL_ERROR, message) }
 }
 
 /// What came from the host, apart from cancellations.
@@ -69,13 +86,29 @@ pub(crate) struct Call {
     pub(crate) meta: Value,
     pub(crate) method: String,
     pub(crate) params: Option<Box<RawValue>>,
+    pub(crate) deadline: Option<Instant>,
     pub(crate) cancel: CancelToken,
 }
 
 impl Call {
+    /// For work that ends with the call.
+    pub(crate) fn options(&self) -> CallOptions {
+        options_until(self.deadline).cancel_token(&self.cancel)
+    }
+
     pub(crate) fn params_value(&self) -> Value {
         value_of(self.params.as_deref())
     }
+}
+
+pub(crate) fn options_until(deadline: Option<Instant>) -> CallOptions {
+    let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    left.into_iter().fold(CallOptions::new(), CallOptions::timeout)
+}
+
+fn instant_of(unix_millis: u64) -> Instant {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    after(Instant::now(), Duration::from_millis(unix_millis).saturating_sub(now))
 }
 
 fn value_of(json: Option<&RawValue>) -> Value {
@@ -155,44 +188,31 @@ pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Se
     output.check()
 }
 
-/// Whether a request goes on with a call whose first round has run, and so is never `NotSent`.
-pub(crate) fn is_later_round(params: Option<&RawValue>) -> bool {
-    #[derive(serde::Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Round {
-        request_state: Option<serde::de::IgnoredAny>,
-        input_responses: Option<serde::de::IgnoredAny>,
-    }
-
-    let round = params.and_then(|params| serde_json::from_str::<Round>(params.get()).ok());
-    round.is_some_and(|round| round.request_state.or(round.input_responses).is_some())
-}
-
-fn admit<'a, E, S: Service<E>, W: Write>(
+fn admit<'a, E: Serialize + From<RpcError>, S: Service<E>, W: Write>(
     service: &S,
     message: Message,
     reply: &Arc<Reply<'a, W>>,
     calls: &Calls,
 ) -> Option<Job<'a, W>> {
     let (id, refusal) = match message {
-        Message::Request { id, method, params } => {
-            let (key, mut open) = (value_of(Some(&id)), calls.0.lock());
-            if open.contains_key(&key) {
-                (Some(id), RpcError::new(input::INVALID_REQUEST, "this id is already in use"))
-            } else if open.len() >= S::MAX_RUNNING + MAX_WAITING {
-                let (verdict, delivery) = match is_later_round(params.as_deref()) {
-                    true => ("left unfinished", Delivery::Unknown),
-                    false => ("not run", Delivery::NotSent),
-                };
-                let why = format!("{verdict}: over the limit of {} open requests", open.len());
-                let data = Some(json!({ "delivery": delivery, "kind": ErrorKind::TooLarge }));
-                (Some(id), RpcError { data, ..RpcError::new(RpcError::INTERNAL_ERROR, why) })
-            } else {
-                let cancel = open.entry(key).or_default().clone();
-                drop(open);
-                let call = Call { id, meta: meta_of(params.as_deref()), method, params, cancel };
+        Message::Request { id, method, params, deadline } => {
+            let (key, meta) = (value_of(Some(&id)), meta_of(params.as_deref()));
+            let deadline = deadline.filter(|_| service.takes_deadlines()).map(instant_of);
+            let call = Call { id, meta, method, params, deadline, cancel: CancelToken::new() };
+            let mut open = calls.0.lock();
+            let (is_taken, count) = (open.contains_key(&key), open.len());
+            if !is_taken && count < S::MAX_RUNNING + MAX_WAITING {
+                open.insert(key, call.cancel.clone());
                 return Some(Job { call, reply: reply.clone() });
             }
+            drop(open);
+            let refusal = match is_taken {
+                true => RpcError::new(input::INVALID_REQUEST, "this id is already in use").into(),
+                false => {
+                    service.turn_away(&call, format!("over the limit of {count} open requests"))
+                }
+            };
+            (Some(call.id), refusal)
         }
         Message::Notification { method, params } => {
             if method == "notifications/cancelled" {
@@ -206,7 +226,7 @@ fn admit<'a, E, S: Service<E>, W: Write>(
             service.hear(Heard::Response { id, outcome });
             return None;
         }
-        Message::Invalid { id, error } => (id, error),
+        Message::Invalid { id, error } => (id, error.into()),
     };
     reply.add(id.as_deref(), Err(refusal));
     None
@@ -221,7 +241,8 @@ fn work<E: Serialize + From<RpcError>, W: Write>(
     for Job { call, reply } in jobs {
         let answer = (!call.cancel.is_cancelled()).then(|| {
             sync::contain(|| service.answer(&call)).unwrap_or_else(|panic| {
-                Err(RpcError::new(RpcError::INTERNAL_ERROR, format!("it panicked: {panic}")).into())
+                let why = format!("it panicked: {panic}");
+                Err(failure(why, Delivery::Unknown, ErrorKind::Panicked).into())
             })
         });
         // First, since the host may use the id again as soon as it has the answer.

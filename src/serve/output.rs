@@ -26,7 +26,7 @@ impl<W: Write> Output<W> {
         self.send(format!(r#"{{"jsonrpc":"2.0",{id}"method":{}{params}}}"#, json!(method)));
     }
 
-    fn send(&self, mut line: String) {
+    pub(crate) fn send(&self, mut line: String) {
         // In valid JSON a line break is only white space, as in a result that came over HTTP.
         if memchr::memchr2(b'\n', b'\r', line.as_bytes()).is_some() {
             line = line.replace(['\n', '\r'], " ");

@@ -10,8 +10,8 @@ use rustix::io::Errno;
 use super::{Fault, Outgoing, SendError};
 
 /// How often a blocked write or connect looks whether it is still wanted.
-pub(super) const GLANCE: Duration = Duration::from_millis(20);
-pub(super) const READ_BUFFER: usize = 64 * 1024;
+pub(crate) const GLANCE: Duration = Duration::from_millis(20);
+pub(crate) const READ_BUFFER: usize = 64 * 1024;
 
 /// macOS makes a pipe or a socket first, and marks it close-on-exec afterwards. A server that we
 /// spawned in between would hold another's pipe open, so both happen under this lock.
@@ -22,7 +22,7 @@ pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<
     write_all(fd, message.frame(), message.deadline(), &|| message.is_abandoned())
 }
 
-pub(super) fn write_all(
+pub(crate) fn write_all(
     fd: BorrowedFd<'_>,
     frame: &[u8],
     deadline: Instant,
@@ -58,7 +58,7 @@ pub(super) fn await_writable(fd: BorrowedFd<'_>, deadline: Instant) -> bool {
 }
 
 /// Passes on what one read yields. Returns how much that was, or `None` at the end of the stream.
-pub(super) fn read_some(
+pub(crate) fn read_some(
     fd: impl AsFd,
     buffer: &mut [u8],
     sink: &mut dyn FnMut(&[u8]),

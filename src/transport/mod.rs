@@ -5,12 +5,14 @@
 
 #[cfg(feature = "executor")]
 mod executor;
-mod fd;
+pub(crate) mod fd;
 #[cfg(feature = "http")]
 mod http;
 pub(crate) mod process;
+#[cfg(all(unix, feature = "daemon"))]
+pub(crate) mod recipe;
 mod socket;
-mod worker;
+pub(crate) mod worker;
 
 #[cfg(feature = "executor")]
 pub use executor::Executor;

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(all(unix, feature = "cli"))]
+mod daemon;
 #[cfg(all(feature = "executor", feature = "mcp"))]
 mod executor;
 mod fault_server;

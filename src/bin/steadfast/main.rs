@@ -5,6 +5,7 @@
 
 mod arguments;
 mod commands;
+mod daemon;
 mod interrupt;
 mod json;
 #[cfg_attr(unix, path = "platform/unix.rs")]

@@ -33,8 +33,8 @@ use super::{Fault, Inbox, Link, Process, Transport};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Executor {
-    executor: Process,
-    server: Process,
+    pub(super) executor: Process,
+    pub(super) server: Process,
 }
 
 impl Executor {

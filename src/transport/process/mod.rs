@@ -162,7 +162,7 @@ impl Process {
     }
 
     /// Searches here rather than in `exec`, so that the error can say where it looked.
-    fn locate(&self, directory: &Path) -> Result<PathBuf, Fault> {
+    pub(super) fn locate(&self, directory: &Path) -> Result<PathBuf, Fault> {
         let absolute =
             |path: PathBuf| std::path::absolute(path).map_err(|error| self.cannot_run(error));
         if lookup::is_path(&self.program) {

@@ -20,12 +20,12 @@ use project::Project;
 
 const MOCK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/lsp/mock_server.py");
 const TEXT: &str = "old  😀 old\nbad\n";
-const REFERENCES: &str = "textDocument/references";
-const RENAME: &str = "textDocument/rename";
+pub const REFERENCES: &str = "textDocument/references";
+pub const RENAME: &str = "textDocument/rename";
 
 impl Project {
     /// Two `.w` files, and the mock as their server.
-    fn mocked(script: Value) -> Self {
+    pub fn mocked(script: Value) -> Self {
         let project = Self::new(&[("a.w", TEXT), ("b.w", "old\n"), ("w.conf", "")]);
         project.script(script);
         project.configure_mock("");
@@ -53,7 +53,7 @@ impl Project {
         text.lines().map_while(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    fn received(&self, method: &str) -> Vec<Value> {
+    pub fn received(&self, method: &str) -> Vec<Value> {
         self.journal().into_iter().filter(|message| message["method"] == method).collect()
     }
 
@@ -67,11 +67,11 @@ fn start() -> Position {
     Position::new("a.w", 1, 0)
 }
 
-fn references() -> FindReferences {
+pub fn references() -> FindReferences {
     FindReferences::new(start())
 }
 
-fn rename() -> Rename {
+pub fn rename() -> Rename {
     Rename::new(start(), "newer")
 }
 

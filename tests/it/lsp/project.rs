@@ -88,6 +88,14 @@ impl Project {
     }
 }
 
+/// `steadfast lsp` starts a daemon in the project's home.
+#[cfg(feature = "cli")]
+impl Drop for Project {
+    fn drop(&mut self) {
+        _ = steadfast::daemon::Daemon::new("steadfast").directory(&self.home).stop();
+    }
+}
+
 pub fn workspaces(pool: &Pool) -> Vec<Workspace> {
     let servers = pool.call(&lsp::Status::new()).unwrap().items;
     servers.into_iter().flat_map(|server| server.workspaces).collect()

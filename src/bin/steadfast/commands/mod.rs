@@ -3,6 +3,7 @@
 mod batch;
 mod call;
 mod completions;
+mod daemon;
 mod lsp;
 mod prompt;
 mod prompts;
@@ -28,6 +29,7 @@ pub enum Command {
     Prompt(prompt::Prompt),
     Servers(servers::Servers),
     Lsp(lsp::Lsp),
+    Daemon(daemon::Daemon),
     Completions(completions::Completions),
 }
 
@@ -44,6 +46,7 @@ impl Command {
             Self::Prompt(command) => command.run(),
             Self::Servers(command) => command.run(),
             Self::Lsp(command) => command.run(),
+            Self::Daemon(command) => command.run(),
             Self::Completions(command) => command.run(),
         }
     }

@@ -32,10 +32,10 @@ pub fn registry(file: &Path, options: &Options) -> Result<Registry, Failure> {
         let (client, tool) = names.route(name).map_err(unusable)?;
         idempotent.push((client.name().to_owned(), tool));
     }
-    let registry = Registry::new();
+    let (registry, adjust) = (Registry::new(), options.adjuster()?);
     registry.load_with(&config, |name, builder| {
         let own = idempotent.iter().filter(|(server, _)| server == name).map(|(_, tool)| *tool);
-        options.adjust(builder).idempotent_tools(own)
+        adjust(builder).idempotent_tools(own)
     });
     Ok(registry)
 }

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use steadfast::mcp;
 
 use super::location::Location;
+use crate::daemon;
 use crate::status::Failure;
 use crate::units::{self, Period};
 
@@ -22,6 +23,14 @@ pub struct Options {
     #[arg(long)]
     pub events: bool,
 
+    /// Use the server through the daemon, which keeps it warm for other commands
+    #[arg(long)]
+    shared: bool,
+
+    /// The most calls that the server gets at once [default: no limit, or 1 with --shared]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_in_flight: Option<u32>,
+
     /// The time for a call, including the start and every attempt, such as 30s [default: 3m]
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     timeout: Option<Duration>,
@@ -30,7 +39,8 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     start_timeout: Option<Duration>,
 
-    /// Stop the server after this long without a call; the next call starts it [default: off]
+    /// Stop the server after this long without a call; the next call starts it
+    /// [default: off, or 5m with --shared]
     #[arg(long, value_name = "DURATION|off", value_parser = units::period)]
     idle_timeout: Option<Period>,
 
@@ -73,11 +83,16 @@ enum Era {
 impl Options {
     /// This starts nothing: the first call does.
     pub(super) fn client(&self) -> Result<mcp::Client, Failure> {
-        Ok(self.adjust(self.location.builder()?).idempotent_tools(&self.idempotent).build())
+        Ok(self.adjuster()?(self.location.builder()?).idempotent_tools(&self.idempotent).build())
+    }
+
+    pub(super) fn adjuster(&self) -> Result<impl Fn(mcp::Builder) -> mcp::Builder, Failure> {
+        let share = self.shared.then(daemon::sharer).transpose()?;
+        Ok(move |builder| share.iter().fold(self.adjust(builder), |builder, share| share(builder)))
     }
 
     /// Sets only what was given, so that the rest stays as a config file has it.
-    pub(super) fn adjust(&self, builder: mcp::Builder) -> mcp::Builder {
+    fn adjust(&self, builder: mcp::Builder) -> mcp::Builder {
         let mut builder = builder.max_message_size(self.max_message_size);
         if let Some(hint) = self.trust_hints {
             builder = builder.trust_hints(match hint {
@@ -100,7 +115,11 @@ impl Options {
             builder = builder.start_timeout(timeout);
         }
         if let Some(Period(timeout)) = self.idle_timeout {
-            builder = builder.idle_timeout(timeout);
+            // For a shared server, none would mean the default.
+            builder = builder.idle_timeout(timeout.or(self.shared.then_some(Duration::MAX)));
+        }
+        if let Some(calls) = self.max_in_flight {
+            builder = builder.max_in_flight(calls as usize);
         }
         if let Some(Period(interval)) = self.health_interval {
             builder = builder.health_interval(interval);

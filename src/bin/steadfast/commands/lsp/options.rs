@@ -12,7 +12,7 @@ use super::lines::Lines;
 use crate::interrupt::Interrupt;
 use crate::print::{self, status_line};
 use crate::status::{Failure, Outcome, Status};
-use crate::units;
+use crate::{daemon, units};
 
 #[derive(Args)]
 pub struct Options {
@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     timeout: Option<Duration>,
 
-    /// Run the server for this command alone
+    /// Run the server for this command alone, instead of sharing it through the daemon
     #[arg(long)]
     no_daemon: bool,
 
@@ -48,6 +48,9 @@ impl Options {
         let mut builder = Pool::builder().command(&self.command);
         if let Some(timeout) = self.timeout {
             builder = builder.timeout(timeout);
+        }
+        if !self.no_daemon {
+            builder = daemon::host_pool(builder)?;
         }
         Ok((builder.build(), Interrupt::catch().map_err(cannot_begin)?))
     }

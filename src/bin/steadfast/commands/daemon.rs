@@ -1,0 +1,51 @@
+//! `steadfast daemon`
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use crate::status::Outcome;
+use crate::{daemon, units};
+
+const HELP: &str = "\
+The daemon starts by itself for `steadfast lsp` and for --shared, and exits when it is unused.
+STEADFAST_DIR says where its socket, lock and log are.";
+
+/// Look at or stop the daemon that shares servers between commands
+#[derive(Args)]
+#[command(after_help = HELP)]
+pub struct Daemon {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the daemon's servers; starts nothing
+    Status {
+        /// Print JSON, whose pid is null if no daemon runs
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop the daemon and its servers, and wait for that; calls have 5 s to finish
+    Stop,
+    /// Run the daemon in the foreground
+    Run {
+        /// Exit after this long with no connection and no server
+        #[arg(long, value_name = "DURATION", value_parser = units::duration, default_value = "30m")]
+        idle_timeout: Duration,
+        /// How a client starts it, with the lock as stdin
+        #[arg(long, hide = true)]
+        detach: bool,
+    },
+}
+
+impl Daemon {
+    pub fn run(self) -> Outcome {
+        match self.command {
+            Command::Status { json } => daemon::status(json),
+            Command::Stop => daemon::stop(),
+            Command::Run { idle_timeout, detach } => daemon::run(idle_timeout, detach),
+        }
+    }
+}

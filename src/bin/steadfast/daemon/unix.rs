@@ -1,0 +1,83 @@
+use std::os::fd::RawFd;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{env, fs, io};
+
+use serde_json::json;
+use steadfast::daemon::{Daemon, ServerStatus};
+use steadfast::{lsp, mcp};
+
+use crate::interrupt::Interrupt;
+use crate::print::{self, escape};
+use crate::status::{Failure, Outcome, Status};
+
+fn ours() -> Result<Daemon, Failure> {
+    let unknown = |error| Failure::new(Status::NotSent, format!("cannot find myself: {error}"));
+    env::current_exe().map(Daemon::new).map_err(unknown)
+}
+
+fn failed(error: io::Error) -> Failure {
+    Failure::new(Status::Failed, error.to_string())
+}
+
+pub fn sharer() -> Result<impl Fn(mcp::Builder) -> mcp::Builder, Failure> {
+    ours().map(|daemon| move |builder| daemon.share(builder))
+}
+
+pub fn host_pool(builder: lsp::Builder) -> Result<lsp::Builder, Failure> {
+    Ok(builder.daemon(ours()?))
+}
+
+pub fn status(as_json: bool) -> Outcome {
+    let text = match ours()?.status().map_err(failed)? {
+        Some(status) if as_json => crate::json::line(&json!(status).to_string()),
+        None if as_json => format!("{}\n", json!({ "pid": null, "servers": [] })),
+        Some(status) => {
+            let servers: String = status.servers.iter().map(describe).collect();
+            format!("the daemon runs, pid {}\n{servers}", status.pid)
+        }
+        None => "no daemon runs\n".to_owned(),
+    };
+    print::result(&text).map(|()| Status::Success)
+}
+
+fn describe(server: &ServerStatus) -> String {
+    let ServerStatus { name, state, epoch, restarts, in_flight, .. } = server;
+    let pid = server.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
+    let name = escape::inline(name);
+    format!("{name}: {state}{pid}, epoch {epoch}, {restarts} restarts, {in_flight} in flight\n")
+}
+
+pub fn stop() -> Outcome {
+    if !ours()?.stop().map_err(failed)? {
+        print::message("no daemon runs");
+    }
+    Ok(Status::Success)
+}
+
+pub fn run(idle_timeout: Duration, detach: bool) -> Outcome {
+    close_inherited();
+    if detach {
+        spawn_detached(idle_timeout).map_err(failed)?;
+    } else {
+        ours()?.run(idle_timeout, &Interrupt::catch().map_err(failed)?.token).map_err(failed)?;
+    }
+    Ok(Status::Success)
+}
+
+/// The daemon is left an orphan, in a session that it does not lead and so can get no terminal.
+fn spawn_detached(idle_timeout: Duration) -> io::Result<()> {
+    rustix::process::setsid()?;
+    let idle_timeout = humantime::format_duration(idle_timeout).to_string();
+    let mut daemon = Command::new(env::current_exe()?);
+    daemon.args(["daemon", "run", "--idle-timeout", &idle_timeout]);
+    daemon.stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+}
+
+/// A pipe of the starter's, such as a shell's `3>&1`, would stay open in the daemon and its
+/// servers. This process has opened nothing yet, so no descriptor above stderr has an owner.
+fn close_inherited() {
+    let listed = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let all: Vec<RawFd> = listed.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    all.into_iter().filter(|fd| *fd > 2).for_each(|fd| _ = nix::unistd::close(fd));
+}

@@ -1,0 +1,186 @@
+//! Reaches the daemon, and starts it if nobody holds its lock.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::directory::{Directory, Lock, about};
+use super::hello::{self, Hello, MAX_HELLO, VERSION, Welcome};
+use super::{Daemon, Status};
+use crate::transport::fd;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+/// There is no event for a socket's appearing. Only a client that finds no daemon waits so.
+const PAUSE: Duration = Duration::from_millis(4);
+/// A daemon that keeps exiting before it admits anyone is broken, not idle.
+const MAX_STARTS: u32 = 3;
+
+pub(super) struct Dial<'a> {
+    daemon: &'a Daemon,
+    place: Directory,
+    patience: Duration,
+    deadline: Instant,
+    is_abandoned: &'a dyn Fn() -> bool,
+}
+
+pub(super) fn status(daemon: &Daemon) -> io::Result<Option<Status>> {
+    match Dial::new(daemon, ANSWER_TIMEOUT, &|| false)?.greet(&Hello::Status)? {
+        Some((_, Welcome::Status(status))) => Ok(Some(status)),
+        Some((_, other)) => Err(refusal(other)),
+        None => Ok(None),
+    }
+}
+
+pub(super) fn stop(daemon: &Daemon) -> io::Result<bool> {
+    let dial = Dial::new(daemon, ANSWER_TIMEOUT, &|| false)?;
+    loop {
+        match dial.greet(&Hello::Stop)? {
+            Some((socket, Welcome::Stopping)) => {
+                let closed = Dial::new(daemon, STOP_TIMEOUT, &|| false)?.read_line(&socket);
+                return closed.map(|_| true);
+            }
+            Some((_, other)) => return Err(refusal(other)),
+            None if !dial.place.file("lock").exists() => return Ok(false),
+            None => match dial.place.lock()? {
+                Some(lock) => {
+                    lock.release();
+                    return Ok(false);
+                }
+                // It is starting or exiting.
+                None => dial.pause()?,
+            },
+        }
+    }
+}
+
+fn refusal(welcome: Welcome) -> io::Error {
+    match welcome {
+        Welcome::Full(why) => io::Error::new(io::ErrorKind::ResourceBusy, why),
+        Welcome::Refused(why) => io::Error::other(why),
+        _ => io::Error::other("the daemon answered another question"),
+    }
+}
+
+impl<'a> Dial<'a> {
+    pub(super) fn new(
+        daemon: &'a Daemon,
+        patience: Duration,
+        is_abandoned: &'a dyn Fn() -> bool,
+    ) -> io::Result<Self> {
+        let deadline = Instant::now() + patience;
+        Ok(Self { daemon, place: daemon.place()?, patience, deadline, is_abandoned })
+    }
+
+    /// Gives a connection that the daemon has admitted, and so will not exit under.
+    pub(super) fn enter(&self, hello: &Hello) -> io::Result<UnixStream> {
+        let mut starts = 0;
+        loop {
+            match self.greet(hello)? {
+                Some((socket, Welcome::Admitted)) => return Ok(socket),
+                Some((_, other)) => return Err(refusal(other)),
+                None => self.place.create()?,
+            }
+            // A frozen daemon keeps its lock, and so gets no rival.
+            if let Some(lock) = self.place.lock()? {
+                if starts == MAX_STARTS {
+                    let (executable, log) = (&self.daemon.executable, self.place.file("log"));
+                    return Err(io::Error::other(format!(
+                        "{} does not come up as a daemon of version {VERSION}; see {}",
+                        executable.display(),
+                        log.display()
+                    )));
+                }
+                starts += 1;
+                self.start(lock)?;
+            }
+            self.pause()?;
+        }
+    }
+
+    /// `None` if there is no daemon, or it left without an answer. No call has been written.
+    fn greet(&self, hello: &Hello) -> io::Result<Option<(UnixStream, Welcome)>> {
+        let socket = match self.place.connect() {
+            Ok(Some(socket)) => socket,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(self.silence()),
+            other => return other.map(|_| None),
+        };
+        let line = hello::line(hello)?;
+        if line.len() > MAX_HELLO {
+            let why = "the server's command and environment are too large for the daemon";
+            return Err(io::Error::other(why));
+        }
+        // A daemon that takes no more may still have said why.
+        _ = fd::write_all(socket.as_fd(), &line, self.deadline, &|| self.check().is_err());
+        let Some(line) = self.read_line(&socket)? else { return Ok(None) };
+        Ok(Some((socket, serde_json::from_slice(&line)?)))
+    }
+
+    /// The daemon sends no more until it is asked, so this cannot read past the line.
+    fn read_line(&self, socket: &UnixStream) -> io::Result<Option<Vec<u8>>> {
+        let (mut line, mut buffer) = (Vec::new(), [0; 4096]);
+        while !line.ends_with(b"\n") && line.len() < MAX_HELLO {
+            self.check()?;
+            let glance = Timespec::try_from(fd::GLANCE).ok();
+            _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], glance.as_ref());
+            let read = fd::read_some(socket, &mut buffer, &mut |bytes| line.extend(bytes));
+            if !matches!(read, Ok(Some(_))) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(line))
+    }
+
+    /// The child only leaves our session and spawns the daemon, which so is no child of ours.
+    fn start(&self, lock: Lock) -> io::Result<()> {
+        let executable = &self.daemon.executable;
+        let is_path = executable.components().count() > 1;
+        let program = if is_path { std::path::absolute(executable)? } else { executable.clone() };
+        let mut child = Command::new(program)
+            .args(["daemon", "run", "--detach"])
+            .current_dir("/")
+            .env_clear()
+            .envs(env::var_os("PATH").map(|path| ("PATH", path)))
+            .env("STEADFAST_DIR", &self.place.base)
+            .stdin(lock.0)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(about("start the daemon", executable))?;
+        let status = loop {
+            if let Some(status) = child.try_wait()? {
+                break status;
+            }
+            self.pause().inspect_err(|_| _ = child.kill().and_then(|()| child.wait()))?;
+        };
+        let Some(stderr) = child.stderr.filter(|_| !status.success()) else { return Ok(()) };
+        let mut said = Vec::new();
+        rustix::io::ioctl_fionbio(&stderr, true)?;
+        _ = stderr.take(4096).read_to_end(&mut said);
+        let why = format!("{status}: {}", String::from_utf8_lossy(said.trim_ascii()));
+        Err(about("start the daemon", executable)(io::Error::other(why)))
+    }
+
+    fn pause(&self) -> io::Result<()> {
+        self.check().map(|()| thread::sleep(PAUSE))
+    }
+
+    fn check(&self) -> io::Result<()> {
+        let is_over = (self.is_abandoned)() || Instant::now() >= self.deadline;
+        if is_over { Err(self.silence()) } else { Ok(()) }
+    }
+
+    fn silence(&self) -> io::Error {
+        let why = format!(
+            "the daemon did not answer within {:.1?}; if it is frozen, end the process that holds {}",
+            self.patience,
+            self.place.file("lock").display()
+        );
+        io::Error::new(io::ErrorKind::TimedOut, why)
+    }
+}

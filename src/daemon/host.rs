@@ -1,0 +1,149 @@
+//! The daemon's life, from taking the lock to letting it go.
+//!
+//! It ends in this order: the door closes, the socket goes, the servers stop, the lock is
+//! released. A client that comes in between is not admitted and finds the lock held, so it waits,
+//! and no successor's server meets one of ours.
+
+use std::io::{self, PipeReader, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Weak};
+use std::thread::{self, Scope};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::directory::{Directory, Listener};
+use super::door::Door;
+use super::hello::{self, Welcome};
+use super::log::Log;
+use super::servers::Servers;
+use crate::patience::Rouse;
+use crate::{CancelToken, lsp, sync};
+
+pub(super) const MAX_GUESTS: usize = 200;
+/// The rest are for `status`, `stop` and those yet to say hello.
+const MAX_SOCKETS: usize = MAX_GUESTS + 40;
+/// How often the daemon looks whether its socket is still there.
+const GLANCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Host {
+    pub(super) door: Door,
+    pub(super) log: Log,
+    pub(super) mcp: Servers,
+    pub(super) lsp: lsp::Pools,
+    /// Those who asked for the stop. They are hung up on last.
+    pub(super) stoppers: Mutex<Vec<UnixStream>>,
+}
+
+pub(super) fn run(place: &Directory, idle: Duration, stop: &CancelToken) -> io::Result<()> {
+    place.create()?;
+    let Some(lock) = place.lock()? else {
+        let why = format!("another daemon holds {}", place.file("lock").display());
+        return Err(io::Error::new(io::ErrorKind::AddrInUse, why));
+    };
+    let host = Arc::new(Host {
+        door: Door::new(MAX_GUESTS),
+        log: Log::new(place.file("log")),
+        mcp: Servers::default(),
+        lsp: lsp::Pools::default(),
+        stoppers: Mutex::default(),
+    });
+    stop.watch(Arc::downgrade(&host) as Weak<dyn Rouse>);
+    if stop.is_cancelled() {
+        host.rouse();
+    }
+    let served = place.listen(&lock).and_then(|listener| host.serve(listener, idle));
+    match &served {
+        Ok(()) => host.log.note("exited"),
+        Err(error) => host.log.note(error),
+    }
+    lock.release();
+    served
+}
+
+impl Rouse for Host {
+    fn rouse(&self) {
+        self.door.close();
+    }
+}
+
+pub(super) fn full() -> Welcome {
+    Welcome::Full(format!("the daemon is at its limit of {MAX_GUESTS} connections"))
+}
+
+impl Host {
+    fn serve(&self, listener: Listener, idle: Duration) -> io::Result<()> {
+        self.log.note(concat!("started, release ", env!("CARGO_PKG_VERSION")));
+        let (closed, open) = io::pipe()?;
+        thread::scope(|scope| {
+            let porter =
+                named("porter").spawn_scoped(scope, || self.accept(listener, closed, scope))?;
+            let has_servers = || self.statuses().iter().any(|it| it.state != crate::State::Idle);
+            let was_idle = self.door.close_when_idle(idle, has_servers);
+            self.log.note(if was_idle { "stopping, as it is unused" } else { "stopping" });
+            drop(open);
+            let sockets = porter.join().unwrap_or_default();
+            thread::scope(|scope| {
+                _ = named("stop").spawn_scoped(scope, || self.lsp.shutdown());
+                self.mcp.shutdown();
+            });
+            for socket in sockets.iter().filter_map(Weak::upgrade) {
+                _ = socket.shutdown(Shutdown::Both);
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn statuses(&self) -> Vec<super::ServerStatus> {
+        [self.lsp.statuses(), self.mcp.statuses()].concat()
+    }
+
+    /// Gives each connection a thread, until `closed` ends. Returns those that may still be open.
+    fn accept<'scope>(
+        &'scope self,
+        listener: Listener,
+        closed: PipeReader,
+        scope: &'scope Scope<'scope, '_>,
+    ) -> Vec<Weak<UnixStream>> {
+        let mut sockets: Vec<Weak<UnixStream>> = Vec::new();
+        loop {
+            let mut watched =
+                [PollFd::new(&closed, PollFlags::IN), PollFd::new(&listener.socket, PollFlags::IN)];
+            if poll(&mut watched, Some(&GLANCE)) == Ok(0) && !listener.is_reachable() {
+                self.log.note("its socket was removed");
+                self.door.close();
+            }
+            if !watched[0].revents().is_empty() {
+                return sockets;
+            }
+            let accepted = listener.socket.accept().and_then(|(mut socket, _)| {
+                sockets.retain(|socket| socket.strong_count() > 0);
+                if sockets.len() >= MAX_SOCKETS {
+                    _ = socket.write_all(&hello::line(&full())?);
+                    return Ok(());
+                }
+                let socket = Arc::new(socket);
+                sockets.push(Arc::downgrade(&socket));
+                let attend = move || match sync::contain(|| self.attend(socket)) {
+                    Ok(Ok(())) => {}
+                    Ok(Err(error)) => self.log.note(format_args!("dropped a client: {error}")),
+                    Err(_) => self.log.note("dropped a client after a panic"),
+                };
+                named("guest").spawn_scoped(scope, attend).map(drop)
+            });
+            if let Some(error) = accepted.err().filter(|it| it.kind() != io::ErrorKind::WouldBlock)
+            {
+                // Out of descriptors or threads. The listener stays ready, so this would spin.
+                self.log.note(format_args!("cannot accept a client: {error}"));
+                thread::sleep(ACCEPT_PAUSE);
+            }
+        }
+    }
+}
+
+pub(super) fn named(role: &str) -> thread::Builder {
+    thread::Builder::new().name(format!("steadfast-{role}"))
+}

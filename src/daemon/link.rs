@@ -1,0 +1,149 @@
+//! The transport from a client to the daemon.
+//!
+//! It never claims that a written request went unread. Only a verdict makes one `NotSent`.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Daemon;
+use super::dial::Dial;
+use super::hello::{Hello, SLACK};
+use super::verdict::Verdict;
+use crate::ErrorKind;
+use crate::transport::worker::Worker;
+use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, Transport, fd};
+use crate::wire::{Framing, Piece, RequestId, Splitter};
+
+const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
+const FULL_PAUSE: Duration = Duration::from_millis(250);
+const READER_EXIT: Duration = Duration::from_secs(5);
+/// The daemon gives up a fifth of the time early, up to this, so that its verdict arrives in time.
+const MAX_MARGIN: Duration = Duration::from_millis(500);
+
+type MakeHello = Box<dyn Fn() -> Result<Hello, Fault> + Send + Sync>;
+
+pub(crate) struct Hop {
+    daemon: Daemon,
+    hello: MakeHello,
+    patience: Duration,
+}
+
+impl Hop {
+    /// A silent daemon is given up on within a call's `timeout`, so that the error can name it.
+    pub(crate) fn new(
+        daemon: Daemon,
+        timeout: Duration,
+        hello: impl Fn() -> Result<Hello, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        let patience = (timeout - margin(timeout)).min(GREETING_TIMEOUT);
+        Self { daemon, hello: Box::new(hello), patience }
+    }
+}
+
+fn margin(time: Duration) -> Duration {
+    (time / 5).min(MAX_MARGIN)
+}
+
+impl Transport for Hop {
+    fn name(&self) -> String {
+        "daemon".to_owned()
+    }
+
+    fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
+        let hello = (self.hello)()?;
+        let left = inbox.start_deadline().saturating_duration_since(Instant::now());
+        let socket = Dial::new(&self.daemon, self.patience.min(left), &|| inbox.is_closed())
+            .and_then(|dial| dial.enter(&hello));
+        let socket = Arc::new(socket.map_err(|error| {
+            let fault = Fault::new(ErrorKind::StartFailed, error.to_string());
+            match error.kind() {
+                io::ErrorKind::ResourceBusy => fault.retry_after(FULL_PAUSE),
+                _ => fault.with_source(error).permanent(),
+            }
+        })?);
+        let reading = socket.clone();
+        let reader = Worker::spawn("reader", &inbox, move |inbox| read(&reading, inbox))?;
+        let has_roots = matches!(hello, Hello::Mcp { server, .. } if server.roots.is_some());
+        Ok(Box::new(Admitted { socket, reader, inbox, has_roots }))
+    }
+}
+
+struct Admitted {
+    socket: Arc<UnixStream>,
+    reader: Worker,
+    inbox: Inbox,
+    has_roots: bool,
+}
+
+impl Link for Admitted {
+    fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
+        if self.has_roots && message.method() == Some("notifications/roots/list_changed") {
+            // Other roots mean another server, which the next connection asks for.
+            self.inbox.fail_connection(Fault::lost("the roots have changed"));
+            return Ok(0);
+        }
+        // By the wall clock, so that a request which lay in the socket is not given its time again.
+        let left = message.deadline().saturating_duration_since(Instant::now());
+        let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + left - margin(left);
+        let opening = format!(r#"{{"deadline":{},"#, deadline.as_millis());
+        let frame = [opening.as_bytes(), &message.frame()[1..]].concat();
+        fd::write_all(self.socket.as_fd(), &frame, message.deadline(), &|| message.is_abandoned())
+    }
+
+    fn close(&self, _: Stop) -> Option<ExitStatus> {
+        _ = self.socket.shutdown(Shutdown::Both);
+        self.reader.join(READER_EXIT);
+        None
+    }
+}
+
+/// Runs to the end of the stream, so that replies which came before a close still count.
+fn read(socket: &UnixStream, inbox: &Inbox) {
+    let mut lines = Splitter::new(Framing::Lines, inbox.max_message_size().saturating_add(SLACK));
+    let mut sink = |bytes: &[u8]| {
+        let fed = lines.feed(bytes, &mut |(Piece::Message(line) | Piece::Noise(line))| {
+            take(inbox, line);
+        });
+        fed.unwrap_or_else(|oversize| inbox.fail_connection(oversize));
+    };
+    let mut buffer = vec![0; fd::READ_BUFFER];
+    while let Ok(Some(_)) = fd::read_some(socket, &mut buffer, &mut sink) {
+        _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], None);
+    }
+    inbox.fail_connection(Fault::lost("the connection to the daemon was lost"));
+}
+
+/// The members of a line that only the daemon writes. A server's words lie deeper.
+#[derive(Default, Deserialize)]
+struct Frame<'a> {
+    id: Option<RequestId>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
+    stderr: Option<String>,
+    #[serde(default)]
+    restarted: bool,
+}
+
+fn take(inbox: &Inbox, line: &[u8]) {
+    let Frame { id, error, stderr, restarted } = serde_json::from_slice(line).unwrap_or_default();
+    let verdict = error.and_then(|error| serde_json::from_str::<Verdict>(error.get()).ok());
+    match (id, verdict, stderr) {
+        (_, Some(verdict), _) if verdict.ends_start() => inbox.fail_connection(verdict.open().1),
+        (Some(id), Some(verdict), _) => {
+            let (delivery, fault) = verdict.open();
+            inbox.fail_request(id, delivery, fault);
+        }
+        (_, _, Some(text)) => inbox.stderr((text + "\n").as_bytes()),
+        _ if restarted => inbox.gap(),
+        _ => inbox.message(line),
+    }
+}

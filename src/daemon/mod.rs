@@ -1,0 +1,103 @@
+//! Shares warm servers between processes, through one daemon for each user.
+//!
+//! The first client that needs the daemon starts it, and it exits by itself once it is unused.
+//! Every [`Delivery`](crate::Delivery) means what it means without it.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use steadfast::daemon::Daemon;
+//! use steadfast::lsp::{Diagnostics, Pool};
+//! use steadfast::{Process, mcp};
+//!
+//! let daemon = Daemon::new("steadfast");
+//!
+//! let git = daemon.share(mcp::Client::builder(Process::new("mcp-server-git"))).build();
+//! git.call_tool("git_status", json!({ "repo_path": "." }))?;
+//!
+//! let pool = Pool::builder().daemon(daemon).build();
+//! pool.call(&Diagnostics::new("src/main.rs"))?;
+//! # Ok::<(), steadfast::Error>(())
+//! ```
+//!
+//! `docs/daemon.md` says which clients get the same server, and what the limits are.
+
+// Both sides: directory, os, hello, verdict.
+// The client's: dial, link, share.
+// The daemon's: host, door, guest, servers, log.
+mod dial;
+mod directory;
+mod door;
+mod guest;
+mod hello;
+mod host;
+mod link;
+mod log;
+mod os;
+mod servers;
+mod share;
+mod status;
+mod verdict;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::CancelToken;
+use directory::Directory;
+pub(crate) use hello::Hello;
+pub(crate) use link::Hop;
+pub use status::{ServerStatus, Status};
+
+/// Where a user's daemon is, and how to start it. Making one does nothing yet.
+///
+/// ```no_run
+/// use steadfast::daemon::Daemon;
+///
+/// if let Some(status) = Daemon::new("steadfast").status()? {
+///     println!("process {} hosts {} servers", status.pid, status.servers.len());
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Daemon {
+    executable: PathBuf,
+    directory: Option<PathBuf>,
+}
+
+impl Daemon {
+    /// `executable` is the `steadfast` command, as a path or as a name on `PATH`.
+    pub fn new(executable: impl Into<PathBuf>) -> Self {
+        Self { executable: executable.into(), directory: crate::lsp::state_directory() }
+    }
+
+    /// Takes the place of `STEADFAST_DIR`, and so names a daemon of its own.
+    pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.directory = Some(directory.into());
+        self
+    }
+
+    /// What the daemon hosts, or `None` if none runs. This starts nothing and keeps nothing up.
+    pub fn status(&self) -> io::Result<Option<Status>> {
+        dial::status(self)
+    }
+
+    /// Has the daemon finish its calls for up to 5 s, stop its servers and exit, and waits for
+    /// that. Returns whether one ran.
+    pub fn stop(&self) -> io::Result<bool> {
+        dial::stop(self)
+    }
+
+    /// Makes this process the daemon, as `steadfast daemon run` does.
+    ///
+    /// Returns when it is stopped, when `stop` is cancelled, or after `idle_timeout` with no
+    /// connection and no server. Fails with [`io::ErrorKind::AddrInUse`] if another daemon runs.
+    pub fn run(&self, idle_timeout: Duration, stop: &CancelToken) -> io::Result<()> {
+        host::run(&self.place()?, idle_timeout, stop)
+    }
+
+    fn place(&self) -> io::Result<Directory> {
+        let nowhere = || io::Error::other("set STEADFAST_DIR or HOME, to give the daemon a place");
+        Directory::at(self.directory.as_deref().ok_or_else(nowhere)?)
+    }
+}

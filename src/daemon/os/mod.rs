@@ -1,0 +1,21 @@
+//! The two things that differ between Linux and the BSDs, macOS among them.
+
+#[cfg_attr(any(target_os = "linux", target_os = "android"), path = "linux.rs")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "bsd.rs")]
+mod imp;
+
+use std::io;
+use std::os::unix::net::UnixStream;
+
+pub(super) use imp::connect;
+
+/// The kernel's word on who is at the other end. Even root is a stranger.
+pub(super) fn check_peer(socket: &UnixStream) -> io::Result<()> {
+    match imp::peer_user(socket)? {
+        user if user == rustix::process::geteuid().as_raw() => Ok(()),
+        user => {
+            let why = format!("the other end of the socket belongs to user {user}");
+            Err(io::Error::new(io::ErrorKind::PermissionDenied, why))
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What the daemon says about itself. It names no argument and no variable.
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Protocol;
+use crate::{Client, State};
+
+/// A running daemon.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its process.
+    pub pid: u32,
+    /// The servers that it runs, and those that it has stopped and still remembers.
+    pub servers: Vec<ServerStatus>,
+}
+
+/// One of the daemon's servers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// What its first client called it.
+    pub name: String,
+    /// Where it is in its lifecycle.
+    pub state: State,
+    /// Its process, while there is one.
+    pub pid: Option<u32>,
+    /// How many times it has been started.
+    pub epoch: u64,
+    /// How many times it has failed, and so had to be started again.
+    pub restarts: u64,
+    /// How many calls it is working on.
+    pub in_flight: usize,
+}
+
+impl ServerStatus {
+    pub(crate) fn of<P: Protocol>(client: &Client<P>) -> Self {
+        Self {
+            name: client.name().to_owned(),
+            state: client.state(),
+            pid: client.pid(),
+            epoch: client.epoch(),
+            restarts: client.counters().faults,
+            in_flight: client.in_flight(),
+        }
+    }
+}

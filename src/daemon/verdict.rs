@@ -1,0 +1,91 @@
+//! The daemon's word on a call that failed.
+//!
+//! It is the `data` of an error reply. The daemon writes every error on the socket itself, and a
+//! server's own goes inside as `rpc`, so no server can pass its words off as a verdict.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::error::Fault;
+use crate::serve::Call;
+use crate::{Delivery, Error, ErrorKind, RpcError};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Verdict {
+    message: String,
+    data: Details,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Details {
+    delivery: Delivery,
+    kind: ErrorKind,
+    /// The server could not be greeted, so the client's own start has failed.
+    #[serde(default)]
+    ends_start: bool,
+    server: Option<Box<str>>,
+    retry: Option<Duration>,
+    rpc: Option<RpcError>,
+    verbatim: Option<Box<RawValue>>,
+    exit_status: Option<i32>,
+    stderr: Option<String>,
+}
+
+impl Verdict {
+    pub(super) fn new(call: &Call, error: &Error) -> Self {
+        let (fault, kind) = (error.parts().1, error.kind());
+        // A probe that meets the limit on open requests is no greeting.
+        let ends_start = ["initialize", "server/discover"].contains(&call.method.as_str())
+            && kind != ErrorKind::TooLarge;
+        // The client's lifecycle adds these words again, with its own limit.
+        let message = match (kind, fault.message()) {
+            (ErrorKind::ShutDown, _) => "the daemon was stopped",
+            (ErrorKind::Timeout, all) => {
+                all.rsplit_once(" (limit ").map_or(all, |(cause, _)| cause)
+            }
+            (_, all) if ends_start => all.strip_prefix("the server did not start: ").unwrap_or(all),
+            (_, all) => all,
+        };
+        // Another attempt would end with no verdict, and so turn `NotSent` into `Unknown`.
+        let has_time = call.deadline.is_none_or(|deadline| Instant::now() < deadline);
+        let data = Details {
+            delivery: error.delivery(),
+            kind,
+            ends_start,
+            server: None,
+            retry: fault.retry().filter(|_| has_time),
+            rpc: error.rpc().cloned(),
+            verbatim: error.verbatim().map(ToOwned::to_owned),
+            exit_status: error.exit_status().map(ExitStatus::into_raw),
+            stderr: error.stderr().map(str::to_owned),
+        };
+        Self { message: message.to_owned(), data }
+    }
+
+    /// For a client that does not know which server its call went to.
+    pub(super) fn naming(mut self, server: &str) -> Self {
+        self.data.server = Some(server.into());
+        self
+    }
+
+    pub(super) fn ends_start(&self) -> bool {
+        self.data.ends_start
+    }
+
+    pub(super) fn open(self) -> (Delivery, Fault) {
+        let Details { delivery, kind, server, retry, rpc, verbatim, exit_status, stderr, .. } =
+            self.data;
+        let fault = Fault::new(kind, self.message).permanent().with_server(server);
+        let fault = retry.into_iter().fold(fault, Fault::retry_after);
+        let fault = rpc.into_iter().fold(fault, Fault::with_source);
+        let fault = verbatim.as_deref().into_iter().fold(fault, Fault::with_verbatim);
+        (
+            delivery,
+            fault.with_remains(exit_status.map(ExitStatus::from_raw), stderr.map(Into::into)),
+        )
+    }
+}

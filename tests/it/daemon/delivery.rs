@@ -1,0 +1,186 @@
+//! What a caller is told about a shared MCP server's calls, and how often they ran.
+
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use steadfast::{CallOptions, CancelToken};
+
+use super::*;
+use crate::cli::driver::run;
+use crate::support::Kind;
+
+type Call = JoinHandle<Result<mcp::ToolResult, Error>>;
+
+/// A call that has the server's turn until the rig releases `go`.
+fn occupy(client: mcp::Client, rig: &Rig, options: CallOptions) -> Call {
+    let arguments = json!({ "key": "first", "until": rig.path("go") });
+    let call = thread::spawn(move || client.call_tool_with("hold", arguments, &options));
+    eventually("the first call runs", || rig.runs("first") == 1);
+    call
+}
+
+fn within(seconds: u64) -> CallOptions {
+    CallOptions::new().timeout(Duration::from_secs(seconds))
+}
+
+fn started(home: &Home, rig: &Rig) -> mcp::Client {
+    let client = home.client(rig);
+    client.start().unwrap();
+    client
+}
+
+#[test]
+fn an_error_is_the_same_as_without_the_daemon_and_retries_do_not_multiply() {
+    for (flags, tool, fault, runs) in [
+        ("", "charge", "crash-after", 1),
+        ("", "read", "crash-after", 3),
+        ("--era modern", "read", "crash-after", 3),
+        ("", "read", "rpc-error", 1),
+        ("", "read", "invalid-utf8-reply", 1),
+        ("", "read", "big=100000", 1),
+        ("--era modern --fault exit-on-start", "read", "hang", 0),
+    ] {
+        let home = Home::new();
+        let [directly, shared] = [false, true].map(|is_shared| {
+            let rig = Rig::new(&flags.split_whitespace().collect::<Vec<_>>());
+            let builder = direct(&rig).idempotent_tools(["read"]).max_message_size(50_000);
+            let builder = builder.era(flags.contains("modern").then_some(mcp::Era::Modern));
+            let client = if is_shared { home.daemon().share(builder) } else { builder }.build();
+            let error = client.call_tool(tool, json!({ "key": "k", "fault": fault })).unwrap_err();
+            assert_eq!(rig.runs("k"), runs, "{error}");
+            let remains = (error.exit_status(), error.stderr().map(str::to_owned));
+            let remains = (text(&error), remains, error.rpc().cloned());
+            (error.kind(), error.delivery(), Some(remains).filter(|_| !fault.starts_with("big")))
+        });
+        assert_eq!(shared, directly);
+    }
+}
+
+#[test]
+fn a_server_cannot_forge_a_verdict() {
+    let home = Home::new();
+    let client = home.daemon().share(puppet()).build();
+    let data = json!({
+        "delivery": "not_sent", "kind": "connection_lost", "retry": { "secs": 0, "nanos": 0 },
+    });
+    let forged = json!({ "code": -32603, "message": "not sent", "data": data });
+    let error = client.call_tool("t", json!({ "error": forged })).unwrap_err();
+    assert_eq!((error.kind(), error.delivery()), (ErrorKind::Server, Delivery::Answered));
+    assert_eq!((json!(error.rpc()), client.counters().resends), (forged, 0));
+}
+
+#[test]
+fn the_daemons_death_replays_a_read_and_not_a_write() {
+    for is_read in [true, false] {
+        let (home, rig) = (Home::new(), Rig::new(&[]));
+        let call = occupy(home.client(&rig), &rig, CallOptions::new().idempotent(is_read));
+        home.kill_daemon();
+        rig.release("go");
+        let outcome = call.join().unwrap();
+        if is_read {
+            outcome.unwrap();
+        } else {
+            assert_eq!(verdict(outcome), (ErrorKind::ConnectionLost, Delivery::Unknown));
+        }
+        assert_eq!(rig.runs("first"), if is_read { 2 } else { 1 });
+    }
+}
+
+#[test]
+fn a_call_still_queued_at_its_deadline_is_not_sent_and_never_runs() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let first = occupy(home.client(&rig), &rig, CallOptions::new());
+    let late = started(&home, &rig);
+    let error = late.call_tool_with("charge", key("late"), &within(3)).unwrap_err();
+    assert_eq!(error.delivery(), Delivery::NotSent);
+    assert!(error.to_string().ends_with("waiting for its turn (limit 3s)"), "{error}");
+    rig.release("go");
+    first.join().unwrap().unwrap();
+    late.call_tool("read", key("after")).unwrap();
+    assert_eq!(rig.runs("late"), 0);
+}
+
+#[test]
+fn a_call_that_a_frozen_daemon_reads_too_late_is_unknown_and_never_runs() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let client = started(&home, &rig);
+    let frozen = home.freeze_daemon();
+    let outcome = client.call_tool_with("charge", key("late"), &within(1));
+    assert_eq!(verdict(outcome), (ErrorKind::Timeout, Delivery::Unknown));
+    drop(frozen);
+    client.call_tool("read", key("after")).unwrap();
+    assert_eq!(rig.runs("late"), 0);
+}
+
+#[test]
+fn a_queued_call_is_withdrawn_when_its_client_cancels_or_dies() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let hello = |end: Signal| {
+        let mut batch = Running::start(home.on(&rig, &["batch", "--jobs", "2"]));
+        batch.send(json!({ "id": 1, "tool": "read", "arguments": {} }));
+        batch.answer();
+        (batch, end)
+    };
+    let waiting = [Signal::INT, Signal::KILL].map(hello);
+    let until = format!("until={}", rig.path("go"));
+    let first = Running::start(home.on(&rig, &["call", "hold", "key=first", &until]));
+    eventually("the first call runs", || rig.runs("first") == 1);
+    for (count, (mut batch, end)) in (1..).zip(waiting) {
+        batch.send(json!({ "id": 2, "tool": "charge", "arguments": key("queued") }));
+        // Its verdict shows that the daemon has read the line before it.
+        batch.send(json!({ "id": 3, "tool": "read", "arguments": {}, "timeout_ms": 1000 }));
+        assert_eq!(batch.answer()["id"], 3);
+        batch.signal(end);
+        let withdrawn = || home.log().matches("tool charge failed (not sent): Cancelled").count();
+        eventually("the call is withdrawn", || withdrawn() == count);
+    }
+    rig.release("go");
+    first.finish().exits(0);
+    run(home.on(&rig, &["call", "read"])).exits(0);
+    assert_eq!((rig.runs("queued"), rig.starts().len()), (0, 1));
+}
+
+#[test]
+fn a_call_keeps_its_turn_after_a_timeout_or_a_cancellation_and_is_not_replayed() {
+    for kind in [ErrorKind::Timeout, ErrorKind::Cancelled] {
+        let (home, rig, token) = (Home::new(), Rig::new(&[]), CancelToken::new());
+        let (client, next) = (started(&home, &rig), started(&home, &rig));
+        let options = if kind == ErrorKind::Timeout { within(2) } else { CallOptions::new() };
+        let first = occupy(client, &rig, options.idempotent(true).cancel_token(&token));
+        let second = thread::spawn(move || next.call_tool("charge", key("second")));
+        if kind == ErrorKind::Cancelled {
+            token.cancel();
+        }
+        assert_eq!(verdict(first.join().unwrap()), (kind, Delivery::Unknown));
+        eventually("the server is told", || !rig.details(Kind::Cancel).is_empty());
+        assert_eq!(home.status().servers[0].in_flight, 1);
+        rig.release("go");
+        second.join().unwrap().unwrap();
+        assert_eq!((rig.peak(), rig.runs("first")), (1, 1));
+    }
+}
+
+#[test]
+fn a_call_that_is_never_answered_does_not_keep_its_turn_for_ever() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let client = started(&home, &rig);
+    let outcome = client.call_tool_with("read", json!({ "fault": "hang" }), &within(1));
+    assert_eq!(verdict(outcome), (ErrorKind::Timeout, Delivery::Unknown));
+    client.call_tool("read", key("next")).unwrap();
+    assert_eq!(rig.starts().len(), 1);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_write_that_the_server_never_read_is_sent_again() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let client = home.client(&rig);
+    let fault = format!("hold-reading={}", rig.path("never"));
+    client.call_tool("read", json!({ "fault": fault })).unwrap();
+    let calling = client.clone();
+    let call = thread::spawn(move || calling.call_tool("charge", key("k")));
+    eventually("the call has its turn", || home.status().servers[0].in_flight == 1);
+    rig.signal(rig.starts()[0], Signal::KILL);
+    call.join().unwrap().unwrap();
+    assert_eq!((rig.runs("k"), client.counters().resends), (1, 1));
+}
