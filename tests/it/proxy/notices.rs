@@ -108,3 +108,38 @@ fn a_modern_host_hears_only_of_the_lists_that_it_listens_to() {
         assert_eq!((rest.len(), &rest[0]["result"]["_meta"][STREAM]), (1, &stream));
     }
 }
+
+#[test]
+fn a_restart_is_reported_even_if_the_first_start_was_lost_in_a_flood() {
+    let stage = Stage::on(LEGACY, "initialize", |seen| {
+        (0..2000).filter(|_| seen.server == 1).for_each(|_| seen.notify("acme", json!({})));
+        Act::Usual
+    });
+    let mut host = Host::of(&stage, LEGACY);
+    host.hears("notifications/tools/list_changed");
+    stage.last().crash();
+    host.result("tools/call", tool("t"));
+    assert_eq!(host.heard("notifications/tools/list_changed").len(), 1);
+}
+
+#[test]
+fn subscriptions_that_are_not_yet_accepted_count_towards_the_limit() {
+    let stage = Stage::on(LEGACY, "resources/subscribe", |seen| {
+        if seen.params["uri"] == "file:///one" { Act::Usual } else { Act::Silent }
+    });
+    let mut host = Host::of(&stage, MODERN);
+    let listen = |uris: Vec<String>| json!({ "notifications": { "resourceSubscriptions": uris } });
+    let all = listen((0..4096).map(|n| format!("file:///{n}")).collect());
+    let first = host.begin("subscriptions/listen", all);
+    stage.nth("resources/subscribe", 0);
+    let one_more = listen(vec!["file:///one".into()]);
+    let refused = host.ask("subscriptions/listen", one_more.clone());
+    assert!(refused["error"]["message"].as_str().unwrap().contains("limit of 4096"), "{refused}");
+
+    // A request that is given up frees its room.
+    host.notify("cancelled", json!({ "requestId": first }));
+    crate::support::eventually("there is room", || {
+        host.begin("subscriptions/listen", one_more.clone());
+        stage.seen("resources/subscribe").iter().any(|it| it.params["uri"] == "file:///one")
+    });
+}

@@ -151,3 +151,31 @@ fn a_host_that_leaves_a_question_open_does_not_hang_the_proxy() {
     let data = json!({ "delivery": "unknown", "kind": "handler_failed" });
     assert_eq!(host.leave()[0]["error"]["data"], data);
 }
+
+#[test]
+fn a_later_round_does_not_wait_for_the_slot_that_its_own_call_holds() {
+    let stage = asking(LEGACY);
+    let proxy = Proxy::new(stage.builder().max_in_flight(1).build());
+    let mut host = Host::greet(proxy, MODERN, json!({ "elicitation": {} }));
+    let mut second = accept(&host.result("tools/call", tool("t")));
+    // Passing on either of these takes a slot.
+    host.notify("acme", json!({}));
+    second["_meta"]["io.modelcontextprotocol/logLevel"] = "debug".into();
+    let id = host.begin("tools/call", second);
+    assert_eq!(stage.nth("", 0).json["result"], accepted());
+    stage.nth("tools/call", 0).reply(done());
+    assert_eq!(host.reply(&id)["result"]["content"], done()["content"]);
+}
+
+#[test]
+fn a_later_round_that_is_refused_at_the_request_limit_is_unknown() {
+    let stage = Stage::on(MODERN, "tools/call", |_| Act::Silent);
+    let mut host = willing(&stage, MODERN);
+    let open: Vec<_> = (0..512).map(|_| host.begin("tools/call", tool("t"))).collect();
+    let later = json!({ "name": "t", "requestState": "half" });
+    for (call, delivery) in [(tool("t"), "not_sent"), (later, "unknown")] {
+        let data = json!({ "delivery": delivery, "kind": "too_large" });
+        assert_eq!(host.ask("tools/call", call)["error"]["data"], data);
+    }
+    open.iter().rev().for_each(|id| host.notify("cancelled", json!({ "requestId": id })));
+}
