@@ -16,6 +16,7 @@ macro_rules! shipped {
 shipped! {
     client = "../../src/client/mod.rs";
     connection = "../../src/connection/mod.rs";
+    door = "../../src/daemon/door.rs";
     error = "../../src/error/mod.rs";
     lifecycle = "../../src/lifecycle/mod.rs";
     patience = "../../src/patience.rs";

@@ -3,6 +3,7 @@
 //! A model sets the stage, runs a [`race`], asserts what must hold in every interleaving, and
 //! names its outcome. The fake server and [`Rig::finish`] check more invariants in all of them.
 
+mod daemon;
 mod deadline;
 mod delivery;
 mod health;
