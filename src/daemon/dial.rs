@@ -91,7 +91,7 @@ impl<'a> Dial<'a> {
                 if starts == MAX_STARTS {
                     let (executable, log) = (&self.daemon.executable, self.place.file("log"));
                     return Err(io::Error::other(format!(
-                        "{} does not come up as a daemon of version {VERSION}; see {}",
+                        "{} does not come up as a daemon; see {}",
                         executable.display(),
                         log.display()
                     )));
@@ -142,7 +142,7 @@ impl<'a> Dial<'a> {
         let is_path = executable.components().count() > 1;
         let program = if is_path { std::path::absolute(executable)? } else { executable.clone() };
         let mut child = Command::new(program)
-            .args(["daemon", "run", "--detach"])
+            .args(["daemon", "run", "--detach", &format!("v{VERSION}")])
             .current_dir("/")
             .env_clear()
             .envs(env::var_os("PATH").map(|path| ("PATH", path)))

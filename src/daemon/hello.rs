@@ -9,7 +9,8 @@ use super::Status;
 use crate::lsp::Caller;
 use crate::transport::recipe::Recipe;
 
-/// In the names of the socket, the lock and the log. Raise it with any change to what is sent.
+/// In the names of the socket, the lock and the log. Raise it with any change to what is sent,
+/// here and in the command's `--detach`.
 pub(super) const VERSION: u32 = 1;
 /// The most bytes in either line.
 pub(super) const MAX_HELLO: usize = 8 << 20;

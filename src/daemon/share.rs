@@ -18,8 +18,11 @@ impl Daemon {
     ///
     /// Call this last: the server gets the settings, environment and directory of this moment.
     /// Unless the builder says otherwise, it runs one call at a time and stops after five idle
-    /// minutes. Only a [`Process`](crate::Process) or an [`Executor`](crate::Executor) is hosted.
-    /// A server that runs elsewhere is shared already, and is still reached directly.
+    /// minutes.
+    ///
+    /// The daemon hosts a [`Process`](crate::Process), an [`Executor`](crate::Executor), or an
+    /// `Http` that needs no token provider, CA file or proxy. Any other server is still reached
+    /// directly, since only this process knows how.
     ///
     /// ```no_run
     /// use steadfast::daemon::Daemon;

@@ -27,6 +27,7 @@ struct Turn {
 }
 
 enum Stage {
+    /// Or running, in a way that cannot linger.
     Queued,
     Running(Peer, RequestId),
     Lingering(JoinHandle<()>),
@@ -50,8 +51,11 @@ impl Place {
         }
         let options = options.cancel_token(&turn.end);
         let outcome = self.shared.client.run(operation, &options, |attempt| {
-            attempt.prolong(LINGER);
-            *turn.stage.lock() = Stage::Running(attempt.peer(), attempt.next_id());
+            // Over HTTP a call is cancelled by closing the stream that its answer would come on.
+            if !attempt.carries_headers() {
+                attempt.prolong(LINGER);
+                *turn.stage.lock() = Stage::Running(attempt.peer(), attempt.next_id());
+            }
             self.during_turn(|| work(attempt))
         });
         drop(running);

@@ -1,4 +1,4 @@
-//! A transport as data, from which another process can start the very same server.
+//! A transport as data, from which another process can reach the very same server.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -27,15 +27,19 @@ pub(crate) fn steady(
 
 /// It holds secrets, so it is not `Debug`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Recipe {
-    /// What runs on this machine, with nothing left to inherit.
-    local: Command,
-    /// The server, if `local` is its executor.
-    remote: Option<Command>,
+pub(crate) enum Recipe {
+    Process {
+        /// What runs on this machine, with nothing left to inherit.
+        local: Command,
+        /// The server, if `local` is its executor.
+        remote: Option<Command>,
+    },
+    #[cfg(feature = "http")]
+    Http(super::http::recipe::Recipe),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Command {
+pub(crate) struct Command {
     program: OsString,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
@@ -44,23 +48,31 @@ struct Command {
 }
 
 impl Recipe {
-    /// `None` for a transport that starts no process.
+    /// `None` for a transport that only this process can use.
     pub(crate) fn of(transport: &dyn Transport) -> Option<io::Result<Self>> {
         let transport: &dyn Any = transport;
         if let Some(boxed) = transport.downcast_ref::<Box<dyn Transport>>() {
             return Self::of(boxed.as_ref());
         }
+        #[cfg(feature = "http")]
+        if let Some(http) = transport.downcast_ref() {
+            return super::http::recipe::Recipe::of(http).map(Self::Http).map(Ok);
+        }
         let (local, remote) = match transport.downcast_ref::<Executor>() {
             Some(both) => (&both.executor, Some(Command::of(&both.server))),
             None => (transport.downcast_ref::<Process>()?, None),
         };
-        Some(Command::resolved(local).map(|local| Self { local, remote }))
+        Some(Command::resolved(local).map(|local| Self::Process { local, remote }))
     }
 
     pub(crate) fn transport(&self) -> Box<dyn Transport> {
-        match &self.remote {
-            Some(server) => Box::new(Executor::new(self.local.process(), server.process())),
-            None => Box::new(self.local.process()),
+        match self {
+            Self::Process { local, remote: None } => Box::new(local.process()),
+            Self::Process { local, remote: Some(server) } => {
+                Box::new(Executor::new(local.process(), server.process()))
+            }
+            #[cfg(feature = "http")]
+            Self::Http(http) => Box::new(http.transport()),
         }
     }
 }

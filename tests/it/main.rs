@@ -4,7 +4,7 @@
 
 #[cfg(feature = "cli")]
 mod cli;
-#[cfg(all(unix, feature = "cli"))]
+#[cfg(feature = "cli")]
 mod daemon;
 #[cfg(all(feature = "executor", feature = "mcp"))]
 mod executor;
@@ -21,6 +21,8 @@ mod mcp_protocol;
 mod proxy;
 #[cfg(feature = "http")]
 mod real_conformance;
+#[cfg(feature = "cli")]
+mod real_daemon;
 #[cfg(all(feature = "executor", feature = "mcp"))]
 mod real_executor;
 #[cfg(feature = "http")]

@@ -27,6 +27,8 @@ mod lines;
 mod link;
 mod listen;
 mod post;
+#[cfg(all(unix, feature = "daemon"))]
+pub(super) mod recipe;
 mod refusal;
 mod scrub;
 mod session;
@@ -81,6 +83,8 @@ pub struct Http {
     url: String,
     headers: Vec<(String, String)>,
     tokens: Option<Arc<Tokens>>,
+    /// In the daemon, whose own variables are not its client's.
+    ignores_proxy: bool,
     #[cfg(feature = "tls")]
     ca_files: Vec<std::path::PathBuf>,
     /// When a server that put off a handshake may be greeted again.
@@ -95,6 +99,7 @@ impl Http {
             url: url.into(),
             headers: Vec::new(),
             tokens: None,
+            ignores_proxy: false,
             #[cfg(feature = "tls")]
             ca_files: Vec::new(),
             welcome_at: Arc::new(Mutex::new(Instant::now())),
@@ -148,6 +153,7 @@ impl Http {
         let home = Address::parse(&self.url).map_err(misconfigured)?;
         let credentials = Credentials::new(&home, &self.headers, self.tokens.clone())?;
         let config = lines::config(&home);
+        let config = if self.ignores_proxy { config.proxy(None) } else { config };
         #[cfg(feature = "tls")]
         let config = config.tls_config(tls::config(&self.ca_files)?);
         Ok((home, credentials, Lines::new(config.build())))

@@ -203,6 +203,7 @@ fn an_executable_that_is_no_daemon_fails_clearly() {
     for (text, says) in [
         (None, "cannot start the daemon /no/such/steadfast"),
         (Some("echo wrong program >&2; exit 9"), "9: wrong program"),
+        (Some(&*format!("exec '{STEADFAST}' daemon run --detach v0")), "invalid value 'v0'"),
         (Some("exit 0"), "does not come up as a daemon"),
     ] {
         let (home, rig) = (Home::new(), Rig::new(&[]));

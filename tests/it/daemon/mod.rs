@@ -23,13 +23,13 @@ use crate::support::{PATIENCE, Rig, eventually};
 const STEADFAST: &str = env!("CARGO_BIN_EXE_steadfast");
 
 /// Dropping it stops its daemon.
-struct Home {
+pub struct Home {
     dir: PathBuf,
     _temporary: TempDir,
 }
 
 impl Home {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self::named("home")
     }
 
@@ -38,7 +38,7 @@ impl Home {
         Self { dir: temporary.path().join(name), _temporary: temporary }
     }
 
-    fn daemon(&self) -> Daemon {
+    pub fn daemon(&self) -> Daemon {
         Daemon::new(STEADFAST).directory(&self.dir)
     }
 
@@ -54,7 +54,7 @@ impl Home {
         self.log().matches("] started").count()
     }
 
-    fn status(&self) -> Status {
+    pub fn status(&self) -> Status {
         self.daemon().status().unwrap().expect("a daemon runs")
     }
 

@@ -6,6 +6,8 @@ use steadfast::mcp::{Elicited, Root};
 
 use super::*;
 use crate::cli::driver::run;
+use crate::executor::Scripted;
+use crate::http::mock::{self, Mock};
 
 fn pid_of(client: &mcp::Client) -> Value {
     client.call_tool("t", json!({})).unwrap().structured::<Value>().unwrap()["pid"].take()
@@ -126,4 +128,38 @@ fn the_servers_of_a_config_file_are_shared() {
     run(home.steadfast(&["call", "a__read", "--shared", "--config", &file])).exits(0);
     run(home.steadfast(&["call", "read", "--shared", "--config", &file, "--server", "a"])).exits(0);
     assert_eq!((rig.starts().len(), home.status().servers[0].name.as_str()), (1, "a"));
+}
+
+#[test]
+fn a_server_behind_an_executor_is_shared() {
+    let (home, rig, executor) = (Home::new(), Rig::new(&[]), Scripted::new());
+    for _ in 0..2 {
+        run(home.on(&rig, &["call", "read", "--executor", &executor.command_line()])).exits(0);
+    }
+    assert_eq!(executor.received("process/start").len(), 1);
+    assert_eq!(executor.received("process/start")[0]["env"], json!({}));
+}
+
+#[test]
+fn a_session_at_a_url_is_shared_by_those_with_the_same_headers() {
+    let (home, mock) = (Home::new(), Mock::new(mock::Kind::Legacy, |_| {}));
+    let call = |http: steadfast::Http| {
+        let client = home.daemon().share(mcp::Client::builder(http)).build();
+        assert_eq!(client.call_tool("t", key("k")).unwrap().text(), "k");
+    };
+    ["a", "a", "b"].into_iter().for_each(|tenant| call(mock.http().header("X-Tenant", tenant)));
+    assert_eq!(mock.seen("initialize").len(), 2);
+    assert_eq!(mock.seen("tools/call")[2].header("x-tenant"), Some("b"));
+
+    call(mock.http().bearer_token(|| Ok::<_, String>("ours-alone".to_owned())));
+    assert_eq!((mock.seen("initialize").len(), home.status().servers.len()), (3, 2));
+}
+
+#[test]
+fn servers_without_a_client_are_limited() {
+    let home = Home::new();
+    let rigs: Vec<_> = (0..33).map(|_| Rig::new(&[])).collect();
+    rigs.iter().for_each(|rig| home.client(rig).start().unwrap());
+    eventually("the first is stopped", || rigs[0].survivors().is_empty());
+    assert_eq!(home.status().servers.len(), 32);
 }

@@ -2,7 +2,7 @@
 
 mod credentials;
 mod delivery;
-mod mock;
+pub mod mock;
 mod streams;
 mod wire;
 

@@ -34,9 +34,9 @@ enum Command {
         /// Exit after this long with no connection and no server
         #[arg(long, value_name = "DURATION", value_parser = units::duration, default_value = "30m")]
         idle_timeout: Duration,
-        /// How a client starts it, with the lock as stdin
-        #[arg(long, hide = true)]
-        detach: bool,
+        /// How a client starts it, with the lock as stdin. Another version's lock must not be kept
+        #[arg(long, hide = true, value_name = "PROTOCOL_VERSION", value_parser = ["v1"])]
+        detach: Option<String>,
     },
 }
 
@@ -45,7 +45,7 @@ impl Daemon {
         match self.command {
             Command::Status { json } => daemon::status(json),
             Command::Stop => daemon::stop(),
-            Command::Run { idle_timeout, detach } => daemon::run(idle_timeout, detach),
+            Command::Run { idle_timeout, detach } => daemon::run(idle_timeout, detach.is_some()),
         }
     }
 }

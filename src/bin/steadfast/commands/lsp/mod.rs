@@ -120,7 +120,7 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// List the known servers and whether they are installed; starts nothing
+    /// List the known servers and whether they are installed; starts no server
     Status {
         #[command(flatten)]
         options: Options,

@@ -1,0 +1,30 @@
+//! An [`Http`] as data, for the daemon.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, Http};
+
+/// It holds secrets, so it is not `Debug`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    url: String,
+    headers: Vec<(String, String)>,
+}
+
+impl Recipe {
+    /// `None` if it depends on this process: on its token provider, CA files or proxy variables.
+    pub(crate) fn of(http: &Http) -> Option<Self> {
+        #[cfg(feature = "tls")]
+        if !http.ca_files.is_empty() {
+            return None;
+        }
+        let home = Address::parse(&http.url).ok()?;
+        let is_direct = home.is_loopback() || ureq::Proxy::try_from_env().is_none();
+        (is_direct && http.tokens.is_none())
+            .then(|| Self { url: http.url.clone(), headers: http.headers.clone() })
+    }
+
+    pub(crate) fn transport(&self) -> Http {
+        Http { headers: self.headers.clone(), ignores_proxy: true, ..Http::new(&self.url) }
+    }
+}
