@@ -58,11 +58,16 @@ fn combine(user: &str) -> Result<Vec<Definition>, String> {
     Ok(definitions)
 }
 
-/// The parser's own message quotes the line, which may hold a secret.
+/// The parser's own message quotes the line or the value, which may hold a secret.
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     toml::from_str(text).map_err(|error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];
-        format!("line {}: {}", memchr::memchr_iter(b'\n', before).count() + 1, error.message())
+        let line = memchr::memchr_iter(b'\n', before).count() + 1;
+        let mismatch = error.message().strip_prefix("invalid type: ");
+        match mismatch.and_then(|rest| rest.rsplit_once(", expected ")) {
+            Some((_, expected)) => format!("line {line}: expected {expected}"),
+            None => format!("line {line}: {}", error.message()),
+        }
     })
 }
 

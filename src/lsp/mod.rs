@@ -20,9 +20,9 @@
 //! `docs/lsp.md` describes the servers, the config file and the limits.
 
 // Which server: config, definition, context, decisions, pool, remote.
-// Talking to it: protocol, handshake, incoming, documents, session, readiness, asking.
+// Talking to it: protocol, handshake, incoming, documents, session, readiness, cover, asking.
 // What is known of it: server, heard, registrations.
-// Files: os, files, text, uri, disk, plan, commit.
+// Files: os, files, text, uri, locate, disk, plan, commit.
 // Tools: tools, output, navigate, symbols, diagnostics, refactor, and mcp_tools to serve them.
 mod asking;
 mod commit;

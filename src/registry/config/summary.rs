@@ -31,7 +31,8 @@ impl Summary {
         cwd: Option<String>,
     ) {
         let mut masker = Masker::default();
-        let mut show = |word: &Expanded| masker.argument(&self.secrets.hide(&word.shown));
+        // Places first: a known secret may be a word that marks another, such as `password`.
+        let mut show = |word: &Expanded| self.secrets.hide(&masker.argument(&word.shown));
         let (program, args) = (show(program), Vec::from_iter(args.iter().map(show)));
         self.set("command", program);
         self.set("args", args);
@@ -39,7 +40,7 @@ impl Summary {
     }
 
     pub(super) fn show_url(&mut self, url: &Expanded) {
-        self.set("url", mask_url(&self.secrets.hide(url.shown.trim())));
+        self.set("url", self.secrets.hide(&mask_url(url.shown.trim())));
     }
 
     pub(super) fn show_env<'a>(&mut self, names: impl Iterator<Item = &'a OsString>) {

@@ -32,6 +32,7 @@ fn a_mistake_is_named() {
     for (text, why) in [
         ("[servers.ruff]\n\ncomand = []", "line 3: unknown field `comand`"),
         ("[servers.ruff]\nenv.KEY = \"secret", "line 2"),
+        ("[servers.ruff]\ncommand = 'ruff --key secret'", "line 2: expected a sequence"),
         ("version = 2\nfuture = true", "version 2"),
         ("[servers.x]\nextensions.x = 'x'", "needs a command"),
         ("[servers.ruff]\ncommand = ['bin/ruff']", "absolute path"),

@@ -147,7 +147,7 @@ fn arguments_and_urls_are_shown_without_their_secrets() {
 #[test]
 fn a_known_secret_is_hidden_wherever_it_is_typed() {
     let project = Project::new();
-    project.write("a.env", "DB_PASSWORD='from a file'");
+    project.write("a.env", "DB_PASSWORD='from a file'\nWEAK_KEY=password");
     let token = format!("ghp_{}", "a1".repeat(18));
     let (args, shown): (Vec<_>, Vec<_>) = [
         (SECRET, "***"),
@@ -156,6 +156,7 @@ fn a_known_secret_is_hidden_wherever_it_is_typed() {
         (&format!("https://example.test/{token}/sse"), "https://example.test/***/sse"),
         ("https://example.test${HOME}", "https://example.test${HOME}"),
         ("sk-learn-server-for-everyone", "sk-learn-server-for-everyone"),
+        ("--password=other", "--***=***"),
         ("production", "production"),
         ("/etc/some.pem", "/etc/some.pem"),
     ]
