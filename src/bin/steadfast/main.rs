@@ -26,9 +26,11 @@ Examples:
   steadfast tools -- mcp-server-git
   steadfast call git_log repo_path=. max_count:=3 -- mcp-server-git
   steadfast batch --jobs 4 --idempotent git_log -- mcp-server-git < calls.jsonl
-  steadfast resources --url https://mcp.example.com/mcp --header 'X-Tenant: acme'";
+  steadfast resources --url https://mcp.example.com/mcp --header 'X-Tenant: acme'
+  steadfast tools --config .mcp.json
+  steadfast lsp references src/main.rs:10:5";
 
-/// Calls MCP servers, keeps them alive, and never runs a mutating call twice
+/// Calls MCP and language servers, keeps them alive, and never runs a mutating call twice
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = format!("{EXAMPLES}\n\n{}", status::HELP))]
 struct Cli {

@@ -16,7 +16,7 @@ const HELP: &str = "\
 In the host's configuration, put `steadfast proxy --` in front of the server's command.
 A call whose outcome is unknown fails with an error whose data has \"delivery\": \"unknown\".";
 
-/// Stand in for a server on stdio, so that a host stays connected when it crashes or is stopped
+/// Supervise a server for an MCP host, which stays connected through crashes
 #[derive(Args)]
 #[command(override_usage = server::usage("proxy"), after_help = HELP)]
 #[command(mut_arg("json", |json| json.hide(true)))]

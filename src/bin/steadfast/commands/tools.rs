@@ -12,7 +12,7 @@ use crate::print::{self, listing};
 use crate::server::{self, Session, Toolbox};
 use crate::status::{self, Failure, Outcome, Status};
 
-/// List a server's tools, or those of all servers in a file; --json adds their schemas and hints
+/// List a server's tools; --json adds their schemas and hints
 #[derive(Args)]
 #[command(override_usage = server::merged_usage("tools"), after_help = status::HELP)]
 pub struct Tools {

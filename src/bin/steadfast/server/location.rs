@@ -9,6 +9,8 @@ use steadfast::{Executor, Http, Process, mcp};
 use super::file;
 use crate::status::Failure;
 
+pub(super) const HEADING: &str = "Server";
+
 /// The usage lines of a command that takes a [`Location`].
 pub fn usage(command: &str) -> String {
     let start = format!("steadfast {command} [OPTIONS]");
@@ -25,26 +27,26 @@ pub fn merged_usage(command: &str) -> String {
 #[command(group = ArgGroup::new("server").required(true))]
 pub struct Location {
     /// Use the server at this http or https URL
-    #[arg(long, group = "server")]
+    #[arg(long, group = "server", help_heading = HEADING)]
     url: Option<String>,
 
     /// Send this header with every request to the URL; repeatable
-    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with_all = ["command", "config"])]
+    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with_all = ["command", "config"], help_heading = HEADING)]
     header: Vec<String>,
 
     /// Start the server's program through this executor, such as 'codex exec-server --listen stdio'
-    #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config"])]
+    #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config"], help_heading = HEADING)]
     executor: Option<String>,
 
     /// Use the servers in a file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode
-    #[arg(long, group = "server", value_name = "FILE")]
+    #[arg(long, group = "server", value_name = "FILE", help_heading = HEADING)]
     config: Option<PathBuf>,
 
-    /// Use only this server of the file, whose tools then keep their own names
-    #[arg(long = "server", value_name = "NAME", conflicts_with_all = ["command", "url"])]
+    /// Use only this server of the file. Without it, tools, call and batch use all, as SERVER__TOOL
+    #[arg(long = "server", value_name = "NAME", conflicts_with_all = ["command", "url"], help_heading = HEADING)]
     server_name: Option<String>,
 
-    /// The program that is the server, and its arguments
+    /// After --, the server's program and its arguments
     #[arg(last = true, group = "server", value_name = "COMMAND")]
     command: Vec<OsString>,
 }

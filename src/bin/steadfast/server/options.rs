@@ -5,10 +5,13 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use steadfast::mcp;
 
-use super::location::Location;
+use super::location::{self, Location};
 use crate::daemon;
 use crate::status::Failure;
 use crate::units::{self, Period};
+
+const SUPERVISION: &str = "Supervision";
+const REPLAY: &str = "Replay (by default, a tool that may have run is not called again)";
 
 #[derive(Args)]
 pub struct Options {
@@ -24,45 +27,45 @@ pub struct Options {
     pub events: bool,
 
     /// Use the server through the daemon, which keeps it warm for other commands
-    #[arg(long)]
+    #[arg(long, help_heading = location::HEADING)]
     shared: bool,
 
     /// The most calls that the server gets at once [default: no limit, or 1 with --shared]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = SUPERVISION)]
     max_in_flight: Option<u32>,
 
     /// The time for a call, including the start and every attempt, such as 30s [default: 3m]
-    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = SUPERVISION)]
     timeout: Option<Duration>,
 
     /// The time for the server to start and finish its handshake [default: 1m]
-    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = SUPERVISION)]
     start_timeout: Option<Duration>,
 
     /// Stop the server after this long without a call; the next call starts it
     /// [default: off, or 5m with --shared]
-    #[arg(long, value_name = "DURATION|off", value_parser = units::period)]
+    #[arg(long, value_name = "DURATION|off", value_parser = units::period, help_heading = SUPERVISION)]
     idle_timeout: Option<Period>,
 
     /// Probe a server that has been silent for this long [default: 30s]
-    #[arg(long, value_name = "DURATION|off", value_parser = units::period)]
+    #[arg(long, value_name = "DURATION|off", value_parser = units::period, help_heading = SUPERVISION)]
     health_interval: Option<Period>,
 
     /// Allow this tool to be replayed if the server is lost during a call; repeatable
-    #[arg(long, value_name = "TOOL")]
+    #[arg(long, value_name = "TOOL", help_heading = REPLAY)]
     pub(super) idempotent: Vec<String>,
 
-    /// Also replay the tools that the server marks read-only, or read-only or idempotent
-    #[arg(long, value_name = "HINT")]
+    /// Also replay the tools that the server marks so; idempotent includes read-only [default: off]
+    #[arg(long, value_name = "HINT", help_heading = REPLAY)]
     trust_hints: Option<Hint>,
 
-    /// Ask the server which MCP it speaks, or speak only up to 2025-11-25, or only 2026-07-28
+    /// Which MCP to speak: legacy is up to 2025-11-25, modern is 2026-07-28, and auto asks the server
     /// [default: auto]
-    #[arg(long)]
+    #[arg(long, help_heading = SUPERVISION)]
     era: Option<Era>,
 
     /// The largest message, in either direction
-    #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "64MiB")]
+    #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "64MiB", help_heading = SUPERVISION)]
     pub max_message_size: usize,
 }
 

@@ -12,6 +12,13 @@ use crate::status::{Outcome, Status};
 use options::{Options, position};
 
 const HELP: &str = "\
+Examples:
+  steadfast lsp diagnostics src
+  steadfast lsp references src/main.rs:10:5
+  steadfast lsp rename src/main.rs:10:5 total --dry-run
+  steadfast lsp symbols app.py -- pyright-langserver --stdio
+
+The server is chosen by the file's extension, and `steadfast lsp status` lists them.
 Lines and columns count characters from 1.
 
 Exit codes:
@@ -55,7 +62,7 @@ enum Command {
     Diagnostics {
         /// A source file, or a directory to check with all that is below it
         path: PathBuf,
-        /// The least grave to print
+        /// Print only what is at least this severe
         #[arg(long, value_enum, default_value = "hint")]
         severity: Gravity,
         #[command(flatten)]
@@ -126,16 +133,18 @@ enum Command {
         options: Options,
     },
     /// Save whether an agent may install a missing server; installs nothing
+    #[command(mut_arg("command", |command| command.hide(true)))]
     InstallDecision {
         /// A name that `status` lists
         server: String,
-        /// Your answer
+        /// Whether an agent may install it
         #[arg(value_enum)]
         decision: Answer,
         #[command(flatten)]
         options: Options,
     },
-    /// Offer all of these as MCP tools on stdio
+    /// Be an MCP server on stdio, with the other lsp commands as its tools
+    #[command(mut_arg("json", |json| json.hide(true)))]
     Serve {
         #[command(flatten)]
         options: Options,

@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(long)]
     no_daemon: bool,
 
-    /// The server to run, instead of the one for the file's extension
+    /// After --, the server to run instead of the one for the file's extension
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
