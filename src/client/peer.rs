@@ -136,7 +136,7 @@ impl Core {
         Ok(Letter {
             frame,
             id,
-            method: Some(request.method().to_owned()),
+            method: Some(request.method.clone()),
             headers: request.headers().to_vec(),
         })
     }

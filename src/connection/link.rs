@@ -1,5 +1,7 @@
 //! What a connection needs from a transport.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::process::ExitStatus;
 use std::time::Instant;
 
@@ -88,7 +90,7 @@ pub enum SendError {
 pub(crate) struct Letter {
     pub(crate) frame: Frame,
     pub(crate) id: Option<RequestId>,
-    pub(crate) method: Option<String>,
+    pub(crate) method: Option<Cow<'static, str>>,
     pub(crate) headers: Vec<(String, String)>,
 }
 
@@ -133,5 +135,13 @@ impl Outgoing<'_> {
     /// Whether the deadline has passed, the call was cancelled, or the connection has ended.
     pub fn is_abandoned(&self) -> bool {
         self.patience.check().is_err() || self.connection.fault().is_some()
+    }
+}
+
+/// The body and the headers may hold secrets.
+impl fmt::Debug for Outgoing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut outgoing = f.debug_struct("Outgoing");
+        outgoing.field("id", &self.id()).field("method", &self.method()).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! The requests that await a reply. Whoever fills or removes a slot first decides the call.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
@@ -34,7 +35,7 @@ pub(crate) enum Purpose {
 
 pub(super) struct Slot {
     purpose: Purpose,
-    method: Option<String>,
+    method: Option<Cow<'static, str>>,
     /// Where its frame begins in the stream of all bytes written.
     offset: Option<u64>,
     written_at: Instant,

@@ -26,8 +26,8 @@ type Meta<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
 /// Puts one revision's `_meta` and headers on messages.
 pub(super) struct Envelope {
     version: String,
-    /// The values of [`MODERN_KEYS`], in the modern era.
-    modern: Option<[Box<RawValue>; 3]>,
+    /// In the modern era, an object with [`MODERN_KEYS`].
+    modern: Option<Box<RawValue>>,
     has_headers: bool,
     /// Is told each progress token before it is sent.
     on_token: Option<OnToken>,
@@ -46,8 +46,8 @@ impl Envelope {
         on_token: Option<OnToken>,
     ) -> Self {
         let modern = (version == MODERN).then(|| {
-            [version.into(), identity, capabilities]
-                .map(|value: Value| to_raw_value(&value).unwrap_or_default())
+            let members = MODERN_KEYS.into_iter().zip([version.into(), identity, capabilities]);
+            to_raw_value(&members.collect::<Value>()).unwrap_or_default()
         });
         Self {
             version: version.to_owned(),
@@ -64,11 +64,9 @@ impl Envelope {
 
     /// A request of the protocol's own.
     pub(super) fn request(&self, method: &'static str) -> Request {
-        let request = self.notification(method);
-        match self.modern {
-            Some(_) => request.param("_meta", self.meta().collect::<Meta<'_>>()),
-            None => request,
-        }
+        let mut request = self.notification(method);
+        self.stamp_plainly(&mut request);
+        request
     }
 
     pub(super) fn notification(&self, method: &'static str) -> Request {
@@ -87,8 +85,10 @@ impl Envelope {
         if let (Some(tell), Some(token)) = (&self.on_token, progress_token) {
             tell(token);
         }
-        let given = request.get("_meta");
-        if self.modern.is_none() && given.is_none() && progress_token.is_none() {
+        let (given, log_level) =
+            (request.get("_meta"), log_level.filter(|_| self.modern.is_some()));
+        if given.is_none() && progress_token.is_none() && log_level.is_none() {
+            self.stamp_plainly(request);
             return Ok(());
         }
         let invalid =
@@ -98,14 +98,15 @@ impl Envelope {
         let mut meta: Meta<'_> =
             serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
         meta.extend(token.as_deref().map(|token| ("progressToken".into(), token)));
-        if self.modern.is_some() {
-            meta.extend(self.meta().chain(level.as_deref().map(|it| (LOG_LEVEL_KEY.into(), it))));
+        if let Some(modern) = &self.modern {
+            meta.append(&mut serde_json::from_str(modern.get()).map_err(invalid)?);
+            meta.extend(level.as_deref().map(|level| (LOG_LEVEL_KEY.into(), level)));
         } else {
             // An earlier attempt may have gone to a modern server.
             meta.retain(|key, _| key != LOG_LEVEL_KEY && !MODERN_KEYS.contains(&key.as_ref()));
         }
         let meta = to_raw_value(&meta).map_err(invalid)?;
-        request.set("_meta", meta);
+        request.set_raw("_meta", meta);
         Ok(())
     }
 
@@ -123,7 +124,9 @@ impl Envelope {
         message.set_headers(all);
     }
 
-    fn meta(&self) -> impl Iterator<Item = (Cow<'_, str>, &RawValue)> {
-        MODERN_KEYS.into_iter().map(Cow::from).zip(self.modern.iter().flatten().map(Box::as_ref))
+    fn stamp_plainly(&self, request: &mut Request) {
+        if let Some(meta) = &self.modern {
+            request.set_raw("_meta", meta.clone());
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, Error as _, Visitor};
+use serde::de::{DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -66,13 +66,6 @@ pub(super) fn decode<T: DeserializeOwned>(result: &RawValue) -> Result<T, Fault>
 /// Like [`decode`], for a type that keeps parts of the server's own text.
 pub(super) fn split<'a, T: Deserialize<'a>>(result: &'a RawValue) -> Result<T, Fault> {
     serde_json::from_str(result.get()).map_err(undecodable)
-}
-
-/// Like [`decode`], for one member of a type that is [`split`].
-pub(super) fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned>(
-    from: D,
-) -> Result<T, D::Error> {
-    serde_json::from_value(value(Deserialize::deserialize(from)?)).map_err(D::Error::custom)
 }
 
 /// What a path of names leads to, through nested objects.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::{Verbatim, lenient, split};
+use super::json::{Verbatim, decode, split};
 use super::paging::Listed;
 use super::{Client, Content, Topic, headers};
 use crate::client::CallOptions;
@@ -97,14 +97,23 @@ pub struct ToolResult {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Parts {
-    #[serde(default, deserialize_with = "lenient")]
-    content: Option<Vec<Content>>,
+struct Parts<C = Vec<Content>> {
+    content: Option<C>,
     structured_content: Option<Box<RawValue>>,
     is_error: Option<bool>,
 }
 
 impl ToolResult {
+    fn read(raw: Box<RawValue>) -> Result<Self, Fault> {
+        // The lenient way reads the text twice, and few results need it.
+        let parts = split(&raw).or_else(|_| {
+            let Parts { content, structured_content, is_error } = split::<Parts<&RawValue>>(&raw)?;
+            let content = content.map(decode).transpose()?;
+            Ok::<_, Fault>(Parts { content, structured_content, is_error })
+        })?;
+        Ok(Self { parts, raw })
+    }
+
     /// The text blocks, with a line break between them.
     pub fn text(&self) -> String {
         self.content().iter().filter_map(Content::text).collect::<Vec<_>>().join("\n")
@@ -170,7 +179,7 @@ impl Client {
         arguments: impl Serialize,
         options: &CallOptions,
     ) -> Result<ToolResult, Error> {
-        let operation = format!("tool {name}");
+        let operation = ["tool ", name].concat();
         let mut request =
             Request::new("tools/call").param("name", name).param("arguments", arguments);
         match request.get("arguments").map(|arguments| arguments.get().as_bytes()) {
@@ -185,7 +194,9 @@ impl Client {
         self.protocol().refuse_hidden(&request).map_err(|fault| self.refuse(&operation, fault))?;
         self.run(&operation, options, |attempt| {
             let raw = self.protocol().exchange(attempt, &mut request)?;
-            Ok(ToolResult { parts: split(&raw)?, raw })
+            // No attempt follows an answer, and large arguments should go before a large result comes.
+            request.remove("arguments");
+            ToolResult::read(raw)
         })
     }
 }

@@ -23,7 +23,7 @@ use crate::error::{ErrorKind, Fault, RpcError};
 /// ```
 #[derive(Clone)]
 pub struct Request {
-    method: Cow<'static, str>,
+    pub(crate) method: Cow<'static, str>,
     params: Params,
     headers: Vec<(String, String)>,
     idempotent: bool,
@@ -90,14 +90,19 @@ impl Request {
 
     /// Like [`param`](Self::param), in place.
     pub fn set(&mut self, name: impl Into<Cow<'static, str>>, value: impl Serialize) {
-        match (&mut self.params, to_raw_value(&value)) {
-            (Params::Invalid(_), _) => {}
-            (_, Err(error)) => self.params = Params::invalid(error),
-            (Params::Named(members), Ok(value)) => _ = members.insert(name.into(), value),
-            (Params::Absent, Ok(value)) => {
-                self.params = Params::Named([(name.into(), value)].into())
-            }
-            (Params::Positional(_), _) => self.params = Params::invalid("they must be named"),
+        match (to_raw_value(&value), &self.params) {
+            (Ok(value), _) => self.set_raw(name, value),
+            (Err(_), Params::Invalid(_)) => {}
+            (Err(error), _) => self.params = Params::invalid(error),
+        }
+    }
+
+    pub(crate) fn set_raw(&mut self, name: impl Into<Cow<'static, str>>, value: Box<RawValue>) {
+        match &mut self.params {
+            Params::Invalid(_) => {}
+            Params::Named(members) => _ = members.insert(name.into(), value),
+            Params::Absent => self.params = Params::Named([(name.into(), value)].into()),
+            Params::Positional(_) => self.params = Params::invalid("they must be named"),
         }
     }
 
@@ -135,7 +140,8 @@ impl Request {
             Params::Positional(array) => (None, Some(&**array)),
             Params::Invalid(fault) => return Err(fault.clone()),
         };
-        let payload = named.into_iter().flatten().map(|(_, value)| value.get().len()).sum();
+        let values = named.into_iter().flatten().map(|(_, value)| &**value).chain(positional);
+        let payload = values.map(|value| value.get().len()).sum();
         encode(&Call { jsonrpc: "2.0", id, method: &self.method, named, positional }, payload)
     }
 }
