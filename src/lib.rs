@@ -35,6 +35,7 @@ mod client;
 mod connection;
 mod error;
 mod lifecycle;
+mod lock;
 mod patience;
 mod progress;
 #[cfg(feature = "mcp")]

@@ -5,33 +5,11 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+pub(crate) use std::thread::JoinHandle;
 use std::time::Instant;
 use std::{io, thread};
 
-pub(crate) use parking_lot::{Mutex, MutexGuard};
-pub(crate) use std::thread::JoinHandle;
-
-#[derive(Default)]
-pub(crate) struct Condvar(parking_lot::Condvar);
-
-impl Condvar {
-    /// Takes the guard by value, as loom's condition variable must.
-    pub(crate) fn wait<'a, T>(
-        &self,
-        mut guard: MutexGuard<'a, T>,
-        until: Option<Instant>,
-    ) -> MutexGuard<'a, T> {
-        match until {
-            Some(until) => _ = self.0.wait_until(&mut guard, until),
-            None => self.0.wait(&mut guard),
-        }
-        guard
-    }
-
-    pub(crate) fn notify_all(&self) {
-        self.0.notify_all();
-    }
-}
+pub(crate) use crate::lock::{Condvar, Mutex, MutexGuard};
 
 pub(crate) fn now() -> Instant {
     Instant::now()

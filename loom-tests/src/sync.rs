@@ -65,6 +65,11 @@ impl Condvar {
         mutex.lock()
     }
 
+    pub fn notify_one(&self) {
+        self.0.touch();
+        world::wake_one(Signal::At(std::ptr::from_ref(self).addr()));
+    }
+
     pub fn notify_all(&self) {
         self.0.touch();
         world::wake(Signal::At(std::ptr::from_ref(self).addr()));

@@ -98,6 +98,12 @@ pub fn wake(signal: Signal) {
     wake_if(|sleeper| sleeper.signal == signal);
 }
 
+/// Wakes the one that has slept the longest.
+pub fn wake_one(signal: Signal) {
+    let mut found = false;
+    wake_if(|sleeper| sleeper.signal == signal && !std::mem::replace(&mut found, true));
+}
+
 pub fn threads() -> usize {
     WORLD.with_borrow(|world| world.threads)
 }
@@ -119,7 +125,7 @@ fn notice_rest() {
     }
 }
 
-fn wake_if(due: impl Fn(&Sleeper) -> bool) -> usize {
+fn wake_if(mut due: impl FnMut(&Sleeper) -> bool) -> usize {
     let woken: Vec<_> =
         WORLD.with_borrow_mut(|world| world.sleepers.extract_if(.., |it| due(it)).collect());
     woken.iter().for_each(|sleeper| sleeper.thread.unpark());

@@ -1,15 +1,15 @@
-//! One try at a call, on one server.
+//! What a protocol can do in one try at a call. `exchange.rs` carries it out.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 
 use super::{CallOptions, Core, Course, Peer};
-use crate::connection::{Abandoned, Connection, Failure, Outcome, Purpose, Wakeup};
+use crate::connection::{Connection, Purpose, Wakeup};
 use crate::error::{Delivery, ErrorKind, Fault};
 use crate::patience::{Patience, after};
-use crate::progress::Progress;
 use crate::sync;
 use crate::wire::{Request, RequestId};
 
@@ -22,9 +22,9 @@ pub struct Attempt<'a> {
     pub(super) core: &'a Arc<Core>,
     pub(super) connection: &'a Arc<Connection>,
     pub(super) course: &'a mut Course,
-    options: &'a CallOptions,
+    pub(super) options: &'a CallOptions,
     pub(super) purpose: Purpose,
-    reserved_id: Option<RequestId>,
+    pub(super) reserved_id: Option<RequestId>,
     /// Whether the last message failed in a way that leaves open if the server has it.
     pub(super) last_in_doubt: bool,
     /// What [`prolong`](Self::prolong) has added to the timeout.
@@ -126,7 +126,7 @@ impl<'a> Attempt<'a> {
     /// Declares that the call may have an effect by other means than its requests, such as a
     /// change to a [`Mirror`](super::Mirror). It can then no longer fail as `NotSent`.
     pub fn assume_effect(&mut self) {
-        self.course.record = self.course.record.after(Delivery::Unknown, true);
+        self.note(Delivery::Unknown);
     }
 
     /// The id that the next request will have, for protocols that name it in the request itself.
@@ -169,121 +169,16 @@ impl<'a> Attempt<'a> {
     pub fn peer(&self) -> Peer {
         Peer::new(self.core, self.connection)
     }
+}
 
-    /// Runs `work` with none of its requests counting towards the call's delivery.
-    pub(crate) fn preparing<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let purpose = self.purpose;
-        if purpose == Purpose::Call {
-            self.purpose = Purpose::Lookup;
-        }
-        let value = work(self);
-        self.purpose = purpose;
-        value
+impl fmt::Debug for Attempt<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempt").field("epoch", &self.epoch()).finish_non_exhaustive()
     }
+}
 
-    /// Ends the attempt between two requests.
-    pub(super) fn interrupt(&mut self, fault: Fault) -> Fault {
-        self.course.record = self.course.record.interrupted();
-        self.completed(Failure::not_sent(fault)).fault
-    }
-
-    fn recorded<T>(
-        &mut self,
-        request: &Request,
-        success: Delivery,
-        exchange: impl FnOnce(&mut Self) -> Result<T, Failure>,
-    ) -> Result<T, Fault> {
-        let (before, idempotent) = (self.course.record, self.may_replay(request));
-        let counts = self.purpose == Purpose::Call;
-        if counts {
-            // Assume the worst first, so that a panic on the way leaves a true record.
-            self.course.record = before.after(Delivery::Unknown, idempotent);
-        }
-        let outcome = exchange(self);
-        self.last_in_doubt = matches!(outcome, Err(Failure { delivery: Delivery::Unknown, .. }));
-        self.course.record = match &outcome {
-            Ok(_) if counts => before.after(success, idempotent),
-            Err(failure) if counts => before.after(failure.delivery, idempotent),
-            Ok(_) => before,
-            Err(_) => before.interrupted(),
-        };
-        outcome.map_err(|failure| failure.fault)
-    }
-
-    fn write_request(&mut self, request: &Request, purpose: Purpose) -> Result<RequestId, Failure> {
-        let id = self.next_id();
-        self.reserved_id = None;
-        self.write(request, Some(id), purpose).map(|()| id)
-    }
-
-    fn write(
-        &self,
-        request: &Request,
-        id: Option<RequestId>,
-        purpose: Purpose,
-    ) -> Result<(), Failure> {
-        let letter = self.core.letter(request, id).map_err(Failure::not_sent)?;
-        let offered_at = sync::now();
-        self.connection.send(&letter, purpose, &self.course.patience).map_err(|failure| {
-            let failure = self.completed(failure);
-            // Once a frozen server's pipe is full, this is the only way that calls time out.
-            if failure.fault.kind() == ErrorKind::Timeout && self.purpose != Purpose::Greeting {
-                self.report_timeout(offered_at);
-            }
-            failure
-        })
-    }
-
-    fn report_timeout(&self, written_at: Instant) {
-        let (epoch, busy) = (self.epoch(), self.connection.busy_since().is_some());
-        self.core.update(|guarded, now| guarded.machine.timed_out(epoch, now, written_at, busy));
-    }
-
-    /// If the connection has failed, the whole story is known only once the server is reaped.
-    fn completed(&self, failure: Failure) -> Failure {
-        if self.purpose == Purpose::Greeting || self.connection.fault().is_none() {
-            return failure;
-        }
-        let fault = self.connection.await_obituary(failure.delivery, &self.course.patience);
-        Failure { fault, ..failure }
-    }
-
-    fn await_reply(&mut self, id: RequestId) -> Outcome {
-        let reason = loop {
-            match self.connection.wait(id, &self.course.patience) {
-                Wakeup::Settled(outcome) => return outcome,
-                Wakeup::Impatient(reason) => break reason,
-                Wakeup::Progress(report) => {
-                    if let Err(panic) = self.progressed(&report) {
-                        break Fault::panicked("the progress callback", &panic);
-                    }
-                }
-            }
-        };
-        let timed_out = reason.kind() == ErrorKind::Timeout;
-        let abandoned = self.connection.abandon(id);
-        let reason = self.connection.explain(reason);
-        match abandoned {
-            Abandoned::Settled(outcome) => outcome,
-            Abandoned::Withdrawn => Err(Failure::not_sent(reason)),
-            // A handshake may not be cancelled, and its server is about to be killed anyway.
-            Abandoned::InFlight { .. } if self.purpose == Purpose::Greeting => {
-                Err(Failure::unknown(reason))
-            }
-            Abandoned::InFlight { written_at } => {
-                self.core.post_cancel_notice(self.connection, id);
-                if timed_out {
-                    self.report_timeout(written_at);
-                }
-                Err(Failure::unknown(reason))
-            }
-        }
-    }
-
-    fn progressed(&mut self, report: &Progress) -> Result<(), String> {
-        let timeout = self.options.timeout.unwrap_or(self.core.settings.timeout);
-        let extended = after(sync::now() + self.overtime, timeout).min(self.course.latest);
-        self.course.patience.deadline = self.deadline().max(extended);
-        sync::contain(|| self.options.on_progress.iter().for_each(|callback| callback(report)))
+impl fmt::Debug for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pending").field(&self.id).finish()
     }
 }

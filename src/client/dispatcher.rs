@@ -5,8 +5,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::lock::Mutex;
 use crossbeam_channel::{Receiver, TryRecvError, bounded};
-use parking_lot::Mutex;
 
 use crate::error::{ErrorKind, Fault};
 use crate::sync::{self, JoinHandle};

@@ -1,6 +1,7 @@
 //! State that every server of a client must be told: open documents, subscriptions.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use super::Attempt;
 use crate::error::Fault;
@@ -43,6 +44,13 @@ impl<K, V> Default for Mirror<K, V> {
             doubtful: BTreeSet::new(),
             epoch: 0,
         }))
+    }
+}
+
+/// Its values may be whole documents.
+impl<K, V> fmt::Debug for Mirror<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mirror").finish_non_exhaustive()
     }
 }
 

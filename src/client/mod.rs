@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | `monitor` | any | The state lock, and the effects of a transition |
 //! | `supervisor` | its own | Starts, probes, stops and reaps servers |
-//! | `retry`, `attempt`, `record` | the caller's | Leases, requests, and the verdict on a call |
+//! | `retry`, `attempt`, `exchange`, `record` | the caller's | Leases, requests, and the verdict on a call |
 //! | `mirror` | the caller's | State replay |
 //! | `aside` | the caller's, or its own | Waiting for a handler, and talking without a lease |
 //! | `inbox`, `peer` | the transport's | What comes from the server, and answers to it |
@@ -18,6 +18,7 @@ mod attempt;
 mod builder;
 mod dispatcher;
 mod events;
+mod exchange;
 mod handle;
 mod inbox;
 mod mirror;

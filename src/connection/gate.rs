@@ -19,7 +19,7 @@ impl Connection {
         patience: &Patience,
     ) -> Result<(), Failure> {
         self.enter_gate(letter, purpose, patience).map_err(Failure::not_sent)?;
-        let outcome = self.write(letter, patience);
+        let outcome = self.write(letter, purpose, patience);
 
         let mut table = self.table.lock();
         let (written, failure, broken) = match outcome {
@@ -39,11 +39,15 @@ impl Connection {
         if let (Some(id), Some(_)) = (letter.id, &failure) {
             table.slots.remove(&id);
         }
-        self.changed.notify_all();
+        if table.fault.is_some() {
+            // `close` waits for the last writer.
+            self.changed.notify_all();
+        }
         match broken.clone() {
             Some(fault) => self.fail_locked(table, fault),
             None => drop(table),
         }
+        self.turn.notify_one();
 
         match (failure, broken) {
             (Some(failure), _) => Err(failure),
@@ -60,14 +64,19 @@ impl Connection {
         purpose: Purpose,
         patience: &Patience,
     ) -> Result<(), Fault> {
-        let mut table = self.wait_for(patience, |table| {
-            table.fault.is_some() || table.writers < table.gate_width
-        })?;
-        if let Some(fault) = &table.fault {
-            return Err(fault.clone());
-        }
-        let now = sync::now();
-        patience.check_at(now)?;
+        let mut table = self.table.lock();
+        let now = loop {
+            if let Some(fault) = &table.fault {
+                return Err(fault.clone());
+            }
+            let now = sync::now();
+            // This may be the one that was woken, so it passes its turn on.
+            patience.check_at(now).inspect_err(|_| self.turn.notify_one())?;
+            if table.writers < table.gate_width {
+                break now;
+            }
+            table = self.turn.wait(table, Some(patience.deadline));
+        };
         table.writers += 1;
         if let Some(id) = letter.id {
             // Before the write, since the reply may come before the write returns.
@@ -78,7 +87,12 @@ impl Connection {
     }
 
     /// Keeps the gate through `WouldBlock`, so that later messages cannot overtake this one.
-    fn write(&self, letter: &Letter, patience: &Patience) -> Result<usize, Stopped> {
+    fn write(
+        &self,
+        letter: &Letter,
+        purpose: Purpose,
+        patience: &Patience,
+    ) -> Result<usize, Stopped> {
         let outgoing = Outgoing { letter, patience, connection: self };
         let mut grace = None;
         loop {
@@ -108,14 +122,16 @@ impl Connection {
                 }
             }
             let now = sync::now();
-            let paused = if now < *grace.get_or_insert(now + WOULD_BLOCK_GRACE) {
+            // A handshake waits for as long as the start may take.
+            let greeting = purpose == Purpose::Greeting;
+            let paused = if greeting || now < *grace.get_or_insert(now + WOULD_BLOCK_GRACE) {
                 self.pause(now + WOULD_BLOCK_RETRY, patience)
             } else {
                 Err(Fault::new(ErrorKind::Timeout, "timed out"))
             };
             paused.map_err(|fault| match fault.kind() {
                 ErrorKind::Timeout => Stopped::Cleanly(Fault::new(
-                    ErrorKind::StillStarting,
+                    if greeting { ErrorKind::Timeout } else { ErrorKind::StillStarting },
                     "the server's process is still starting, and takes no input yet",
                 )),
                 _ => Stopped::Cleanly(fault),

@@ -57,8 +57,10 @@ pub(crate) struct Connection {
     pub(crate) stderr: Stderr,
     link: OnceLock<Box<dyn Link>>,
     table: Mutex<Table>,
-    /// Signals the gate, the outbox and the connection's end. Each call has its own for its reply.
+    /// Signals the outbox and the connection's end. Each call has its own for its reply.
     changed: Condvar,
+    /// Wakes one writer at a time, since only one can have the gate.
+    turn: Condvar,
     /// Tells the lifecycle of the first fault.
     report: Box<dyn Fn(Fault) + Send + Sync>,
 }
@@ -91,6 +93,7 @@ impl Connection {
             link: OnceLock::new(),
             table: Mutex::new(Table { written: Some(0), ..Table::default() }),
             changed: Condvar::default(),
+            turn: Condvar::default(),
             report: Box::new(report),
         }
     }
@@ -99,7 +102,7 @@ impl Connection {
         let link = self.link.get_or_init(|| link);
         let gate_width = if link.is_serial() { 1 } else { usize::MAX };
         self.table.lock().gate_width = gate_width;
-        self.changed.notify_all();
+        self.turn.notify_all();
     }
 
     pub(crate) fn pid(&self) -> Option<u32> {
@@ -212,6 +215,7 @@ impl Connection {
 
     fn rouse_locked(&self, table: &Table) {
         table.slots.values().for_each(Slot::rouse);
+        self.turn.notify_all();
         self.changed.notify_all();
     }
 

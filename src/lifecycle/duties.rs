@@ -95,9 +95,8 @@ impl Machine {
     /// The two timers of a running server.
     fn watch(&mut self, now: Instant, busy_since: Option<Instant>) -> Option<Order> {
         let unused = self.leases == 0 && !self.is_wanted();
-        let Phase::Running { quiet_since, health, .. } = &mut self.phase else { return None };
-        let idle_at =
-            self.policy.idle_timeout.filter(|_| unused).map(|span| after(*quiet_since, span));
+        let idle_at = self.idle_at().filter(|idle_at| unused || now < *idle_at);
+        let Phase::Running { health, .. } = &mut self.phase else { return None };
         if idle_at.is_some_and(|idle_at| now >= idle_at) {
             self.enter(
                 Phase::ShuttingDown { then: Then::Park, step: Stop::Stopping },

@@ -211,9 +211,10 @@ impl Machine {
     /// A call ends.
     pub(crate) fn release(&mut self, now: Instant) {
         self.leases -= 1;
-        let plain = self.used(now) && self.policy.idle_timeout.is_none();
-        // The common case stays quiet: nobody can be waiting for this lease.
-        self.effects.wake |= !plain || !self.waiters.is_empty();
+        // Until the idle timer is due the supervisor has an alarm set, and need not be woken.
+        let overdue = self.idle_at().is_some_and(|idle_at| now >= idle_at);
+        let running = self.used(now);
+        self.effects.wake |= !running || overdue || !self.waiters.is_empty();
     }
 
     pub(crate) fn pin(&mut self, now: Instant) {
@@ -322,6 +323,12 @@ impl Machine {
         let Phase::Running { quiet_since, .. } = &mut self.phase else { return false };
         *quiet_since = now;
         true
+    }
+
+    /// When a running server is due to be stopped, if nobody uses it.
+    fn idle_at(&self) -> Option<Instant> {
+        let Phase::Running { quiet_since, .. } = self.phase else { return None };
+        Some(after(quiet_since, self.policy.idle_timeout?))
     }
 
     fn issue_ticket(&mut self) -> Ticket {

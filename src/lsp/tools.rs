@@ -42,6 +42,7 @@ pub trait Run<Output> {
 }
 
 /// Generic code can reach a supertrait's method without naming the trait, but cannot make this.
+#[derive(Debug)]
 pub struct Seal(pub(super) ());
 
 macro_rules! tools {

@@ -40,6 +40,8 @@ pub enum Manner {
     WarmsUp,
     /// Refuses every write after the handshake with `WouldBlock`.
     NeverWarm,
+    /// Refuses even the handshake with `WouldBlock`.
+    Cold,
     /// Blocks each write after the handshake until its deadline, or until it is closed.
     Clogged,
     /// Like `Slow`, and takes an hour to close.
@@ -209,6 +211,7 @@ impl Link for Pipe {
                 return Err(SendError::WouldBlock);
             }
             Manner::NeverWarm if !hello => return Err(SendError::WouldBlock),
+            Manner::Cold => return Err(SendError::WouldBlock),
             Manner::Clogged if !hello => {
                 drop(ledger);
                 if !outgoing.is_abandoned()

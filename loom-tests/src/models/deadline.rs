@@ -63,6 +63,37 @@ fn of_the_grace_for_would_block_against_a_cancellation() {
     });
 }
 
+/// The gate wakes one writer. If that one's time has just run out, the next must still get in.
+#[test]
+fn of_a_writer_against_its_turn_at_the_gate() {
+    explore(Preemptions(2), &["ok", "Timeout/NotSent"], || {
+        let rig = Rig::running(&[Manner::WarmsUp], |client| client);
+        let holder = rig.begin("holder", CallOptions::new());
+        let hasty = rig.begin("hasty", brief());
+        let patient = rig.begin("patient", CallOptions::new());
+        let_time_race();
+        alone(|| [TICK / 2, TICK / 2].map(advance));
+        EveryWaiterWakes.holds(rig.in_flight() == 0, "a writer sleeps at an open gate");
+        assert_eq!([holder(), patient()], ["ok", "ok"]);
+        rig.finish(hasty())
+    });
+}
+
+/// The grace for `WouldBlock` is long over, and the start's deadline is not.
+#[test]
+fn of_a_start_against_a_process_that_warms_up_late() {
+    explore(Preemptions(2), &["ok", "StartFailed/NotSent"], || {
+        let rig = Rig::cold(&[Manner::Cold], |client| client.start_timeout(TICK * 10).attempts(1));
+        let call = rig.begin("write", CallOptions::new());
+        pass(TICK * 8);
+        assert_eq!(rig.state(), State::Starting, "it gave up early");
+        rig.server.ledger().processes[0].manner = Manner::Prompt;
+        let_time_race();
+        alone(|| [TICK, TICK].map(advance));
+        rig.finish(call())
+    });
+}
+
 /// The server has answered no probe, and one is stuck in the gate. Only the third call that times
 /// out behind it is evidence enough, and a cancelled call is none.
 #[test]

@@ -47,6 +47,26 @@ fn stop_against_a_release() {
     });
 }
 
+/// A release before the timer is due wakes nobody, so the supervisor must have kept its alarm.
+#[test]
+fn stop_after_a_release_that_races_the_alarm() {
+    explore(Preemptions(3), &["stopped"], || {
+        let rig = idling(&[Manner::Slow]);
+        let call = rig.begin("write", CallOptions::new());
+        let reply = rig.server.run_next().unwrap();
+        pass(TICK / 2);
+        // Makes the supervisor look again while the lease is held.
+        drop(rig.pin());
+        settle();
+        let_time_race();
+        race(|| reply.deliver(), || advance(TICK));
+        NoIdleStopInUse.holds(call() == "ok", "the stop failed a call");
+        pass(TICK);
+        EveryWaiterWakes.holds(rig.state() == State::Idle, "the supervisor had no alarm set");
+        rig.finish("stopped")
+    });
+}
+
 #[test]
 fn stop_against_a_pin() {
     explore(Unbounded, &["kept", "started again"], || {

@@ -20,6 +20,6 @@ use crate::fake::{HOUR, Manner, Rig, TICK};
 use crate::invariant::Invariant::*;
 use crate::lifecycle::State;
 use crate::patience::CancelToken;
-use crate::world::{advance, let_time_race, pass};
+use crate::world::{advance, let_time_race, pass, settle};
 
 const LOST: &str = "ConnectionLost/Unknown";

@@ -150,9 +150,9 @@ impl Model {
 
     pub(super) fn release(&mut self) {
         self.leases -= 1;
-        self.last_used = self.now;
-        self.asked.wake |=
-            !self.queue.is_empty() || self.limits.idle.is_some() || self.stage != Running;
+        let unused_for = self.now - std::mem::replace(&mut self.last_used, self.now);
+        let overdue = self.limits.idle.is_some_and(|idle| unused_for >= idle);
+        self.asked.wake |= !self.queue.is_empty() || overdue || self.stage != Running;
     }
 
     pub(super) fn pin(&mut self) {
@@ -303,7 +303,8 @@ impl Model {
     }
 
     fn idle_at(&self) -> Option<Ms> {
-        (self.leases == 0 && !self.is_wanted()).then_some(self.last_used + self.limits.idle?)
+        let due = self.last_used + self.limits.idle?;
+        (due > self.now || (self.leases == 0 && !self.is_wanted())).then_some(due)
     }
 
     fn probe_at(&self) -> Option<Ms> {

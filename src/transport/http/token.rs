@@ -15,11 +15,6 @@ use crate::sync;
 
 type Provider = dyn Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync;
 
-/// Keeps a provider's [`RpcError`](crate::RpcError) from passing for the server's reply.
-#[derive(Debug, thiserror::Error)]
-#[error("there is no bearer token")]
-struct NoToken(#[source] Box<dyn Error + Send + Sync>);
-
 pub(super) struct Tokens {
     provider: Arc<Provider>,
     /// The newest first. The one before it may still be on its way to being refused.
@@ -72,7 +67,11 @@ impl Tokens {
         sync::spawn("token", move || {
             shared.token.get_or_init(|| match sync::contain(|| provider()) {
                 Ok(Ok(token)) => usable(token.trim()),
-                Ok(Err(error)) => Err(failed(&error.to_string()).with_source(NoToken(error))),
+                Ok(Err(error)) => {
+                    // Wrapped, so that a provider's `RpcError` cannot pass for the server's reply.
+                    let error = Arc::<dyn Error + Send + Sync>::from(error);
+                    Err(failed(&error.to_string()).with_source(error))
+                }
                 Err(panic) => Err(Fault::panicked("the token provider", &panic)),
             });
             drop(working);
