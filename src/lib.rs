@@ -26,7 +26,7 @@
 //! To reach a server in another way, see [`transport`]. To speak something else, see [`protocol`].
 
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(test)]
