@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -19,6 +18,7 @@ use super::replay::Allowlist;
 use super::session::Session;
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
 use crate::error::Fault;
+use crate::lock::Mutex;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};
 use crate::wire::{Request, our_id};
 

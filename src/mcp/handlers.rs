@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -11,6 +10,7 @@ use serde_json::{Value, json};
 use super::Era;
 use super::json::value;
 use crate::error::RpcError;
+use crate::lock::Mutex;
 use crate::patience::CancelToken;
 use crate::protocol::Peer;
 

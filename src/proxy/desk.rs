@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::value::RawValue;
 
 use crate::error::Fault;
+use crate::lock::{Condvar, Mutex, MutexGuard};
 use crate::patience::{Patience, Rouse, after};
 use crate::protocol::Peer;
 use crate::{CancelToken, RpcError};
@@ -112,7 +112,7 @@ impl Desk {
                 return Ok(value);
             }
             patience.check()?;
-            self.changed.wait_until(&mut papers, deadline);
+            papers = self.changed.wait(papers, Some(deadline));
         }
     }
 }

@@ -8,9 +8,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use parking_lot::Mutex;
 
 use super::shared::Place;
+use crate::lock::Mutex;
 use crate::patience::Rouse;
 use crate::protocol::{Attempt, Fault, Peer, RequestId};
 use crate::sync::{self, JoinHandle};
@@ -44,7 +44,8 @@ impl Place {
         work: impl Fn(&mut Attempt<'_>) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         let (running, ended): (Sender<()>, _) = bounded(0);
-        let turn = Arc::new(Turn { end: CancelToken::new(), stage: Stage::Queued.into(), ended });
+        let turn =
+            Arc::new(Turn { end: CancelToken::new(), stage: Mutex::new(Stage::Queued), ended });
         cancel.watch(Arc::downgrade(&turn) as Weak<dyn Rouse>);
         if cancel.is_cancelled() {
             turn.end.cancel();

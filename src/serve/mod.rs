@@ -18,7 +18,6 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::Receiver;
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -29,6 +28,7 @@ pub(crate) use era::{MAY_HAVE_RUN, identity, legacy_version, versions};
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
 pub(crate) use output::Output;
 
+use crate::lock::Mutex;
 use crate::patience::after;
 use crate::{CallOptions, CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
+
+use crate::lock::Mutex;
 
 /// A host that stops reading holds up the writers, and through them the reading of its requests.
 pub(crate) struct Output<W> {
@@ -77,7 +78,7 @@ impl<'a, W: Write> Reply<'a, W> {
 
 impl<W: Write> Drop for Reply<'_, W> {
     fn drop(&mut self) {
-        if let Some(batch) = self.batch.take().map(Mutex::into_inner).filter(|it| !it.is_empty()) {
+        if let Some(batch) = self.batch.as_ref().map(Mutex::lock).filter(|it| !it.is_empty()) {
             self.output.send(format!("[{}]", batch.join(",")));
         }
     }

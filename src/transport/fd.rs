@@ -16,7 +16,7 @@ pub(crate) const READ_BUFFER: usize = 64 * 1024;
 /// macOS makes a pipe or a socket first, and marks it close-on-exec afterwards. A server that we
 /// spawned in between would hold another's pipe open, so both happen under this lock.
 #[cfg(target_vendor = "apple")]
-pub(super) static INHERITABLE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+pub(super) static INHERITABLE: crate::lock::Mutex<()> = crate::lock::Mutex::new(());
 
 pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<usize, SendError> {
     write_all(fd, message.frame(), message.deadline(), &|| message.is_abandoned())

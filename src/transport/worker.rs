@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, bounded};
-use parking_lot::Mutex;
 
 use super::{Fault, Inbox};
 use crate::error::ErrorKind;
+use crate::lock::Mutex;
 use crate::sync::{self, JoinHandle};
 
 pub(crate) struct Worker {

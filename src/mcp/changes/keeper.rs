@@ -6,11 +6,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::MutexGuard;
-
 use super::Changes;
 use super::book::Book;
 use crate::error::Fault;
+use crate::lock::MutexGuard;
 use crate::protocol::{Attempt, Peer};
 
 /// Longer than any pause between two tries.

@@ -13,12 +13,12 @@ mod news;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::session::{Session, grace, request_if_possible};
 use super::{Era, Topic};
 use crate::error::{Delivery, Fault};
+use crate::lock::Mutex;
 use crate::protocol::{Attempt, Mirror, RequestId};
 use crate::wire::Request;
 use book::{Book, Server, Status, Verdict};

@@ -53,6 +53,8 @@ impl fmt::Display for Failed {
 /// A running executor. Any thread but its reader may call it.
 pub(super) struct Rpc {
     pub(super) process: Running,
+    /// Held for each write, since these have no gate in front of them.
+    turn: Mutex<()>,
     calls: Arc<Mutex<Calls>>,
 }
 
@@ -89,7 +91,7 @@ impl Rpc {
                 listener.inbox.fail_connection(Fault::new(ErrorKind::TooLarge, message));
             }
         })?;
-        Ok(Self { process, calls })
+        Ok(Self { process, turn: Mutex::default(), calls })
     }
 
     pub(super) fn call(
@@ -154,6 +156,7 @@ impl Rpc {
     ) -> Result<(), Failed> {
         let line = format!("{message}\n");
         let abandoned = || Instant::now() >= deadline || self.calls.lock().ended || moot();
+        let _turn = self.turn.try_lock_until(deadline).ok_or(Failed::Unwritten)?;
         match self.process.write(line.as_bytes(), deadline, &abandoned) {
             Ok(_) => Ok(()),
             Err(SendError::Abandoned | SendError::Broken { written: Some(0), .. }) => {

@@ -1,6 +1,7 @@
 //! Bearer tokens: one call of the provider at a time, shared by all who need its result.
 
 use std::error::Error;
+use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::{Receiver, bounded, select};
@@ -14,6 +15,22 @@ use crate::error::ErrorKind;
 use crate::sync;
 
 type Provider = dyn Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync;
+
+/// Keeps a provider's [`RpcError`](crate::RpcError) from passing for the server's reply.
+#[derive(Debug)]
+struct NoToken(Box<dyn Error + Send + Sync>);
+
+impl fmt::Display for NoToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("there is no bearer token")
+    }
+}
+
+impl Error for NoToken {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&*self.0)
+    }
+}
 
 pub(super) struct Tokens {
     provider: Arc<Provider>,
@@ -67,11 +84,7 @@ impl Tokens {
         sync::spawn("token", move || {
             shared.token.get_or_init(|| match sync::contain(|| provider()) {
                 Ok(Ok(token)) => usable(token.trim()),
-                Ok(Err(error)) => {
-                    // Wrapped, so that a provider's `RpcError` cannot pass for the server's reply.
-                    let error = Arc::<dyn Error + Send + Sync>::from(error);
-                    Err(failed(&error.to_string()).with_source(error))
-                }
+                Ok(Err(error)) => Err(failed(&error.to_string()).with_source(NoToken(error))),
                 Err(panic) => Err(Fault::panicked("the token provider", &panic)),
             });
             drop(working);

@@ -96,7 +96,8 @@ fn starting_past_the_grace_is_not_sent_and_no_crash() {
 
 #[test]
 fn a_process_that_never_gets_ready_says_so() {
-    let (executor, bench) = staged(&[], |builder| builder.attempts(1));
+    let (executor, bench) =
+        staged(&[], |builder| builder.attempts(1).start_timeout(Duration::from_secs(10)));
     executor.script().starting = true;
     let error = bench.call("charge", "early").unwrap_err();
     assert_eq!(error.delivery(), NotSent);

@@ -5,11 +5,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use super::group::{self, Group, Pipes};
 use super::output;
+use crate::lock::Mutex;
 use crate::transport::worker::Worker;
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, fd};
 
@@ -59,7 +59,7 @@ impl Running {
         })
     }
 
-    /// Writes `bytes` in one piece, for threads that have no gate in front of them.
+    /// Writes `bytes` in one piece. Callers must take turns, as the wait for stdin has no deadline.
     #[cfg(feature = "executor")]
     pub(in crate::transport) fn write(
         &self,
@@ -67,7 +67,7 @@ impl Running {
         deadline: Instant,
         abandoned: &dyn Fn() -> bool,
     ) -> Result<usize, SendError> {
-        let stdin = self.stdin.try_lock_until(deadline).ok_or(SendError::Abandoned)?;
+        let stdin = self.stdin.lock();
         fd::write_all(
             stdin.as_ref().ok_or(SendError::Abandoned)?.as_fd(),
             bytes,
