@@ -95,6 +95,16 @@ fn starting_past_the_grace_is_not_sent_and_no_crash() {
 }
 
 #[test]
+fn a_handshake_outlasts_the_grace_that_a_call_has() {
+    let (executor, bench) = staged(&[], |builder| builder.attempts(1));
+    // They are 25 ms apart, and so last over 5 s.
+    executor.cue((0..220).map(|_| Cue::answer("starting")));
+    bench.assert_serves("first");
+    assert!(executor.script().cues.is_empty());
+    assert_eq!(executor.received("process/start").len(), 1);
+}
+
+#[test]
 fn a_process_that_never_gets_ready_says_so() {
     let (executor, bench) =
         staged(&[], |builder| builder.attempts(1).start_timeout(Duration::from_secs(10)));
