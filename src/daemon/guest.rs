@@ -5,6 +5,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::process;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::json;
@@ -27,12 +28,15 @@ const MAX_TOOL_CALL: usize = 1 << 20;
 
 /// A socket whose end is an error. A client that has gone wants its calls cancelled, not finished.
 #[derive(Clone, Copy)]
-struct Line<'a>(&'a UnixStream);
+struct Line<'a> {
+    socket: &'a UnixStream,
+    host: &'a Host,
+}
 
 impl Read for Line<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer)? {
-            0 => Err(io::ErrorKind::BrokenPipe.into()),
+        match self.socket.read(buffer)? {
+            0 if !self.host.is_leaving.load(SeqCst) => Err(io::ErrorKind::BrokenPipe.into()),
             length => Ok(length),
         }
     }
@@ -40,9 +44,9 @@ impl Read for Line<'_> {
 
 impl Write for Line<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        rustix::io::retry_on_intr(|| rustix::io::write(self.0, bytes))
+        rustix::io::retry_on_intr(|| rustix::io::write(self.socket, bytes))
             .map_err(io::Error::from)
-            .inspect_err(|_| _ = self.0.shutdown(Shutdown::Both))
+            .inspect_err(|_| _ = self.socket.shutdown(Shutdown::Both))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -64,7 +68,8 @@ impl Host {
     }
 
     fn converse(&self, socket: Arc<UnixStream>) -> io::Result<()> {
-        let (mut input, output) = (BufReader::new(Line(&socket)), Line(&socket));
+        let output = Line { socket: &socket, host: self };
+        let mut input = BufReader::new(output);
         let say = |welcome| { output }.write_all(&hello::line(&welcome)?);
         // The parser's own message may quote a secret.
         let Ok(hello) = serde_json::from_slice(&read_line(&mut input, MAX_HELLO)?) else {

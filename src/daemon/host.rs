@@ -7,10 +7,12 @@
 use std::io::{self, PipeReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
+use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -27,6 +29,7 @@ pub(super) const MAX_GUESTS: usize = 200;
 const MAX_SOCKETS: usize = MAX_GUESTS + 40;
 /// How often the daemon looks whether its socket is still there.
 const GLANCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const LAST_WORDS: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Host {
@@ -34,6 +37,8 @@ pub(super) struct Host {
     pub(super) log: Log,
     pub(super) mcp: Servers,
     pub(super) lsp: lsp::Pools,
+    /// Whether the end of a client's input is our own doing.
+    pub(super) is_leaving: AtomicBool,
     /// Those who asked for the stop. They are hung up on last.
     pub(super) stoppers: Mutex<Vec<UnixStream>>,
 }
@@ -49,6 +54,7 @@ pub(super) fn run(place: &Directory, idle: Duration, stop: &CancelToken) -> io::
         log: Log::new(place.file("log")),
         mcp: Servers::default(),
         lsp: lsp::Pools::default(),
+        is_leaving: AtomicBool::new(false),
         stoppers: Mutex::default(),
     });
     stop.watch(Arc::downgrade(&host) as Weak<dyn Rouse>);
@@ -77,10 +83,10 @@ pub(super) fn full() -> Welcome {
 impl Host {
     fn serve(&self, listener: Listener, idle: Duration) -> io::Result<()> {
         self.log.note(concat!("started, release ", env!("CARGO_PKG_VERSION")));
-        let (closed, open) = io::pipe()?;
+        let ((closed, open), (present, all_left)) = (io::pipe()?, bounded::<()>(0));
         thread::scope(|scope| {
-            let porter =
-                named("porter").spawn_scoped(scope, || self.accept(listener, closed, scope))?;
+            let porter = named("porter")
+                .spawn_scoped(scope, || self.accept(listener, closed, present, scope))?;
             let has_servers = || self.statuses().iter().any(|it| it.state != crate::State::Idle);
             let was_idle = self.door.close_when_idle(idle, has_servers);
             self.log.note(if was_idle { "stopping, as it is unused" } else { "stopping" });
@@ -90,9 +96,13 @@ impl Host {
                 _ = named("stop").spawn_scoped(scope, || self.lsp.shutdown());
                 self.mcp.shutdown();
             });
-            for socket in sockets.iter().filter_map(Weak::upgrade) {
-                _ = socket.shutdown(Shutdown::Both);
-            }
+            // Every call has ended, but its answer may not be written yet.
+            self.is_leaving.store(true, SeqCst);
+            let hang_up =
+                |how| sockets.iter().filter_map(Weak::upgrade).for_each(|it| _ = it.shutdown(how));
+            hang_up(Shutdown::Read);
+            _ = all_left.recv_timeout(LAST_WORDS);
+            hang_up(Shutdown::Both);
             Ok(())
         })
     }
@@ -106,6 +116,7 @@ impl Host {
         &'scope self,
         listener: Listener,
         closed: PipeReader,
+        present: Sender<()>,
         scope: &'scope Scope<'scope, '_>,
     ) -> Vec<Weak<UnixStream>> {
         let mut sockets: Vec<Weak<UnixStream>> = Vec::new();
@@ -127,10 +138,14 @@ impl Host {
                 }
                 let socket = Arc::new(socket);
                 sockets.push(Arc::downgrade(&socket));
-                let attend = move || match sync::contain(|| self.attend(socket)) {
-                    Ok(Ok(())) => {}
-                    Ok(Err(error)) => self.log.note(format_args!("dropped a client: {error}")),
-                    Err(_) => self.log.note("dropped a client after a panic"),
+                let present = present.clone();
+                let attend = move || {
+                    let _present = present;
+                    match sync::contain(|| self.attend(socket)) {
+                        Ok(Ok(())) => {}
+                        Ok(Err(error)) => self.log.note(format_args!("dropped a client: {error}")),
+                        Err(_) => self.log.note("dropped a client after a panic"),
+                    }
                 };
                 named("guest").spawn_scoped(scope, attend).map(drop)
             });

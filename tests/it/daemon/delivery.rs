@@ -184,3 +184,20 @@ fn a_write_that_the_server_never_read_is_sent_again() {
     call.join().unwrap().unwrap();
     assert_eq!((rig.runs("k"), client.counters().resends), (1, 1));
 }
+
+#[test]
+fn a_stop_gives_each_call_a_verdict_that_starts_no_new_daemon() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let waiting = started(&home, &rig);
+    let running = occupy(home.client(&rig), &rig, CallOptions::new().idempotent(true));
+    let calling = waiting.clone();
+    let queued = thread::spawn(move || calling.call_tool("charge", key("queued")));
+    eventually("the second call is under way", || waiting.in_flight() == 1);
+    assert!(home.daemon().stop().unwrap());
+    assert_eq!(verdict(queued.join().unwrap()), (ErrorKind::ShutDown, Delivery::NotSent));
+    assert_eq!(verdict(running.join().unwrap()), (ErrorKind::ShutDown, Delivery::Unknown));
+    assert_eq!((rig.runs("first"), rig.runs("queued"), home.daemons_started()), (1, 0, 1));
+
+    // The client itself is not shut down.
+    waiting.call_tool("charge", key("later")).unwrap();
+}
