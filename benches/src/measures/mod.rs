@@ -2,12 +2,13 @@
 
 mod footprint;
 mod recovery;
+mod shared;
 mod speed;
 mod weight;
 
 pub type Measure = fn(Effort);
 
-pub const ALL: [(&str, Measure); 9] = [
+pub const ALL: [(&str, Measure); 10] = [
     ("latency", speed::latency),
     ("throughput", speed::throughput),
     ("large", speed::large),
@@ -16,6 +17,7 @@ pub const ALL: [(&str, Measure); 9] = [
     ("rest", footprint::rest),
     ("servers", footprint::servers),
     ("million", footprint::million),
+    ("shared", shared::whole_process),
     ("weight", weight::minimal_program),
 ];
 
