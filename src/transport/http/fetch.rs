@@ -120,7 +120,8 @@ impl Fetch<'_> {
         match error {
             ureq::Error::Io(error) => failed(&error).with_source(error),
             ureq::Error::InvalidProxyUrl => {
-                failed(&"the proxy in the environment must be an HTTP one, not SOCKS").permanent()
+                failed(&"SOCKS proxies are not supported: set HTTPS_PROXY to an HTTP one")
+                    .permanent()
             }
             ureq::Error::BadUri(_) => failed(&"the URL is invalid").permanent(),
             ureq::Error::Protocol(error)

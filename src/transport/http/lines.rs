@@ -6,10 +6,10 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ureq::Agent;
 use ureq::config::{Config, ConfigBuilder};
 use ureq::typestate::AgentScope;
 use ureq::unversioned::resolver::DefaultResolver;
+use ureq::{Agent, Proxy, ProxyProtocol};
 
 use super::Address;
 use super::dial::Dialer;
@@ -27,7 +27,19 @@ pub(super) fn config(home: &Address) -> ConfigBuilder<AgentScope> {
         .max_idle_age(FRESH_FOR)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .user_agent(concat!("steadfast/", env!("CARGO_PKG_VERSION")));
-    if home.is_loopback() { config.proxy(None) } else { config }
+    let first = Proxy::try_from_env().filter(|_| !home.is_loopback());
+    config.proxy(first.map(|first| usable_proxy(first, home, |name| std::env::var(name).ok())))
+}
+
+/// ureq takes `ALL_PROXY` first, which is often a SOCKS proxy beside one that we can use.
+fn usable_proxy(first: Proxy, home: &Address, variable: impl Fn(&str) -> Option<String>) -> Proxy {
+    let speaks_http =
+        |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
+    if speaks_http(&first) || home.reveal().parse().is_ok_and(|uri| first.is_no_proxy(&uri)) {
+        return first;
+    }
+    let others = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].into_iter();
+    others.filter_map(|name| Proxy::new(&variable(name)?).ok()).find(speaks_http).unwrap_or(first)
 }
 
 pub(super) struct Lines {
@@ -58,5 +70,25 @@ impl Lines {
 
     pub(super) fn close(&self) {
         self.idle.lock().clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_http_proxy_is_preferred_to_socks() {
+        let home = Address::parse("https://mcp.example/").unwrap();
+        let port = |first: Proxy, other: Option<&str>| {
+            let variable = |name: &str| other.filter(|_| name == "https_proxy").map(Into::into);
+            usable_proxy(first, &home, variable).port()
+        };
+        let socks = || Proxy::builder(ProxyProtocol::Socks5).host("localhost").port(1);
+        let other = Some("http://localhost:2");
+        assert_eq!(port(socks().build().unwrap(), other), 2);
+        assert_eq!(port(socks().build().unwrap(), None), 1);
+        assert_eq!(port(socks().no_proxy("mcp.example").build().unwrap(), other), 1);
+        assert_eq!(port(Proxy::new("http://localhost:3").unwrap(), other), 3);
     }
 }
