@@ -108,7 +108,9 @@ impl Session<'_, '_> {
         places: impl Iterator<Item = &'p lsp::Location>,
     ) -> Result<bool, Fault> {
         let first_lines = places.filter(|place| place.range.start.line == 0);
-        let mut files: Vec<_> = first_lines.filter_map(|place| uri::to_path(&place.uri)).collect();
+        let mut files: Vec<_> = first_lines
+            .filter_map(|place| uri::to_nearby_path(&place.uri, &self.lsp.launch.root))
+            .collect();
         files.sort();
         files.dedup();
         files.retain(|file| {

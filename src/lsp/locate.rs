@@ -44,7 +44,7 @@ impl Session<'_, '_> {
         }
         let mut found = Vec::new();
         for (uri, places) in by_file {
-            let (path, text) = match uri::to_path(&uri) {
+            let (path, text) = match uri::to_nearby_path(&uri, &self.lsp.launch.root) {
                 Some(path) if !path.exists() => continue,
                 Some(path) => {
                     let open = self.lsp.documents.get(&path).map(|document| document.text);

@@ -113,7 +113,7 @@ impl Plan {
     ) -> Result<(), Fault> {
         let mut by_name: BTreeMap<PathBuf, Vec<Step>> = BTreeMap::new();
         for step in steps.into_iter().filter(|step| !step.edits.is_empty()) {
-            let path = uri::to_path(&step.uri);
+            let path = uri::to_nearby_path(&step.uri, &session.lsp.launch.root);
             let path = path.ok_or_else(|| refusal(format!("{} is not a file", step.uri)))?;
             by_name.entry(path).or_default().push(step);
         }

@@ -29,6 +29,14 @@ pub(super) fn to_path(uri: &impl ToString) -> Option<PathBuf> {
     os::path_from_uri(&host, percent_decode_str(path).collect())
 }
 
+/// A path that may be opened. On Windows, opening one on another host would log in to that host.
+pub(super) fn to_nearby_path(uri: &impl ToString, root: &Path) -> Option<PathBuf> {
+    to_path(uri).filter(|path| {
+        let host = os::uri_parts(path).0;
+        host.is_empty() || host.eq_ignore_ascii_case(&os::uri_parts(root).0)
+    })
+}
+
 pub(super) fn document(path: &Path) -> Result<TextDocumentIdentifier, Fault> {
     // Through serde, since any crate in a build can switch `Uri` to another type with a feature.
     let uri = serde_json::from_value(from_path(path).into());
