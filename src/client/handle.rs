@@ -148,7 +148,19 @@ impl<P: Protocol> Client<P> {
     /// Subscribes to events from now until shutdown.
     ///
     /// A subscriber that falls 1,024 events behind gets [`Event::Lagged`] and misses some. The
-    /// client never waits for it.
+    /// client never waits for it. The receiver is `crossbeam-channel`'s, so it works in a `select!`.
+    ///
+    /// ```
+    /// # #[cfg(feature = "mcp")] {
+    /// use steadfast::{Event, Process, State, mcp};
+    ///
+    /// let client = mcp::Client::builder(Process::new("mcp-server-git")).build();
+    /// let events = client.events();
+    /// client.shutdown();
+    /// let Ok(Event::Transition(change)) = events.recv() else { panic!("no transition") };
+    /// assert_eq!((change.from, change.to), (State::Idle, State::ShuttingDown));
+    /// # }
+    /// ```
     pub fn events(&self) -> Receiver<Event> {
         self.0.core.events.subscribe()
     }

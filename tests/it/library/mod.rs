@@ -2,6 +2,7 @@
 //!
 //! A short timeout is used only where it is certain to expire, so no test needs a fast machine.
 
+mod api;
 mod bad_input;
 mod bench;
 mod callbacks;
