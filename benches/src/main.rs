@@ -2,6 +2,7 @@
 
 mod contenders;
 mod measures;
+mod programs;
 mod rounds;
 mod usage;
 
@@ -17,6 +18,7 @@ fn main() -> ExitCode {
         eprintln!("usage: benches [--smoke] [{}]...", ALL.map(|(name, _)| name).join(" | "));
         return ExitCode::from(2);
     };
+    contenders::build_echo_server();
     if let [(_, measure)] = chosen[..] {
         measure(if flags.is_empty() { Effort::Full } else { Effort::Smoke });
         return ExitCode::SUCCESS;

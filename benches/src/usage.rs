@@ -22,6 +22,16 @@ pub fn peak_kib() -> usize {
     status(Path::new("/proc/self"), "VmHWM:")
 }
 
+/// The private memory of the shells that are our children.
+pub fn watchdogs_kib() -> usize {
+    let parent = format!("\nPPid:\t{}\n", std::process::id());
+    let is_watchdog =
+        |status: String| status.starts_with("Name:\tsh\n") && status.contains(&parent);
+    let all = entries("/proc").map(|process| process.path());
+    let watchdogs = all.filter(|it| fs::read_to_string(it.join("status")).is_ok_and(is_watchdog));
+    watchdogs.map(|watchdog| status(&watchdog, "RssAnon:")).sum()
+}
+
 pub fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().expect("a time")
 }

@@ -14,6 +14,8 @@ pub use ours::Ours;
 pub use sdk::Sdk;
 use steadfast::mcp::Era;
 
+use crate::programs::{cargo, output};
+
 pub trait Contender {
     fn name(&self) -> &'static str;
 
@@ -30,6 +32,12 @@ pub struct Timing {
 pub fn clients(era: Era) -> Vec<Box<dyn Contender>> {
     let sdks = Sdk::MODES.map(|mode| Box::new(Sdk::new(mode, era)) as Box<dyn Contender>);
     [Box::new(Ours::new(era)) as _].into_iter().chain(sdks).collect()
+}
+
+/// `cargo run` builds only this program.
+pub fn build_echo_server() {
+    let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+    output(cargo("build").args(["--bin=echo", "--profile", profile]));
 }
 
 pub fn echo_server() -> PathBuf {

@@ -1,7 +1,7 @@
 //! The memory, threads, descriptors and wake-ups that a client costs.
 
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 use steadfast::mcp::Era;
@@ -31,50 +31,56 @@ pub fn peak(effort: Effort) {
 }
 
 pub fn rest(effort: Effort) {
-    table("At rest", &["State", "Threads", "Descriptors", "Wake-ups in 10 s"]);
+    table("A minute at rest", &["State", "Threads", "Descriptors", "Probes", "Wake-ups"]);
     let (threads, descriptors) = (usage::threads(), usage::descriptors());
-    let watch = |client: &Ours| {
-        sleep(SETTLE);
-        let before = usage::background_sleeps();
-        sleep(Duration::from_millis(effort.of(10_000) as u64));
-        let wake_ups = usage::background_sleeps() - before;
+    let default_interval = Duration::from_millis(effort.of(30_000) as u64);
+    let builder = || Ours::builder(Era::Modern).health_interval(default_interval);
+    let watch = |Ours(client): &Ours| {
+        let so_far = || (client.counters().probes, usage::background_sleeps());
+        let before = so_far();
+        sleep(default_interval * 2);
+        let (probes, wake_ups) = (so_far().0 - before.0, so_far().1 - before.1);
         let held = (usage::threads() - threads, usage::descriptors() - descriptors);
-        println!("| {} | {} | {} | {wake_ups} |", client.0.state(), held.0, held.1);
+        println!("| {} | {} | {} | {probes} | {wake_ups} |", client.state(), held.0, held.1);
     };
 
-    let client = Ours(Ours::builder(Era::Modern).idle_timeout(Duration::from_secs(300)).build());
+    let client = Ours(builder().build());
     client.call(SMALL);
+    // The first probe adds a thread.
+    sleep(default_interval + SETTLE);
     watch(&client);
     drop(client);
 
-    let client = Ours(Ours::builder(Era::Modern).idle_timeout(SETTLE).build());
+    let client = Ours(builder().idle_timeout(SETTLE).build());
     let events = client.0.events();
     client.call(SMALL);
     events.iter().find(|event| matches!(event, Event::Transition(it) if it.to == State::Idle));
+    sleep(SETTLE);
     watch(&client);
 }
 
 pub fn servers(effort: Effort) {
-    let columns = ["Servers", "Start, ms", "Call, µs", "Stop, ms", "KiB", "Threads", "Descriptors"];
+    let columns =
+        ["Servers", "Start, ms", "Call, µs", "KiB", "Watchdog, KiB", "Threads", "Descriptors"];
     table("Live servers: the cost of each", &columns);
-    // So that the first row is not charged for paging in the code.
-    Ours::new(Era::Modern).call(SMALL);
+    let held =
+        || [usage::resident_kib(), usage::watchdogs_kib(), usage::threads(), usage::descriptors()];
+    // So that no row is charged for paging in the code.
+    let first = Ours::new(Era::Modern);
+    first.call(SMALL);
+    let (before, mut clients, mut starts) = (held(), Vec::new(), Vec::new());
     for count in [20, 200].map(|count| effort.of(count)) {
-        let held = || [usage::resident_kib(), usage::threads(), usage::descriptors()];
-        let before = held();
-        let clients: Vec<_> = (0..count).map(|_| Ours::new(Era::Modern)).collect();
-        let call_each = || clients.iter().map(|client| client.call(SMALL)).collect::<Vec<_>>();
-        let start = p50(&call_each()) * 1e3;
-        let call = p50(&(0..20).flat_map(|_| call_each()).collect::<Vec<_>>()) * 1e6;
+        while clients.len() < count {
+            let client = Ours::new(Era::Modern);
+            starts.push(client.call(SMALL));
+            clients.push(client);
+        }
+        let calls = clients.iter().cycle().take(count * 20).map(|client| client.call(SMALL));
+        let (start, call) = (p50(&starts) * 1e3, p50(&calls.collect::<Vec<_>>()) * 1e6);
         let after = held();
-        let [kib, threads, descriptors] =
-            [0, 1, 2].map(|at| after[at].saturating_sub(before[at]) as f64 / count as f64);
-        let began = Instant::now();
-        drop(clients);
-        let stop = began.elapsed().as_secs_f64() * 1e3 / count as f64;
-        println!(
-            "| {count} | {start:.2} | {call:.0} | {stop:.2} | {kib:.0} | {threads} | {descriptors} |"
-        );
+        let each = (0..4).map(|at| after[at].saturating_sub(before[at]) as f64 / count as f64);
+        let each: Vec<_> = each.map(|figure| format!("{figure:.0}")).collect();
+        println!("| {count} | {start:.2} | {call:.0} | {} |", each.join(" | "));
     }
 }
 

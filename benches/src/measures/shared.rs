@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use super::weight::{cargo, output};
 use super::{Effort, table};
 use crate::contenders::echo_server;
+use crate::programs::{cargo, output};
 use crate::rounds::interleave;
 
 pub fn whole_process(effort: Effort) {

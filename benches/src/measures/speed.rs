@@ -47,7 +47,12 @@ pub fn throughput(effort: Effort) {
             timing.each.len() as f64 / timing.whole.as_secs_f64()
         });
         for (entrant, series) in entrants.iter().zip(&all) {
-            println!("| {} | {:.0} | {:.2} |", entrant.name(), series.median(), all[0].over(series));
+            println!(
+                "| {} | {:.0} | {:.2} |",
+                entrant.name(),
+                series.median(),
+                all[0].over(series)
+            );
         }
     }
 }
@@ -58,8 +63,7 @@ pub fn large(effort: Effort) {
         let title = format!("Echo of {mebibytes} MiB");
         table(&title, &["Client", "ms", "ms a MiB", "steadfast ÷ this"]);
         let text = prose(effort.of(mebibytes << 20));
-        let all =
-            interleave(effort.of(11), &entrants, |it| p50(&it.run(&text, 1, 3).each) * 1e3);
+        let all = interleave(effort.of(11), &entrants, |it| p50(&it.run(&text, 1, 3).each) * 1e3);
         for (entrant, series) in entrants.iter().zip(&all) {
             let (name, median, ours) = (entrant.name(), series.median(), all[1].over(series));
             println!("| {name} | {median:.1} | {:.2} | {ours:.2} |", median / mebibytes as f64);

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::{Effort, table};
 use crate::contenders::echo_server;
+use crate::programs::{cargo, output};
 
 pub fn minimal_program(effort: Effort) {
     table("Minimal program", &["Client", "Crates", "Stripped, MB", "Clean release build, s"]);
@@ -30,16 +31,4 @@ pub fn minimal_program(effort: Effort) {
         let megabytes = program.metadata().expect("the program").len() as f64 / 1e6;
         println!("| {client} | {} | {megabytes:.2} | {seconds:.0} |", crates.len());
     }
-}
-
-pub fn cargo(verb: &str) -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([verb, "--locked"]).current_dir(env!("CARGO_MANIFEST_DIR"));
-    cargo
-}
-
-pub fn output(command: &mut Command) -> String {
-    let output = command.output().expect("a program");
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).expect("text")
 }
