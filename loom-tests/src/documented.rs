@@ -7,6 +7,7 @@ use crate::error::Fault;
 use crate::lifecycle::{Admission, Machine, Policy, Reaped};
 
 const LIFECYCLE: &str = include_str!("../../docs/lifecycle.md");
+const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
 const VERIFICATION: &str = include_str!("../../docs/verification.md");
 
 /// The state before, the operation, and the state after.
@@ -145,4 +146,14 @@ fn every_model_is_listed_with_its_bound() {
         (name, bound.map_or("none", |rest| &rest[..1]).to_owned())
     });
     assert_eq!(listed.collect::<BTreeSet<_>>(), written.collect());
+}
+
+#[test]
+fn the_core_is_as_short_as_promised() {
+    let guide = section(ARCHITECTURE, "Reading the core");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../src");
+    let files = rows(guide).flat_map(|row| row[0].split("` `"));
+    let texts = files.map(|file| std::fs::read_to_string(format!("{source}/{file}")).expect(file));
+    let lines: usize = texts.map(|text| text.lines().count()).sum();
+    assert!(guide.contains("under 2,400 lines") && (1..2400).contains(&lines), "{lines} lines");
 }
