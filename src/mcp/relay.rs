@@ -98,21 +98,23 @@ impl Mcp {
 }
 
 impl Mcp {
-    /// Sends one request of a host's. An `input_required` is a result like any other here.
+    /// Sends one request of a host's. An `input_required` is a result like any other here, and the
+    /// era is that of the server which gave it.
     pub(crate) fn relay(
         &self,
         attempt: &mut Attempt<'_>,
         request: &Request,
         origin: &Origin,
         on_token: &OnToken,
-    ) -> Result<Box<RawValue>, Fault> {
+    ) -> Result<(Box<RawValue>, Era), Fault> {
         let info = self.session()?.info.clone();
-        refuse_later_round(info.era, request)?;
+        let era = info.era;
+        refuse_later_round(era, request)?;
         let mut request = request.clone();
         request.set_idempotent(self.allows_replay(attempt, &request)?);
-        let (speaker, on_token) = (origin.introduction(info.era), Some(on_token.clone()));
+        let (speaker, on_token) = (origin.introduction(era), Some(on_token.clone()));
         let envelope = Envelope::of(speaker, attempt, &info.protocol_version, on_token);
-        self.one_round(attempt, &Session { info, envelope }, &mut request)
+        Ok((self.one_round(attempt, &Session { info, envelope }, &mut request)?, era))
     }
 
     /// The identity and capabilities that a server is told.

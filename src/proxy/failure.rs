@@ -29,7 +29,7 @@ impl Relay<'_> {
     /// `request` is the last that was made for `call`, or was to be.
     pub(super) fn refusal(&self, call: &Call, request: &Request, error: Error) -> Refusal {
         match self.judge {
-            // The daemon's client keeps its own record of earlier rounds.
+            // The daemon's client keeps its own record of the rounds that it made itself.
             Some(judge) => Refusal(judge(call, &error)),
             None if is_later_round(request) => error.after_earlier_request().into(),
             None => error.into(),

@@ -10,7 +10,7 @@ use super::json::{Object, raw};
 use super::relay::Relay;
 use super::shared::Place;
 use crate::lock::Mutex;
-use crate::mcp::{self, OnToken, Origin, lenient_value};
+use crate::mcp::{self, Era, OnToken, Origin, lenient_value};
 use crate::protocol::{Attempt, RequestId};
 use crate::serve::{Call, options_until};
 use crate::wire::our_id;
@@ -65,6 +65,11 @@ pub(super) struct Forward {
 
 impl Forward {
     pub(super) fn send(&self, cancel: &CancelToken) -> Result<Box<RawValue>, Error> {
+        self.round(cancel).map(|(result, _)| result)
+    }
+
+    /// Also returns the era of the server that answered.
+    pub(super) fn round(&self, cancel: &CancelToken) -> Result<(Box<RawValue>, Era), Error> {
         let Self { client, operation, request, origin, .. } = self;
         client.screen(operation, request)?;
         let mut options = options_until(self.deadline);
@@ -76,11 +81,11 @@ impl Forward {
         let relay = |attempt: &mut Attempt<'_>| {
             client.protocol().relay(attempt, request, origin, &on_token)
         };
-        let result = match &self.seat {
+        let (result, era) = match &self.seat {
             Some(seat) => seat.take_turn(operation, options, cancel, relay),
             None => client.run(operation, &options.cancel_token(cancel), relay),
         }?;
-        Ok(self.without_hidden_tools(&result).unwrap_or(result))
+        Ok((self.without_hidden_tools(&result).unwrap_or(result), era))
     }
 
     /// `None` unless this is a listing from which the client's filters take something.

@@ -10,6 +10,7 @@ use super::forward::Forward;
 use super::json::{Object, raw};
 use super::relay::Relay;
 use crate::error::Fault;
+use crate::mcp::Era;
 use crate::serve::Call;
 use crate::{CancelToken, Error, ErrorKind};
 
@@ -43,12 +44,16 @@ impl Relay<'_> {
     ) -> Result<Box<RawValue>, Error> {
         let mut round = 0;
         loop {
-            let result = forward.send(cancel)?;
+            // The host sent one request, and cannot know that a round of it has run.
+            let (result, era) = forward
+                .round(cancel)
+                .map_err(|error| if round > 0 { error.after_earlier_request() } else { error })?;
             round += 1;
             match serde_json::from_str::<Interim>(result.get()) {
-                Ok(interim) if interim.result_type == "input_required" => self
-                    .prepare_round(round, interim, cancel, forward)
-                    .map_err(|fault| self.broken_off(&forward.operation, fault))?,
+                Ok(interim) if era == Era::Modern && interim.result_type == "input_required" => {
+                    self.prepare_round(round, interim, cancel, forward)
+                        .map_err(|fault| self.broken_off(&forward.operation, fault))?
+                }
                 _ => return Ok(result),
             }
         }

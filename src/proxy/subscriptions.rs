@@ -143,12 +143,13 @@ impl Relay<'_> {
         self.watch(&server, &lists, call)?;
 
         let mut resources = Resources::new();
-        for uri in uris {
+        for (index, uri) in uris.into_iter().enumerate() {
             match self.client.subscribe_with(Topic::resource(&uri), &call.options()) {
                 Ok(held) => _ = resources.insert(uri, held),
                 Err(declined) if declined.delivery() == Delivery::Answered => {}
                 Err(declined) if declined.kind() == ErrorKind::Unsupported => {}
-                Err(error) => return Err(error),
+                Err(error) if index == 0 && lists.is_empty() => return Err(error),
+                Err(error) => return Err(error.after_earlier_request()),
             }
         }
         if !resources.is_empty() {

@@ -201,3 +201,34 @@ fn a_stop_gives_each_call_a_verdict_that_starts_no_new_daemon() {
     // The client itself is not shut down.
     waiting.call_tool("charge", key("later")).unwrap();
 }
+
+fn input_required() -> Value {
+    json!({ "resultType": "input_required", "requestState": "s" })
+}
+
+#[test]
+fn a_legacy_servers_result_is_never_a_round_of_input() {
+    let home = Home::new();
+    let [directly, shared] = [puppet(), home.daemon().share(puppet())].map(|builder| {
+        let outcome = builder.build().call_tool("t", json!({ "result": input_required() }));
+        outcome.map(|result| result.text()).map_err(|error| (error.kind(), error.delivery()))
+    });
+    assert_eq!(shared, directly);
+}
+
+#[test]
+fn a_call_whose_second_round_the_daemon_cannot_send_is_unknown_and_runs_once() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let server = Process::new("python3").arg(PUPPET).arg(rig.path("modern"));
+    let client = home.daemon().share(mcp::Client::builder(server).timeout(PATIENCE)).build();
+    client.start().unwrap();
+    rig.release("modern");
+    signal(home.status().servers[0].pid.unwrap(), Signal::KILL);
+    eventually("the daemon has noticed", || home.status().servers[0].restarts == 1);
+
+    let arguments =
+        json!({ "journal": rig.path("runs"), "result": input_required(), "deaf": true });
+    let outcome = verdict(client.call_tool("t", arguments));
+    let runs = fs::read_to_string(rig.path("runs")).unwrap();
+    assert_eq!((outcome, &*runs), ((ErrorKind::ConnectionLost, Delivery::Unknown), "ran\n"));
+}

@@ -127,10 +127,11 @@ fn direct(rig: &Rig) -> mcp::Builder {
     mcp::Client::builder(Process::new(rig.program()).args(rig.args())).timeout(PATIENCE)
 }
 
-/// `server.py`, whose calls say what it does.
+/// A server whose calls say what it does.
+const PUPPET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/daemon/server.py");
+
 fn puppet() -> mcp::Builder {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/daemon/server.py");
-    mcp::Client::builder(Process::new("python3").arg(script)).timeout(PATIENCE)
+    mcp::Client::builder(Process::new("python3").arg(PUPPET)).timeout(PATIENCE)
 }
 
 fn key(key: &str) -> Value {
