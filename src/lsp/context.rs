@@ -165,8 +165,7 @@ impl Context {
     /// A server runs in the project, where a relative entry of PATH would find the project's files.
     fn env_of(&self, definition: &Definition) -> Environment {
         let mut all = self.env.clone();
-        let own = definition.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        for (name, value) in os::SERVER_ENV.into_iter().chain(own) {
+        for (name, value) in &definition.env {
             all.insert(name.into(), value.into());
         }
         let path = all.remove("PATH").unwrap_or_default();

@@ -229,6 +229,7 @@ fn the_last_spelling_of_a_variable_wins_and_a_clean_environment_keeps_the_system
     };
     assert_eq!(values("note"), ["last"]);
     assert_eq!(values("SystemRoot"), [&env::var("SystemRoot").unwrap()]);
+    assert_eq!(values("NoDefaultCurrentDirectoryInExePath"), ["1"]);
 }
 
 #[test]

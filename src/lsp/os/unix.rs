@@ -12,8 +12,6 @@ use xattr::FileExt;
 /// A variable, and the user's base directory below the one that it names.
 pub const CONFIG_BASE: (&str, &str) = ("HOME", ".config");
 pub const STATE_BASE: (&str, &str) = ("HOME", ".local/state");
-/// Variables that every server gets.
-pub const SERVER_ENV: [(&str, &str); 0] = [];
 
 /// These vouch for a file's contents, so any write voids them.
 const OF_THE_CONTENTS: [&str; 3] = ["security.capability", "security.evm", "security.ima"];

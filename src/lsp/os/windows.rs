@@ -8,8 +8,6 @@ use crate::system::windows_path;
 
 pub const CONFIG_BASE: (&str, &str) = ("APPDATA", "");
 pub const STATE_BASE: (&str, &str) = ("LOCALAPPDATA", "");
-/// Without it, the `.cmd` file that npm installs would run a `node` that it finds in the project.
-pub const SERVER_ENV: [(&str, &str); 1] = [("NoDefaultCurrentDirectoryInExePath", "1")];
 
 pub fn uri_parts(path: &Path) -> (String, Vec<u8>) {
     let (host, path) = windows_path::split(&path.to_string_lossy());

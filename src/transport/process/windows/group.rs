@@ -1,6 +1,5 @@
 //! The server's job object, which holds whatever the server spawns.
 
-use std::ffi::OsStr;
 use std::os::windows::io::AsRawHandle;
 use std::os::windows::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -13,6 +12,8 @@ use win32job::{ExtendedLimitInfo, Job};
 const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 /// Without this variable a process cannot open a socket or get random numbers.
 const SYSTEM_ROOT: &str = "SystemRoot";
+/// Without it, the `.cmd` file that npm installs would run a `node` from the working directory.
+const PATH_ONLY: &str = "NoDefaultCurrentDirectoryInExePath";
 
 /// Two jobs, one inside the other, since a job is killed by closing it and then answers no more.
 pub(crate) struct Group {
@@ -28,9 +29,12 @@ impl Group {
         if watchdog {
             kill_on_close(&outer)?;
         }
-        let is_root = |name: &OsStr| name.eq_ignore_ascii_case(SYSTEM_ROOT);
-        if !command.get_envs().any(|(name, _)| is_root(name)) {
-            command.envs(env::var_os(SYSTEM_ROOT).map(|root| (SYSTEM_ROOT, root)));
+        for (name, value) in
+            [(SYSTEM_ROOT, env::var_os(SYSTEM_ROOT)), (PATH_ONLY, Some("1".into()))]
+        {
+            if !command.get_envs().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
+                command.envs(value.map(|value| (name, value)));
+            }
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Safe Rust cannot resume a suspended process, so it joins while it is being loaded.
