@@ -42,6 +42,7 @@ mod progress;
 mod proxy;
 #[cfg(any(feature = "mcp", feature = "lsp"))]
 mod serve;
+mod spin;
 mod sync;
 #[cfg(any(feature = "config", feature = "lsp"))]
 mod system;

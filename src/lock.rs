@@ -4,6 +4,8 @@
 
 pub(crate) use std::sync::MutexGuard;
 use std::sync::PoisonError;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 #[derive(Debug, Default)]
@@ -19,8 +21,13 @@ impl<T> Mutex<T> {
     }
 }
 
+/// Notify it under its mutex, or after having held that, as with any condition variable.
 #[derive(Default)]
-pub(crate) struct Condvar(std::sync::Condvar);
+pub(crate) struct Condvar {
+    inner: std::sync::Condvar,
+    /// Saves the system call when nobody waits. It changes only under the mutex, which orders it.
+    sleepers: AtomicUsize,
+}
 
 impl Condvar {
     /// It may return early, so wait in a loop.
@@ -29,18 +36,26 @@ impl Condvar {
         guard: MutexGuard<'a, T>,
         until: Option<Instant>,
     ) -> MutexGuard<'a, T> {
-        let Some(until) = until else {
-            return self.0.wait(guard).unwrap_or_else(PoisonError::into_inner);
+        self.sleepers.fetch_add(1, Relaxed);
+        let guard = match until.map(|until| until.saturating_duration_since(Instant::now())) {
+            Some(left) => {
+                self.inner.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0
+            }
+            None => self.inner.wait(guard).unwrap_or_else(PoisonError::into_inner),
         };
-        let left = until.saturating_duration_since(Instant::now());
-        self.0.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0
+        self.sleepers.fetch_sub(1, Relaxed);
+        guard
     }
 
     pub(crate) fn notify_one(&self) {
-        self.0.notify_one();
+        if self.sleepers.load(Relaxed) > 0 {
+            self.inner.notify_one();
+        }
     }
 
     pub(crate) fn notify_all(&self) {
-        self.0.notify_all();
+        if self.sleepers.load(Relaxed) > 0 {
+            self.inner.notify_all();
+        }
     }
 }

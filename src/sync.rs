@@ -10,6 +10,7 @@ use std::time::Instant;
 use std::{io, thread};
 
 pub(crate) use crate::lock::{Condvar, Mutex, MutexGuard};
+pub(crate) use crate::spin::Spinner;
 
 pub(crate) fn now() -> Instant {
     Instant::now()

@@ -76,6 +76,14 @@ impl Condvar {
     }
 }
 
+/// A spin only reads, and may end at any time. It is the same as a thread that is not scheduled.
+#[derive(Default)]
+pub struct Spinner(());
+
+impl Spinner {
+    pub fn spin_until(&self, _: impl FnMut() -> bool) {}
+}
+
 pub struct JoinHandle<T> {
     id: loom::thread::ThreadId,
     result: Arc<parking_lot::Mutex<Option<T>>>,

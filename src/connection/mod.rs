@@ -29,7 +29,7 @@ use stderr::Stderr;
 use crate::error::{Delivery, ErrorKind, Fault};
 use crate::lifecycle::Epoch;
 use crate::patience::Patience;
-use crate::sync::{self, Condvar, Mutex, MutexGuard};
+use crate::sync::{self, Condvar, Mutex, MutexGuard, Spinner};
 use crate::wire::RequestId;
 
 /// How long a write may take to notice that its connection has ended.
@@ -61,6 +61,7 @@ pub(crate) struct Connection {
     changed: Condvar,
     /// Wakes one writer at a time, since only one can have the gate.
     turn: Condvar,
+    spinner: Spinner,
     /// Tells the lifecycle of the first fault.
     report: Box<dyn Fn(Fault) + Send + Sync>,
 }
@@ -94,6 +95,7 @@ impl Connection {
             table: Mutex::new(Table { written: Some(0), ..Table::default() }),
             changed: Condvar::default(),
             turn: Condvar::default(),
+            spinner: Spinner::default(),
             report: Box::new(report),
         }
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde_json::value::RawValue;
 
-use super::{Connection, Failure, Letter, cause_for};
+use super::{Connection, Failure, Letter, Table, cause_for};
 use crate::error::{Delivery, Fault};
 use crate::patience::Patience;
 use crate::progress::Progress;
@@ -147,6 +147,8 @@ impl Connection {
     }
 
     pub(crate) fn wait(&self, id: RequestId, patience: &Patience) -> Wakeup {
+        // Only a lone caller spins. Others have a better use for the core.
+        self.spinner.spin_until(|| self.table.lock().awaited().take(2).count() != 1);
         let mut table = self.table.lock();
         loop {
             let fault = table.fault.clone();
@@ -191,12 +193,14 @@ impl Connection {
 
     /// When the oldest request that a caller still waits for was written.
     pub(crate) fn busy_since(&self) -> Option<Instant> {
-        let table = self.table.lock();
-        let awaited = table
-            .slots
-            .values()
-            .filter(|slot| matches!(slot.purpose, Purpose::Call | Purpose::Lookup));
-        awaited.filter(|slot| slot.outcome.is_none()).map(|slot| slot.written_at).min()
+        self.table.lock().awaited().map(|slot| slot.written_at).min()
+    }
+}
+
+impl Table {
+    fn awaited(&self) -> impl Iterator<Item = &Slot> {
+        let is_callers = |slot: &Slot| matches!(slot.purpose, Purpose::Call | Purpose::Lookup);
+        self.slots.values().filter(move |slot| is_callers(slot) && slot.outcome.is_none())
     }
 }
 

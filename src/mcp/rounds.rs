@@ -89,7 +89,7 @@ impl Mcp {
         let mut pause = Duration::ZERO;
         for round in 1..=MAX_ROUNDS {
             let result = self.one_round(attempt, session, request)?;
-            match split(&result).ok().and_then(|kind: Kind| kind.result_type) {
+            match result_type(&result) {
                 Some(kind) if kind == "input_required" => attempt.checkpoint(),
                 Some(kind) if kind != "complete" => {
                     let kind = excerpt(kind.as_str().unwrap_or(&kind.to_string()).as_bytes());
@@ -166,6 +166,18 @@ pub(super) fn refuse_later_round(era: Era, request: &Request) -> Result<(), Faul
         return Err(Fault::new(ErrorKind::Unsupported, message));
     }
     Ok(())
+}
+
+/// `None` stands for a complete result.
+fn result_type(result: &RawValue) -> Option<Value> {
+    // Where servers put it, it can be seen without another pass over a large result.
+    let text = result.get();
+    if text.starts_with(r#"{"resultType":"complete""#)
+        || text.ends_with(r#","resultType":"complete"}"#)
+    {
+        return None;
+    }
+    split::<Kind>(result).ok()?.result_type
 }
 
 fn put(request: &mut Request, name: &'static str, value: Option<impl serde::Serialize>) {
