@@ -22,12 +22,12 @@ pub fn peak(effort: Effort) {
     let mut arguments = json!({});
     arguments["text"] = prose(size).into();
     let before = usage::resident_kib();
-    for _ in 0..5 {
+    table("Peak memory for echoes of 16 MiB", &["Echoes so far", "Growth, MiB", "× the message"]);
+    for echoes in 1..=5 {
         client.0.call_tool("echo", &arguments).expect("an echo");
+        let grown = (usage::peak_kib() - before) as f64;
+        println!("| {echoes} | {:.1} | {:.2} |", grown / 1024.0, grown * 1024.0 / size as f64);
     }
-    let grown = (usage::peak_kib() - before) as f64;
-    table("Peak memory over five echoes of 16 MiB", &["Growth, MiB", "× the message"]);
-    println!("| {:.1} | {:.2} |", grown / 1024.0, grown * 1024.0 / size as f64);
 }
 
 pub fn rest(effort: Effort) {

@@ -37,7 +37,7 @@ pub fn latency(effort: Effort) {
 }
 
 pub fn throughput(effort: Effort) {
-    let (rounds, calls) = (effort.of(11), effort.of(6400));
+    let (rounds, calls) = (effort.of(21), effort.of(6400));
     for (era, callers) in ERAS.into_iter().flat_map(|era| [(era, 8), (era, 64)]) {
         let title = format!("{callers} callers, {era:?}");
         table(&title, &["Client", "Calls a second", "steadfast ÷ this"]);
