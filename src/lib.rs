@@ -63,7 +63,7 @@ pub mod protocol {
     //!
     //! Start at [`Protocol`].
 
-    pub use crate::client::{Attempt, Greeting, Incoming, Mirror, Peer, Pending, Protocol};
+    pub use crate::client::{Attempt, Greeting, Incoming, Mirror, Peer, Protocol};
     pub use crate::error::Fault;
     pub use crate::wire::{Framing, RequestId};
 }

@@ -1,18 +1,60 @@
-//! What a protocol does between its requests: waiting for a handler, and tending its streams.
+//! What only this crate's protocols do beside a plain request: waiting for a handler or for two
+//! replies, and tending their streams.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde_json::value::RawValue;
+
 use super::dispatcher::Errand;
 use super::monitor::Poll;
 use super::{Attempt, CallOptions, Course, Event, Peer};
-use crate::connection::Purpose;
+use crate::connection::{Connection, Purpose, Wakeup};
 use crate::error::{Delivery, Fault};
-use crate::patience::{Rouse, after};
+use crate::patience::{Patience, Rouse, after};
 use crate::sync::{self, Mutex};
-use crate::wire::RequestId;
+use crate::wire::{Request, RequestId};
+
+/// A request whose reply is yet to be collected with [`Attempt::wait`]. Dropping it forgets it.
+pub(crate) struct Pending {
+    connection: Arc<Connection>,
+    id: RequestId,
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.connection.abandon(self.id);
+    }
+}
 
 impl Attempt<'_> {
+    /// Sends a request without waiting, for a handshake that needs two in flight. In a call,
+    /// it stays `Unknown` whatever its reply.
+    pub(crate) fn send(&mut self, request: &Request) -> Result<Pending, Fault> {
+        let id = self.recorded(request, Delivery::Unknown, |attempt| {
+            attempt.write_request(request, attempt.purpose)
+        })?;
+        Ok(Pending { connection: self.connection.clone(), id })
+    }
+
+    /// Waits for a reply to [`send`](Self::send). After `Ok(None)`, `within` has passed and the
+    /// request is still pending.
+    pub(crate) fn wait(
+        &mut self,
+        pending: &Pending,
+        within: Duration,
+    ) -> Result<Option<Box<RawValue>>, Fault> {
+        let deadline = after(sync::now(), within).min(self.deadline());
+        let patience = Patience { deadline, ..self.course.patience.clone() };
+        loop {
+            return match pending.connection.wait(pending.id, &patience) {
+                Wakeup::Progress(_) => continue,
+                Wakeup::Settled(outcome) => outcome.map(Some).map_err(|failure| failure.fault),
+                Wakeup::Impatient(_) => self.course.patience.check().map(|()| None),
+            };
+        }
+    }
+
     /// Runs a user's code on a thread of its own, so that the call can end without it.
     ///
     /// The wait outlasts the server, since the next one may take the answer. No fault from here

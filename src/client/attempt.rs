@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use serde_json::value::RawValue;
 
 use super::{CallOptions, Core, Course, Peer};
-use crate::connection::{Connection, Purpose, Wakeup};
+use crate::connection::{Connection, Purpose};
 use crate::error::{Delivery, ErrorKind, Fault};
-use crate::patience::{Patience, after};
+use crate::patience::after;
 use crate::sync;
 use crate::wire::{Request, RequestId};
 
@@ -29,18 +29,6 @@ pub struct Attempt<'a> {
     pub(super) last_in_doubt: bool,
     /// What [`prolong`](Self::prolong) has added to the timeout.
     pub(super) overtime: Duration,
-}
-
-/// A request whose reply is yet to be collected with [`Attempt::wait`]. Dropping it forgets it.
-pub struct Pending {
-    connection: Arc<Connection>,
-    id: RequestId,
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        self.connection.abandon(self.id);
-    }
 }
 
 impl<'a> Attempt<'a> {
@@ -74,32 +62,6 @@ impl<'a> Attempt<'a> {
         self.recorded(notification, Delivery::Unknown, |attempt| {
             attempt.write(notification, None, attempt.purpose)
         })
-    }
-
-    /// Sends a request without waiting, for a handshake that needs two in flight.
-    pub fn send(&mut self, request: &Request) -> Result<Pending, Fault> {
-        let id = self.recorded(request, Delivery::Unknown, |attempt| {
-            attempt.write_request(request, attempt.purpose)
-        })?;
-        Ok(Pending { connection: self.connection.clone(), id })
-    }
-
-    /// Waits for a reply to [`send`](Self::send). After `Ok(None)`, `within` has passed and the
-    /// request is still pending.
-    pub fn wait(
-        &mut self,
-        pending: &Pending,
-        within: Duration,
-    ) -> Result<Option<Box<RawValue>>, Fault> {
-        let deadline = after(sync::now(), within).min(self.deadline());
-        let patience = Patience { deadline, ..self.course.patience.clone() };
-        loop {
-            return match pending.connection.wait(pending.id, &patience) {
-                Wakeup::Progress(_) => continue,
-                Wakeup::Settled(outcome) => outcome.map(Some).map_err(|failure| failure.fault),
-                Wakeup::Impatient(_) => self.course.patience.check().map(|()| None),
-            };
-        }
     }
 
     /// Sends a request that stays open, such as a subscription. Its reply comes to the protocol as
@@ -174,11 +136,5 @@ impl<'a> Attempt<'a> {
 impl fmt::Debug for Attempt<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Attempt").field("epoch", &self.epoch()).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Pending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Pending").field(&self.id).finish()
     }
 }

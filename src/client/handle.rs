@@ -109,7 +109,8 @@ impl<P: Protocol> Client<P> {
     }
 
     /// Refuses new calls, lets those in flight finish for a while, and stops the server. When this
-    /// returns, the server and the client's threads are gone. It holds for every clone, for good.
+    /// returns, the server and the client's threads are gone, but for a handler, token provider or
+    /// name lookup that is still blocked. It holds for every clone, for good.
     pub fn shutdown(&self) {
         self.0.core.shutdown();
     }

@@ -33,7 +33,7 @@ mod traits;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use attempt::{Attempt, Pending};
+pub use attempt::Attempt;
 pub use builder::Builder;
 use builder::Settings;
 use dispatcher::Dispatcher;

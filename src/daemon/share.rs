@@ -16,9 +16,10 @@ const START_SLACK: Duration = Duration::from_secs(2);
 impl Daemon {
     /// Has the daemon run the builder's server, for all clients that describe the same one.
     ///
-    /// Call this last: the server gets the settings, environment and directory of this moment.
-    /// Unless the builder says otherwise, it runs one call at a time and stops after five idle
-    /// minutes.
+    /// Call this last: the server gets the environment and directory of this moment, and the
+    /// builder's era, start and idle timeouts, health interval and two limits. Its backoff, hold,
+    /// drain and watchdog are the defaults. With no limit it runs one call at a time, and with no
+    /// idle timeout it stops after five idle minutes: `Duration::MAX` means never.
     ///
     /// The daemon hosts a [`Process`](crate::Process), an [`Executor`](crate::Executor), or an
     /// `Http` that needs no token provider, CA file or proxy. Any other server is still reached

@@ -76,7 +76,8 @@ pub enum ErrorKind {
     RateLimited,
     /// The server runs, but could not give a complete and current answer in time.
     NotReady,
-    /// The server's program was not found. The error says how to install it.
+    /// A language server's program was not found, and the error says how to install it. For any
+    /// other server that is `StartFailed`.
     NotInstalled,
     /// An argument, a file or the configuration cannot be used.
     InvalidInput,

@@ -230,7 +230,7 @@ impl Client {
         // A URI may hold a secret, so errors do not name it.
         const METHOD: &str = "resources/read";
         let (mcp, mut request) =
-            (self.protocol(), Request::new(METHOD).param("uri", uri).idempotent());
+            (self.protocol(), Request::new(METHOD).param("uri", uri).idempotent(true));
         self.run(METHOD, options, |attempt| {
             let session = mcp.session()?;
             session.require("resources")?;

@@ -87,7 +87,9 @@ impl Client {
         self.run(METHOD, options, |attempt| {
             let session = mcp.session()?;
             match session.info.era {
-                Era::Legacy => attempt.notify(&session.envelope.notification(METHOD).idempotent()),
+                Era::Legacy => {
+                    attempt.notify(&session.envelope.notification(METHOD).idempotent(true))
+                }
                 Era::Modern => Ok(()),
             }
         })

@@ -25,14 +25,17 @@ pub struct Listing {
 impl Registry {
     /// Starts and lists all enabled servers at the same time. The result is in the file's order.
     pub fn list_tools(&self) -> Listing {
-        self.list_tools_with(&CallOptions::new(), |_| {})
+        self.list_tools_with(&CallOptions::new())
     }
 
     /// Like [`list_tools`](Self::list_tools), with options for each server's call.
-    ///
-    /// `on_each` gets each server's part as soon as it is known, on that server's thread. Use it
-    /// to go on without waiting for a server that hangs.
-    pub fn list_tools_with(
+    pub fn list_tools_with(&self, options: &CallOptions) -> Listing {
+        self.list_tools_each(options, |_| {})
+    }
+
+    /// Also gives `on_each` each server's part as soon as it is known, on that server's thread.
+    /// Use it to go on without waiting for a server that hangs.
+    pub fn list_tools_each(
         &self,
         options: &CallOptions,
         on_each: impl Fn(&Listing) + Sync,

@@ -39,7 +39,8 @@ enum Params {
 }
 
 impl Request {
-    /// A request with no parameters, which is never replayed.
+    /// A request with no parameters, not yet idempotent. The call's options or the protocol may
+    /// declare it so, as MCP does for its reads.
     pub fn new(method: impl Into<Cow<'static, str>>) -> Self {
         Self {
             method: method.into(),
@@ -68,10 +69,10 @@ impl Request {
         self
     }
 
-    /// Declares that running this request twice is as good as running it once.
+    /// Declares whether running this request twice is as good as running it once.
     #[must_use]
-    pub fn idempotent(mut self) -> Self {
-        self.idempotent = true;
+    pub fn idempotent(mut self, idempotent: bool) -> Self {
+        self.idempotent = idempotent;
         self
     }
 
@@ -118,7 +119,7 @@ impl Request {
         self.idempotent
     }
 
-    /// Like [`idempotent`](Self::idempotent), in place and either way.
+    /// Like [`idempotent`](Self::idempotent), in place.
     pub fn set_idempotent(&mut self, idempotent: bool) {
         self.idempotent = idempotent;
     }

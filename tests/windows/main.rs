@@ -116,7 +116,7 @@ fn messages_larger_than_a_pipe_go_both_ways_from_many_threads() {
 #[test]
 fn a_crash_replays_a_read_and_leaves_a_write_unknown() {
     let (client, directory) = (client(server()), TempDir::new().unwrap());
-    call(&client, crash_once(&directory, "read").idempotent()).unwrap();
+    call(&client, crash_once(&directory, "read").idempotent(true)).unwrap();
     assert_eq!(client.epoch(), 2);
     let error = call(&client, crash_once(&directory, "write")).unwrap_err();
     assert_eq!((error.delivery(), error.kind()), (Unknown, ConnectionLost));

@@ -57,7 +57,7 @@ fn attempts_are_limited_and_delivery_never_improves() {
 
         server.world().fates.push_back(RunThenCrash);
         let forbidden = CallOptions::new().idempotent(false);
-        let outcome = client.request_with(work(1, 0).idempotent(), &forbidden);
+        let outcome = client.request_with(work(1, 0).idempotent(true), &forbidden);
         assert_eq!(verdict(outcome), Some((Unknown, ConnectionLost)));
     });
 }

@@ -86,7 +86,7 @@ fn an_oversize_message_is_named_even_if_the_exit_is_seen_first() {
         let (headers, seen) = unbounded();
         let link = Bare { inbox: None, token: CancelToken::new(), headers };
         let client = Builder::new(link, Curt).max_message_size(100).build();
-        let error = client.request(Request::new("oversize").idempotent()).unwrap_err();
+        let error = client.request(Request::new("oversize").idempotent(true)).unwrap_err();
         assert!(error.to_string().contains("limit of 100 bytes"), "{error}");
         assert_eq!((error.delivery(), seen.len()), (Unknown, 1));
     });

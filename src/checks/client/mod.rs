@@ -59,7 +59,7 @@ fn verdict<T>(outcome: Result<T, Error>) -> Option<(Delivery, ErrorKind)> {
 fn briefly(client: &Client<Toy>, options: CallOptions) -> Outcome {
     let options = options.timeout(BRIEF);
     loop {
-        match client.request_with(work(0, 0).idempotent(), &options) {
+        match client.request_with(work(0, 0).idempotent(true), &options) {
             Err(error) if error.delivery() == Delivery::NotSent => {
                 assert_eq!(error.kind(), ErrorKind::Timeout);
             }

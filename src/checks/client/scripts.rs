@@ -77,7 +77,7 @@ fn make_call(client: &Client<Toy>, server: &Memory, call: usize, steps: &[Step])
             let request = work(call, index);
             let result = match step {
                 Step::Lookup => attempt.lookup(&request),
-                Step::Read => attempt.request(&request.idempotent()),
+                Step::Read => attempt.request(&request.idempotent(true)),
                 Step::Write | Step::WriteAndCheckpoint => attempt.request(&request),
             };
             assert_eq!(result?.get(), index.to_string());

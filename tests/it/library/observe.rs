@@ -101,3 +101,15 @@ fn the_log_names_the_server_and_never_the_arguments() {
         assert!(!format!("{records:?}").contains("hunter2"));
     });
 }
+
+#[test]
+fn a_transport_that_logs_its_messages_shows_no_arguments() {
+    let logged = std::sync::Arc::new(Mutex::new(String::new()));
+    let log = logged.clone();
+    let server = super::scripted::Scripted::new(move |turn| {
+        *log.lock() = format!("{:?}", turn.outgoing);
+        turn.answer(serde_json::json!({ "supportedVersions": ["2026-07-28"] }))
+    });
+    server.mcp().build().call_tool("login", serde_json::json!({ "password": "hunter2" })).unwrap();
+    assert_eq!(*logged.lock(), r#"Outgoing { id: Some(2), method: Some("tools/call"), .. }"#);
+}

@@ -26,6 +26,7 @@ pub struct Turn<'a> {
     /// Which connection it came on, counting from 1.
     pub connection: usize,
     pub inbox: &'a Inbox,
+    pub outgoing: &'a Outgoing<'a>,
 }
 
 impl Scripted {
@@ -110,7 +111,7 @@ impl Link for Line {
         let message: &Value = &serde_json::from_slice(outgoing.body()).unwrap();
         server.offered.lock()[connection - 1].push(message.clone());
         let method = outgoing.method().unwrap_or_default();
-        (server.script)(&Turn { message, method, connection: *connection, inbox })?;
+        (server.script)(&Turn { message, method, connection: *connection, inbox, outgoing })?;
         Ok(outgoing.frame().len())
     }
 

@@ -33,7 +33,7 @@ fn a_slow_or_broken_server_holds_up_no_other() {
         "e": entry(&quick, json!({ "disabled": true })),
     }));
     // The first server starts only once the second has been listed.
-    let listing = registry.list_tools_with(&CallOptions::new(), |part| {
+    let listing = registry.list_tools_each(&CallOptions::new(), |part| {
         part.tools.iter().for_each(|_| slow.release("go"));
     });
     assert_eq!(Vec::from_iter(listing.tools.iter().map(|it| &it.name)), ["a__read", "b__read"]);

@@ -34,7 +34,7 @@ impl Tools {
     fn merge(&self, session: &Session<Toolbox>, registry: &Registry) -> Outcome {
         let together = Mutex::new(None::<Status>);
         let all = session.listing(|options| {
-            registry.list_tools_with(options, |part| {
+            registry.list_tools_each(options, |part| {
                 let status = self.report(part, registry);
                 let mut together = together.lock();
                 *together = Some(together.map_or(status, |so_far| so_far.and(status)));
