@@ -104,7 +104,7 @@ impl Host {
         }
     }
 
-    /// The client's greeting has its capabilities, which complete the key.
+    /// The client's greeting has its capabilities and version, which complete the key.
     fn serve_mcp(
         &self,
         name: String,
@@ -114,7 +114,7 @@ impl Host {
     ) -> io::Result<()> {
         let limit = server.max_message_size.saturating_add(SLACK);
         let greeting = read_line(&mut input, limit)?;
-        let seat = self.mcp.seat(name, server, proxy::capabilities_in(&greeting))?;
+        let seat = self.mcp.seat(name, server, proxy::Terms::of(&greeting))?;
         let judge = |call: &Call, error: &Error| raw(&self.judge(call, error));
         let served = seat.serve(greeting.as_slice().chain(input), output, limit, &judge);
         drop(seat);

@@ -26,7 +26,7 @@ pub(crate) enum Hello {
     Mcp { name: String, server: Box<Server> },
 }
 
-/// With the client's capabilities, this is a shared server's key.
+/// Most of a shared server's key.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Server {
     pub(super) recipe: Recipe,

@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::{io, thread};
 
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use super::ServerStatus;
 use super::hello::Server;
 use super::host::named;
 use crate::State;
 use crate::mcp::{self, Era};
-use crate::proxy::{Seat, Shared, Tenancy};
+use crate::proxy::{Seat, Shared, Tenancy, Terms};
 
 /// Beyond this many without a client, the one that has been unused for longest is stopped.
 const MAX_UNUSED: usize = 32;
@@ -28,20 +27,22 @@ struct Table {
 
 struct Entry {
     /// `None` for a server that no second client may have.
-    key: Option<(Server, Value)>,
+    key: Option<Key>,
     shared: Arc<Shared>,
 }
 
+#[derive(PartialEq)]
+struct Key {
+    server: Server,
+    terms: Terms,
+    directory: Option<(u64, u64)>,
+}
+
 impl Servers {
-    pub(super) fn seat(
-        &self,
-        name: String,
-        server: Server,
-        capabilities: Value,
-    ) -> io::Result<Seat> {
+    pub(super) fn seat(&self, name: String, server: Server, terms: Terms) -> io::Result<Seat> {
         // A server keeps the roots that it is told, so unknown ones could be anybody's.
-        let is_private = !capabilities["roots"].is_null() && server.roots.is_none();
-        let key = (server, capabilities);
+        let is_private = !terms.capabilities["roots"].is_null() && server.roots.is_none();
+        let key = Key { directory: server.recipe.directory_identity(), server, terms };
         let mut table = self.0.lock();
         if table.is_closed {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -49,12 +50,9 @@ impl Servers {
         let entry = match table.entries.iter().position(|it| it.key.as_ref() == Some(&key)) {
             Some(index) => table.entries.remove(index),
             None => {
-                let (server, capabilities) = &key;
-                let tenancy = Tenancy {
-                    is_private,
-                    capabilities: capabilities.clone(),
-                    roots: server.roots.clone(),
-                };
+                let Key { server, terms, .. } = &key;
+                let tenancy =
+                    Tenancy { is_private, terms: terms.clone(), roots: server.roots.clone() };
                 let shared = Shared::new(client(name, server), tenancy)?;
                 Entry { key: (!is_private).then_some(key), shared }
             }

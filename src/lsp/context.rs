@@ -7,7 +7,7 @@ use std::{env, fs, io};
 use super::definition::Definition;
 use super::{config, decisions, invalid, os};
 use crate::error::{ErrorKind, Fault};
-use crate::system::{Environment, HOME, real_path};
+use crate::system::{Environment, HOME, identity, real_path};
 use crate::transport::process::lookup;
 
 #[derive(Clone)]
@@ -24,6 +24,7 @@ pub(super) struct Launch {
     pub(super) definition: Definition,
     pub(super) program: PathBuf,
     pub(super) root: PathBuf,
+    root_identity: Option<(u64, u64)>,
     pub(super) env: Environment,
 }
 
@@ -139,7 +140,8 @@ impl Context {
         };
         let directory = file.parent().unwrap_or(file);
         let root = definition.root(directory).unwrap_or_else(|| self.unmarked_root(directory));
-        Ok(Launch { definition: definition.clone(), program, root, env: self.env_of(definition) })
+        let (root_identity, env) = (identity(&root), self.env_of(definition));
+        Ok(Launch { definition: definition.clone(), program, root, root_identity, env })
     }
 
     /// What to tell the user, if the preferred server for `file` is not installed.

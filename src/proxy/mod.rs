@@ -36,7 +36,7 @@ use relay::Relay;
 #[cfg(all(unix, feature = "daemon"))]
 pub(crate) use {
     failure::Refusal,
-    shared::{Seat, Shared, Tenancy, capabilities_in},
+    shared::{Seat, Shared, Tenancy, Terms},
 };
 
 /// An MCP server that passes everything on to a supervised one, and so outlives its crashes.

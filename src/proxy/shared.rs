@@ -27,11 +27,19 @@ const FOR_ALL: [&str; 5] = [
     "notifications/resources/updated",
 ];
 
+/// What a host's first line declares, and a server is told only as it starts.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Terms {
+    pub(crate) capabilities: Value,
+    /// `None` for the newest, which a server is asked for anyway.
+    older_version: Option<&'static str>,
+}
+
 /// What all hosts of one server have in common.
 pub(crate) struct Tenancy {
     /// Whether there is only ever one, which may then hear everything.
     pub(crate) is_private: bool,
-    pub(crate) capabilities: Value,
+    pub(crate) terms: Terms,
     /// The answer to `roots/list`.
     pub(crate) roots: Option<Value>,
 }
@@ -71,22 +79,26 @@ pub(super) struct Place {
     pub(super) questions: Receiver<Asked>,
 }
 
-/// What a host's first line declares. Changes of roots are not announced to a shared server.
-pub(crate) fn capabilities_in(greeting: &[u8]) -> Value {
-    let params = &serde_json::from_slice::<Value>(greeting).unwrap_or_default()["params"];
-    let modern = params["_meta"]["io.modelcontextprotocol/clientCapabilities"].as_object();
-    let mut all = params["capabilities"].as_object().or(modern).cloned().unwrap_or_default();
-    if let Some(Value::Object(roots)) = all.get_mut("roots") {
-        roots.remove("listChanged");
+impl Terms {
+    /// Changes of roots are not announced to a shared server.
+    pub(crate) fn of(greeting: &[u8]) -> Self {
+        let params = &serde_json::from_slice::<Value>(greeting).unwrap_or_default()["params"];
+        let modern = params["_meta"]["io.modelcontextprotocol/clientCapabilities"].as_object();
+        let mut all = params["capabilities"].as_object().or(modern).cloned().unwrap_or_default();
+        if let Some(Value::Object(roots)) = all.get_mut("roots") {
+            roots.remove("listChanged");
+        }
+        let [asked, newest] = [&params["protocolVersion"], &Value::Null].map(serve::legacy_version);
+        Self { capabilities: all.into(), older_version: (asked != newest).then_some(asked) }
     }
-    all.into()
 }
 
 impl Shared {
     pub(crate) fn new(client: mcp::Client, tenancy: Tenancy) -> io::Result<Arc<Self>> {
         let (asked, questions) = bounded(BACKLOG);
-        let (identity, capabilities) = (serve::identity(), tenancy.capabilities.clone());
-        let origin = Origin { identity, capabilities, legacy_version: None };
+        let Terms { capabilities, older_version } = tenancy.terms.clone();
+        let origin =
+            Origin { identity: serve::identity(), capabilities, legacy_version: older_version };
         client.stand_in(Some(StandIn { origin, asked }));
         let (events, room, router) = (client.events(), Mutex::default(), Mutex::default());
         let shared = Arc::new(Self { client, tenancy, events, questions, room, router });

@@ -19,3 +19,14 @@ pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
         _ => real,
     })
 }
+
+/// What tells a directory from another that took its name. Windows moves none that is in use.
+pub(crate) fn identity(directory: &Path) -> Option<(u64, u64)> {
+    #[cfg(unix)]
+    use std::os::unix::fs::MetadataExt;
+    match directory.metadata() {
+        #[cfg(unix)]
+        Ok(it) => Some((it.dev(), it.ino())),
+        _ => None,
+    }
+}

@@ -65,6 +65,17 @@ impl Recipe {
         Some(Command::resolved(local).map(|local| Self::Process { local, remote }))
     }
 
+    /// Which directory has the name of the server's at this moment.
+    pub(crate) fn directory_identity(&self) -> Option<(u64, u64)> {
+        match self {
+            Self::Process { local, .. } => {
+                crate::system::identity(local.directory.as_ref()?.as_ref())
+            }
+            #[cfg(feature = "http")]
+            Self::Http(_) => None,
+        }
+    }
+
     pub(crate) fn transport(&self) -> Box<dyn Transport> {
         match self {
             Self::Process { local, remote: None } => Box::new(local.process()),

@@ -168,3 +168,14 @@ fn commands_share_one_server_unless_told_not_to() {
     eventually("the server ends with the daemon", || !is_alive(server));
     run(start(".", &["lsp", "symbols", "b.w"])).exits(0);
 }
+
+#[test]
+fn a_replaced_root_gets_a_server_of_its_own() {
+    let (home, project) = (Home::new(), Project::mocked(json!({})));
+    let pool = project.builder().daemon(home.daemon()).build();
+    pool.call(&lsp::Symbols::document("b.w")).unwrap();
+    fs::rename(&project.root, project.home.join("old")).unwrap();
+    ["b.w", "w.conf"].iter().for_each(|name| project.write(name, "old\n"));
+    pool.call(&lsp::Symbols::document("b.w")).unwrap();
+    assert_eq!(project.received("initialize").len(), 2);
+}

@@ -134,6 +134,21 @@ fn puppet() -> mcp::Builder {
     mcp::Client::builder(Process::new("python3").arg(PUPPET)).timeout(PATIENCE)
 }
 
+/// A `proxy` whose legacy host has been greeted.
+fn greeted(proxy: Command, version: &str) -> Running {
+    let mut proxy = Running::start(proxy);
+    let hello = json!({ "protocolVersion": version, "capabilities": {} });
+    proxy.send(json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello }));
+    assert_eq!(proxy.answer()["result"]["protocolVersion"], version);
+    proxy.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
+    proxy
+}
+
+fn tool_call(name: &str, arguments: Value) -> Value {
+    let params = json!({ "name": name, "arguments": arguments });
+    json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params })
+}
+
 fn key(key: &str) -> Value {
     json!({ "key": key })
 }

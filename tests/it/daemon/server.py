@@ -13,6 +13,7 @@ import json, os, select, sys
 
 IS_MODERN = any(map(os.path.exists, sys.argv[1:]))
 ABLE = {"tools": {"listChanged": True}, "resources": {"subscribe": True}, "logging": {}}
+told = {}
 
 
 def send(message):
@@ -28,7 +29,7 @@ def call(params):
         if message.get("method") == "notifications/progress":
             message["params"]["progressToken"] = params["_meta"]["progressToken"]
         send(message)
-    content = {"pid": os.getpid()}
+    content = {"pid": os.getpid(), "told": told}
     if "ask" in arguments:
         send({"id": "question", **arguments["ask"]})
         content.update(next(it for it in map(json.loads, sys.stdin) if it.get("id") == "question"))
@@ -39,6 +40,8 @@ def call(params):
 
 for message in map(json.loads, sys.stdin):
     method, reply = message.get("method"), {"result": {}}
+    if method in ["initialize", "logging/setLevel"]:
+        told.update(message["params"])
     if method == "initialize" and not IS_MODERN:
         reply = {"result": {"protocolVersion": "2025-11-25", "capabilities": ABLE}}
     elif method == "server/discover" and IS_MODERN:

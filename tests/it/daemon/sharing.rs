@@ -163,3 +163,30 @@ fn servers_without_a_client_are_limited() {
     eventually("the first is stopped", || rigs[0].survivors().is_empty());
     assert_eq!(home.status().servers.len(), 32);
 }
+
+#[test]
+fn a_replaced_directory_gets_a_server_of_its_own() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let directory = rig.path("w");
+    for old in ["w.1", "w.2"] {
+        fs::create_dir(&directory).unwrap();
+        let mut command = home.on(&rig, &["call", "env", "--json"]);
+        command.current_dir(&directory);
+        let seen = run(command).exits(0).answers()[0]["structuredContent"]["cwd"].take();
+        assert_eq!(seen, json!(fs::canonicalize(&directory).unwrap()));
+        fs::rename(&directory, rig.path(old)).unwrap();
+    }
+}
+
+#[test]
+fn a_server_is_initialized_with_its_hosts_revision() {
+    let home = Home::new();
+    for version in ["2025-11-25", "2024-11-05", "2024-11-05"] {
+        let proxy = home.steadfast(&["proxy", "--shared", "--", "python3", PUPPET]);
+        let mut proxy = greeted(proxy, version);
+        proxy.send(tool_call("t", json!({})));
+        let told = proxy.answer()["result"]["structuredContent"]["told"].take();
+        assert_eq!(told["protocolVersion"], version);
+    }
+    assert_eq!(home.status().servers.len(), 2);
+}
