@@ -52,8 +52,8 @@ impl<'a> Relay<'a> {
     pub(super) fn set_level(&self, call: &Call) -> Result<(), Error> {
         let level = self.parse_level(call, &Object::of(call.params.as_deref()).value("level"))?;
         match self.seat {
-            // Another host may want more.
-            Some(_) => self.lower_level(call, level)?,
+            // Another host may want more, even one that never names a level.
+            Some(_) => self.lower_level(call, LogLevel::Debug)?,
             None => self.client.set_log_level_with(level, &call.options())?,
         }
         *self.logging.level.lock() = Some(level);
@@ -81,7 +81,7 @@ impl<'a> Relay<'a> {
             && (self.server(call)?.era == Era::Legacy || self.client.log_level().is_some())
         {
             // A server that will not log can still serve the call.
-            _ = self.lower_level(call, level);
+            _ = self.lower_level(call, self.seat.map_or(level, |_| LogLevel::Debug));
         }
         let entry = Arc::new(Entry { level, since: Instant::now() });
         let mut calls = self.logging.calls.lock();

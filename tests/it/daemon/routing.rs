@@ -77,3 +77,19 @@ fn every_client_hears_of_a_restart_and_a_subscription_survives_it() {
     caller.call_tool("t", json!({ "send": send })).unwrap();
     assert!(heard(&events).contains(&"resources/updated".to_owned()));
 }
+
+#[test]
+fn a_log_level_holds_for_its_own_client_only() {
+    let home = Home::new();
+    let [quiet, other] = [(); 2].map(|()| home.daemon().share(puppet()).build());
+    quiet.set_log_level(mcp::LogLevel::Emergency).unwrap();
+    let send = [
+        notice("message", json!({ "level": "error", "data": "mine" })),
+        notice("tools/list_changed", json!({})),
+    ];
+    for (client, expected) in [(quiet, vec![]), (other, vec!["message"])] {
+        let events = client.events();
+        client.call_tool("t", json!({ "send": send })).unwrap();
+        assert_eq!(heard(&events), expected);
+    }
+}

@@ -28,7 +28,8 @@ def call(params):
     for message in arguments.get("send", []):
         if message.get("method") == "notifications/progress":
             message["params"]["progressToken"] = params["_meta"]["progressToken"]
-        send(message)
+        if message.get("method") != "notifications/message" or told.get("level") != "emergency":
+            send(message)
     content = {"pid": os.getpid(), "told": told}
     if "ask" in arguments:
         send({"id": "question", **arguments["ask"]})
