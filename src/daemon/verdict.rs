@@ -1,14 +1,14 @@
 //! The daemon's word on a call that failed.
 //!
 //! It is the `data` of an error reply. The daemon writes every error on the socket itself, and a
-//! server's own goes inside as `rpc`, so no server can pass its words off as a verdict.
+//! server's own goes inside as `verbatim`, so no server can pass its words off as a verdict.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::Fault;
 use crate::serve::Call;
@@ -29,8 +29,10 @@ struct Details {
     ends_start: bool,
     server: Option<Box<str>>,
     retry: Option<Duration>,
-    rpc: Option<RpcError>,
+    /// The server's error. It may be as large as a message can be, so it is sent only once.
     verbatim: Option<Box<RawValue>>,
+    /// The rest of `message`, if that breaks off where it quotes the server's error.
+    after_quote: Option<String>,
     exit_status: Option<i32>,
     stderr: Option<String>,
 }
@@ -50,6 +52,7 @@ impl Verdict {
             (_, all) if ends_start => all.strip_prefix("the server did not start: ").unwrap_or(all),
             (_, all) => all,
         };
+        let around_quote = error.rpc().and_then(|rpc| message.split_once(&rpc.message));
         // Another attempt would end with no verdict, and so turn `NotSent` into `Unknown`.
         let has_time = call.deadline.is_none_or(|deadline| Instant::now() < deadline);
         let data = Details {
@@ -58,12 +61,15 @@ impl Verdict {
             ends_start,
             server: None,
             retry: fault.retry().filter(|_| has_time),
-            rpc: error.rpc().cloned(),
-            verbatim: error.verbatim().map(ToOwned::to_owned),
+            verbatim: error
+                .verbatim()
+                .map(ToOwned::to_owned)
+                .or_else(|| to_raw_value(error.rpc()?).ok()),
+            after_quote: around_quote.map(|(_, after)| after.to_owned()),
             exit_status: error.exit_status().map(ExitStatus::into_raw),
             stderr: error.stderr().map(str::to_owned),
         };
-        Self { message: message.to_owned(), data }
+        Self { message: around_quote.map_or(message, |(before, _)| before).to_owned(), data }
     }
 
     /// For a client that does not know which server its call went to.
@@ -77,9 +83,23 @@ impl Verdict {
     }
 
     pub(super) fn open(self) -> (Delivery, Fault) {
-        let Details { delivery, kind, server, retry, rpc, verbatim, exit_status, stderr, .. } =
-            self.data;
-        let fault = Fault::new(kind, self.message).permanent().with_server(server);
+        let Details {
+            delivery,
+            kind,
+            server,
+            retry,
+            verbatim,
+            after_quote,
+            exit_status,
+            stderr,
+            ..
+        } = self.data;
+        let rpc = verbatim.as_ref().and_then(|it| serde_json::from_str::<RpcError>(it.get()).ok());
+        let mut message = self.message;
+        if let (Some(rpc), Some(after)) = (&rpc, &after_quote) {
+            message.extend([rpc.message.as_str(), after]);
+        }
+        let fault = Fault::new(kind, message).permanent().with_server(server);
         let fault = retry.into_iter().fold(fault, Fault::retry_after);
         let fault = rpc.into_iter().fold(fault, Fault::with_source);
         let fault = verbatim.as_deref().into_iter().fold(fault, Fault::with_verbatim);

@@ -232,3 +232,17 @@ fn a_call_whose_second_round_the_daemon_cannot_send_is_unknown_and_runs_once() {
     let runs = fs::read_to_string(rig.path("runs")).unwrap();
     assert_eq!((outcome, &*runs), ((ErrorKind::ConnectionLost, Delivery::Unknown), "ran\n"));
 }
+
+#[test]
+fn a_servers_error_that_nearly_fills_a_message_arrives_whole() {
+    let (home, long) = (Home::new(), "x".repeat(1_000_000));
+    let builder = || puppet().max_message_size(1 << 20);
+    let clients = [builder().build(), home.daemon().share(builder()).build()];
+    for (message, data) in [(&*long, "short"), ("short", &*long), ("", "")] {
+        let error = json!({ "code": 7, "message": message, "data": data });
+        let [directly, shared] =
+            clients.each_ref().map(|it| it.call_tool("t", json!({ "error": error })).unwrap_err());
+        assert_eq!((shared.kind(), shared.delivery()), (ErrorKind::Server, Delivery::Answered));
+        assert!(json!(shared.rpc()) == error && text(&shared) == text(&directly));
+    }
+}
