@@ -78,6 +78,13 @@ impl Client {
         self.run("subscribe", options, watch)
     }
 
+    /// Watches every list as part of each start, so that no call has to wait its turn for that.
+    pub(crate) fn watch_lists_from_start(&self) {
+        for list in [Topic::Tools, Topic::Prompts, Topic::Resources] {
+            self.protocol().changes.watch_from_start(&list);
+        }
+    }
+
     pub(crate) fn log_level(&self) -> Option<LogLevel> {
         self.protocol().logging.level()
     }

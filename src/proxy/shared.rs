@@ -100,6 +100,7 @@ impl Shared {
         let origin =
             Origin { identity: serve::identity(), capabilities, legacy_version: older_version };
         client.stand_in(Some(StandIn { origin, asked }));
+        client.watch_lists_from_start();
         let (events, room, router) = (client.events(), Mutex::default(), Mutex::default());
         let shared = Arc::new(Self { client, tenancy, events, questions, room, router });
         let routing = shared.clone();

@@ -79,14 +79,14 @@ pub(super) fn reported_lists(server: &ServerInfo) -> Vec<Topic> {
 
 /// What the host asks for.
 impl Relay<'_> {
-    /// A legacy server reports its lists unasked.
+    /// A legacy server reports its lists unasked, and a shared one was asked as it started.
     pub(super) fn watch(
         &self,
         server: &ServerInfo,
         lists: &[Topic],
         call: &Call,
     ) -> Result<(), Error> {
-        if server.era == Era::Legacy || lists.is_empty() {
+        if server.era == Era::Legacy || self.seat.is_some() || lists.is_empty() {
             return Ok(());
         }
         self.client.watch_lists(lists, &call.options())

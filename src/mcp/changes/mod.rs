@@ -144,6 +144,11 @@ impl Changes {
         Ok(self.live_stream(epoch, &topic))
     }
 
+    /// Has each server that starts from now on report changes to a list, if it can.
+    pub(super) fn watch_from_start(&self, topic: &Topic) {
+        self.want(&mut self.book.lock(), topic).watched = true;
+    }
+
     /// Sends all that is wanted to a new server. What it refuses fails no start.
     pub(super) fn restore(
         self: &Arc<Self>,

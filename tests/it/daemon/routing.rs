@@ -93,3 +93,18 @@ fn a_log_level_holds_for_its_own_client_only() {
         assert_eq!(heard(&events), expected);
     }
 }
+
+#[test]
+fn a_host_is_greeted_during_anothers_call_and_hears_of_changed_lists() {
+    let (home, rig) = (Home::new(), Rig::new(&["--era", "modern"]));
+    let host = || greeted(home.on(&rig, &["proxy"]), "2025-11-25");
+    let mut first = host();
+    first.send(tool_call("hold", json!({ "key": "k", "until": rig.path("go") })));
+    eventually("the call runs", || rig.runs("k") == 1);
+    let second = host();
+    rig.release("go");
+    assert_eq!(first.answer()["result"]["content"][0]["text"], "hold k");
+    first.send(tool_call("add_tool", json!({})));
+    assert_eq!(second.answer()["method"], "notifications/tools/list_changed");
+    assert_eq!(rig.starts().len(), 1);
+}
