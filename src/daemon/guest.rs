@@ -95,7 +95,10 @@ impl Host {
             Hello::Lsp(caller) => {
                 let _pass = admit()?;
                 let tools = CodeTools { host: self, pool: self.lsp.pool_for(caller) };
-                serve::run_on(&tools, input, &serve::Output::new(output), MAX_TOOL_CALL)
+                let served =
+                    serve::run_on(&tools, input, &serve::Output::new(output), MAX_TOOL_CALL);
+                self.lsp.tidy();
+                served
             }
             Hello::Mcp { name, server } => {
                 let _pass = admit()?;

@@ -53,7 +53,7 @@ pub(super) fn run(place: &Directory, idle: Duration, stop: &CancelToken) -> io::
         door: Door::new(MAX_GUESTS),
         log: Log::new(place.file("log")),
         mcp: Servers::default(),
-        lsp: lsp::Pools::default(),
+        lsp: lsp::Pools::new(),
         is_leaving: AtomicBool::new(false),
         stoppers: Mutex::default(),
     });

@@ -46,6 +46,7 @@ use crate::CancelToken;
 use directory::Directory;
 pub(crate) use hello::Hello;
 pub(crate) use link::Hop;
+pub(crate) use servers::MAX_UNUSED;
 pub use status::{ServerStatus, Status};
 
 /// Where a user's daemon is, and how to start it. Making one does nothing yet.

@@ -12,8 +12,8 @@ use crate::State;
 use crate::mcp::{self, Era};
 use crate::proxy::{Seat, Shared, Tenancy, Terms};
 
-/// Beyond this many without a client, the one that has been unused for longest is stopped.
-const MAX_UNUSED: usize = 32;
+/// Beyond this many unused servers of a kind, the one that was used longest ago is stopped.
+pub(crate) const MAX_UNUSED: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Servers(Mutex<Table>);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, fs, io};
 
 use super::definition::Definition;
@@ -25,6 +26,8 @@ pub(super) struct Launch {
     pub(super) program: PathBuf,
     pub(super) root: PathBuf,
     root_identity: Option<(u64, u64)>,
+    /// The pool fills this in. In the daemon it differs from caller to caller.
+    pub(super) idle_timeout: Option<Duration>,
     pub(super) env: Environment,
 }
 
@@ -141,7 +144,14 @@ impl Context {
         let directory = file.parent().unwrap_or(file);
         let root = definition.root(directory).unwrap_or_else(|| self.unmarked_root(directory));
         let (root_identity, env) = (identity(&root), self.env_of(definition));
-        Ok(Launch { definition: definition.clone(), program, root, root_identity, env })
+        Ok(Launch {
+            definition: definition.clone(),
+            program,
+            root,
+            root_identity,
+            idle_timeout: None,
+            env,
+        })
     }
 
     /// What to tell the user, if the preferred server for `file` is not installed.

@@ -46,8 +46,8 @@ pub struct Pool {
     /// With this, the pool has no servers of its own.
     #[cfg(all(unix, feature = "daemon"))]
     daemon: Option<Client<super::remote::Remote>>,
-    /// `None` after a shutdown.
-    clients: Arc<Mutex<Option<Vec<Client<Lsp>>>>>,
+    /// The last used comes last. `None` after a shutdown.
+    pub(super) clients: Arc<Mutex<Option<Vec<Client<Lsp>>>>>,
 }
 
 /// Sets up a [`Pool`].
@@ -229,6 +229,7 @@ impl Pool {
 
     fn client(&self, mut launch: Launch) -> Result<Client<Lsp>, Fault> {
         let settings = std::mem::take(&mut launch.definition.settings);
+        launch.idle_timeout = self.idle_timeout;
         let mut guard = self.clients.lock();
         let clients = guard.as_mut().ok_or_else(Fault::shut_down)?;
         let known = clients.iter().position(|client| client.protocol().launch == launch);

@@ -6,16 +6,15 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::context::Context;
 use super::{Pool, Tool, decode, invalid, refused};
-use crate::daemon::{Daemon, Hello, Hop, ServerStatus};
+use crate::daemon::{Daemon, Hello, Hop, MAX_UNUSED, ServerStatus};
 use crate::protocol::{Attempt, Fault, Greeting, Protocol, RequestId};
 use crate::transport::recipe::steady;
-use crate::{CallOptions, Client, Delivery, Error, Request};
+use crate::{CallOptions, Client, Delivery, Error, Request, State};
 
 /// All that the daemon needs to act as the caller's own pool would. It holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,38 +81,45 @@ pub(super) fn answer<T: Tool>(
     })
 }
 
-/// The daemon's language servers, in one pool for each idle timeout that was asked for.
-#[derive(Default)]
-pub(crate) struct Pools(Mutex<Vec<Pool>>);
+/// The daemon's language servers.
+pub(crate) struct Pools(Pool);
 
 impl Pools {
+    pub(crate) fn new() -> Self {
+        let mut pool = Pool::builder().build();
+        // Only the caller retries, or attempts would multiply.
+        pool.attempts = Some(1);
+        Self(pool)
+    }
+
     /// A view of the shared servers from the caller's directory and environment.
     pub(crate) fn pool_for(
         &self,
         Caller { directory, env, command, idle_timeout }: Caller,
     ) -> Pool {
-        let mut pools = self.0.lock();
-        let mut pool = pools.iter().find(|it| it.idle_timeout == idle_timeout).cloned();
-        let pool = pool.get_or_insert_with(|| {
-            // Only the caller retries, or attempts would multiply.
-            let mut pool = Pool::builder().idle_timeout(idle_timeout).build();
-            pool.attempts = Some(1);
-            pools.push(pool.clone());
-            pool
-        });
-        let env = env.into_iter().collect();
+        let (mut pool, env) = (self.0.clone(), env.into_iter().collect());
         pool.context = Arc::new(Context { directory: directory.into(), env, command });
-        pool.clone()
+        pool.idle_timeout = idle_timeout;
+        pool
+    }
+
+    /// Stops the servers over the limit. One that a call has just picked lasts until that ends.
+    pub(crate) fn tidy(&self) {
+        let is_unused = |it: &Client<_>| it.state() != State::Idle && it.in_flight() == 0;
+        let mut guard = self.0.clients.lock();
+        let Some(all) = guard.as_mut() else { return };
+        let excess = all.iter().filter(|it| is_unused(it)).count().saturating_sub(MAX_UNUSED);
+        let gone: Vec<_> = all.extract_if(.., |it| is_unused(it)).take(excess).collect();
+        drop(guard);
+        drop(gone);
     }
 
     pub(crate) fn statuses(&self) -> Vec<ServerStatus> {
-        let clients: Vec<_> = self.0.lock().iter().flat_map(Pool::clients).collect();
-        clients.iter().map(ServerStatus::of).collect()
+        self.0.clients().iter().map(ServerStatus::of).collect()
     }
 
     pub(crate) fn shutdown(&self) {
-        let pools = self.0.lock().clone();
-        pools.iter().for_each(Pool::shutdown);
+        self.0.shutdown();
     }
 }
 

@@ -179,3 +179,39 @@ fn a_replaced_root_gets_a_server_of_its_own() {
     pool.call(&lsp::Symbols::document("b.w")).unwrap();
     assert_eq!(project.received("initialize").len(), 2);
 }
+
+#[test]
+fn unused_servers_are_limited_whatever_their_idle_timeouts() {
+    let (home, project) = (Home::new(), Project::mocked(json!({})));
+    let visit = |n: u64| {
+        let builder = project.builder().idle_timeout(Duration::from_secs(600 + n));
+        builder.daemon(home.daemon()).build().call(&lsp::Symbols::document("b.w")).unwrap();
+    };
+    visit(0);
+    let first = home.status().servers[0].pid.unwrap();
+    (1..33).for_each(visit);
+    eventually("the first is stopped", || !is_alive(first));
+    assert_eq!(home.status().servers.len(), 32);
+}
+
+#[test]
+fn a_stop_ends_every_hung_read_as_shut_down() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let project = Project::mocked(json!({ REFERENCES: ["hang"] }));
+    let pool = project.builder().daemon(home.daemon()).build();
+    let read = || {
+        let client = home.daemon().share(direct(&rig).max_in_flight(24)).build();
+        let options = CallOptions::new().idempotent(true);
+        verdict(client.call_tool_with("hold", json!({ "until": rig.path("never") }), &options))
+    };
+    thread::scope(|scope| {
+        let mut calls: Vec<_> = (0..24).map(|_| scope.spawn(read)).collect();
+        calls.push(scope.spawn(|| verdict(pool.call(&references()))));
+        eventually("all hang", || rig.peak() == 24 && project.received(REFERENCES).len() == 1);
+        assert!(home.daemon().stop().unwrap());
+        for call in calls {
+            assert_eq!(call.join().unwrap(), (ErrorKind::ShutDown, Delivery::Unknown));
+        }
+    });
+    assert_eq!(home.daemons_started(), 1);
+}
