@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -28,6 +28,8 @@ pub(super) struct Lock(pub(super) File);
 /// The socket as its owner holds it. Dropping it takes it out of the directory.
 pub(super) struct Listener {
     pub(super) socket: UnixListener,
+    /// Can be read when the socket may have been removed, if the system tells of that.
+    pub(super) watch: Option<OwnedFd>,
     path: PathBuf,
     file: Metadata,
 }
@@ -105,10 +107,11 @@ impl Directory {
     pub(super) fn listen(&self, _: &Lock) -> io::Result<Listener> {
         let path = self.file("sock");
         _ = fs::remove_file(&path);
+        let watch = os::watch_directory(&self.private);
         let socket = self.at_address(|address| UnixListener::bind(address));
         let socket = socket.map_err(about("listen on", &path))?;
         socket.set_nonblocking(true)?;
-        Ok(Listener { socket, file: fs::symlink_metadata(&path)?, path })
+        Ok(Listener { socket, watch, file: fs::symlink_metadata(&path)?, path })
     }
 
     /// A path that is too long for an address is reached through a link that lasts for a moment.

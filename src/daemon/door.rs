@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use crate::patience::after;
 use crate::sync::{self, Condvar, Mutex};
 
-/// How often an empty daemon looks whether its servers have stopped, which nothing signals.
-const GLANCE: Duration = Duration::from_secs(1);
+/// Nothing signals that the last server has stopped, so an empty daemon looks this many times in
+/// each idle timeout, but no more often than the shortest glance allows.
+const GLANCES: u32 = 10;
+const SHORTEST_GLANCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Door {
     capacity: usize,
@@ -80,7 +82,7 @@ impl Door {
             let now = sync::now();
             let planned = exit.filter(|(as_of, _)| *as_of == admitted);
             exit = is_empty.then(|| planned.unwrap_or((admitted, after(now, idle))));
-            let until = exit.map_or(now + GLANCE, |(_, at)| at);
+            let until = exit.map_or(after(now, SHORTEST_GLANCE.max(idle / GLANCES)), |(_, at)| at);
             if now >= until {
                 state.is_closed = true;
                 return true;

@@ -29,6 +29,8 @@ pub(super) const MAX_GUESTS: usize = 200;
 const MAX_SOCKETS: usize = MAX_GUESTS + 40;
 /// How often the daemon looks whether its socket is still there.
 const GLANCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+/// The same with a watch, which misses only the move of a directory further up.
+const WATCHED_GLANCE: Timespec = Timespec { tv_sec: 300, tv_nsec: 0 };
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -121,13 +123,22 @@ impl Host {
     ) -> Vec<Weak<UnixStream>> {
         let mut sockets: Vec<Weak<UnixStream>> = Vec::new();
         loop {
-            let mut watched =
-                [PollFd::new(&closed, PollFlags::IN), PollFd::new(&listener.socket, PollFlags::IN)];
-            if poll(&mut watched, Some(&GLANCE)) == Ok(0) && !listener.is_reachable() {
+            let mut watched = vec![
+                PollFd::new(&closed, PollFlags::IN),
+                PollFd::new(&listener.socket, PollFlags::IN),
+            ];
+            watched.extend(listener.watch.iter().map(|it| PollFd::new(it, PollFlags::IN)));
+            _ = poll(
+                &mut watched,
+                Some(if listener.watch.is_some() { &WATCHED_GLANCE } else { &GLANCE }),
+            );
+            if !watched[0].revents().is_empty() {
+                return sockets;
+            }
+            listener.watch.iter().for_each(|it| _ = rustix::io::read(it, &mut [0_u8; 4096]));
+            if !listener.is_reachable() {
                 self.log.note("its socket was removed");
                 self.door.close();
-            }
-            if !watched[0].revents().is_empty() {
                 return sockets;
             }
             let accepted = listener.socket.accept().and_then(|(mut socket, _)| {

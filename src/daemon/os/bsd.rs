@@ -12,3 +12,8 @@ pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
 pub(super) fn peer_user(socket: &UnixStream) -> io::Result<u32> {
     Ok(nix::unistd::getpeereid(socket)?.0.as_raw())
 }
+
+/// `rustix` has no safe way to wait on a kqueue.
+pub(crate) fn watch_directory(_: &Path) -> Option<std::os::fd::OwnedFd> {
+    None
+}

@@ -15,3 +15,11 @@ pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
 pub(super) fn peer_user(socket: &UnixStream) -> io::Result<u32> {
     Ok(net::sockopt::socket_peercred(socket)?.uid.as_raw())
 }
+
+/// A descriptor that can be read once an entry has left the directory, or that has moved.
+pub(crate) fn watch_directory(path: &Path) -> Option<std::os::fd::OwnedFd> {
+    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+    let watch = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+    let changes = WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+    inotify::add_watch(&watch, path, changes).ok().map(|_| watch)
+}

@@ -1,4 +1,4 @@
-//! The two things that differ between Linux and the BSDs, macOS among them.
+//! What differs between Linux and the BSDs, macOS among them.
 
 #[cfg_attr(any(target_os = "linux", target_os = "android"), path = "linux.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "bsd.rs")]
@@ -7,7 +7,7 @@ mod imp;
 use std::io;
 use std::os::unix::net::UnixStream;
 
-pub(super) use imp::connect;
+pub(super) use imp::{connect, watch_directory};
 
 /// The kernel's word on who is at the other end. Even root is a stranger.
 pub(super) fn check_peer(socket: &UnixStream) -> io::Result<()> {
