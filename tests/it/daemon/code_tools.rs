@@ -172,10 +172,12 @@ fn commands_share_one_server_unless_told_not_to() {
 #[test]
 fn a_replaced_root_gets_a_server_of_its_own() {
     let (home, project) = (Home::new(), Project::mocked(json!({})));
+    // A changed marker would replace the server anyway.
+    fs::remove_file(project.root.join("w.conf")).unwrap();
     let pool = project.builder().daemon(home.daemon()).build();
     pool.call(&lsp::Symbols::document("b.w")).unwrap();
     fs::rename(&project.root, project.home.join("old")).unwrap();
-    ["b.w", "w.conf"].iter().for_each(|name| project.write(name, "old\n"));
+    project.write("b.w", "old\n");
     pool.call(&lsp::Symbols::document("b.w")).unwrap();
     assert_eq!(project.received("initialize").len(), 2);
 }
