@@ -159,7 +159,8 @@ fn verdict<T: std::fmt::Debug>(outcome: Result<T, Error>) -> (ErrorKind, Deliver
     (error.kind(), error.delivery())
 }
 
-/// Either sign of a crash may be seen first.
+/// Any sign of a crash may be seen first.
 fn text(error: &Error) -> String {
-    error.to_string().replace("closed its output", "exited")
+    let broken = "cannot write to the server: Broken pipe (os error 32)";
+    error.to_string().replace("closed its output", "exited").replace(broken, "the server exited")
 }
