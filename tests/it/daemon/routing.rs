@@ -95,16 +95,18 @@ fn a_log_level_holds_for_its_own_client_only() {
 }
 
 #[test]
-fn a_host_is_greeted_during_anothers_call_and_hears_of_changed_lists() {
+fn watching_a_list_waits_for_no_other_clients_call() {
     let (home, rig) = (Home::new(), Rig::new(&["--era", "modern"]));
-    let host = || greeted(home.on(&rig, &["proxy"]), "2025-11-25");
-    let mut first = host();
-    first.send(tool_call("hold", json!({ "key": "k", "until": rig.path("go") })));
+    let [busy, watcher] = [(); 2].map(|()| home.client(&rig));
+    let arguments = json!({ "key": "k", "until": rig.path("go") });
+    let call = std::thread::spawn(move || busy.call_tool("hold", arguments));
     eventually("the call runs", || rig.runs("k") == 1);
-    let second = host();
+    let options = CallOptions::new().timeout(PATIENCE / 4);
+    let _subscription = watcher.subscribe_with(Topic::Tools, &options).unwrap();
+    let events = watcher.events();
     rig.release("go");
-    assert_eq!(first.answer()["result"]["content"][0]["text"], "hold k");
-    first.send(tool_call("add_tool", json!({})));
-    assert_eq!(second.answer()["method"], "notifications/tools/list_changed");
+    call.join().unwrap().unwrap();
+    home.client(&rig).call_tool("add_tool", json!({})).unwrap();
+    heard(&events);
     assert_eq!(rig.starts().len(), 1);
 }
