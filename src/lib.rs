@@ -38,9 +38,9 @@ mod lifecycle;
 mod lock;
 mod patience;
 mod progress;
-#[cfg(feature = "mcp")]
+#[cfg(feature = "proxy")]
 mod proxy;
-#[cfg(any(feature = "mcp", feature = "lsp"))]
+#[cfg(any(feature = "proxy", feature = "lsp"))]
 mod serve;
 mod spin;
 mod sync;
@@ -73,7 +73,7 @@ pub use error::{Delivery, Error, ErrorKind, RpcError};
 pub use lifecycle::{State, Transition};
 pub use patience::CancelToken;
 pub use progress::Progress;
-#[cfg(feature = "mcp")]
+#[cfg(feature = "proxy")]
 pub use proxy::Proxy;
 #[cfg(feature = "executor")]
 pub use transport::Executor;

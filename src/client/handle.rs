@@ -91,7 +91,7 @@ impl<P: Protocol> Client<P> {
     }
 
     /// Reports something that was left out, as an event.
-    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    #[cfg_attr(not(feature = "proxy"), allow(dead_code))]
     pub(crate) fn skipped(&self, what: String) {
         self.0.core.events.skipped(what);
     }

@@ -12,7 +12,7 @@
 //! Locks are taken in this order: the state, a connection's table, then a leaf such as a cancel
 //! token or the event board.
 
-#[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
 mod aside;
 mod attempt;
 mod builder;

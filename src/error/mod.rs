@@ -186,7 +186,7 @@ impl Error {
 }
 
 /// What it takes to pass an error on.
-#[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
 impl Error {
     /// The `error` of the server's reply as it was written, even if [`RpcError`] cannot hold it.
     pub(crate) fn verbatim(&self) -> Option<&RawValue> {

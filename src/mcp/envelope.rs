@@ -99,7 +99,7 @@ impl Envelope {
             serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
         meta.extend(token.as_deref().map(|token| ("progressToken".into(), token)));
         if let Some(modern) = &self.modern {
-            meta.append(&mut serde_json::from_str(modern.get()).map_err(invalid)?);
+            meta.extend(serde_json::from_str::<Meta<'_>>(modern.get()).map_err(invalid)?);
             meta.extend(level.as_deref().map(|level| (LOG_LEVEL_KEY.into(), level)));
         } else {
             // An earlier attempt may have gone to a modern server.

@@ -39,6 +39,7 @@ mod logging;
 mod notification;
 mod paging;
 mod prompts;
+#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
 mod relay;
 mod replay;
 mod resources;
@@ -68,9 +69,12 @@ pub use server::ServerInfo;
 pub use subscription::{Subscription, Topic};
 pub use tools::{Tool, ToolAnnotations, ToolResult};
 
-pub(crate) use json::value as lenient_value;
-pub(crate) use relay::{Asked, OnToken, Origin, StandIn};
-pub(crate) use rounds::is_later_round;
+#[cfg(feature = "proxy")]
+pub(crate) use {
+    json::value as lenient_value,
+    relay::{Asked, OnToken, Origin, StandIn},
+    rounds::is_later_round,
+};
 
 /// A supervised MCP client. All of [`crate::Client`] applies.
 pub type Client = crate::Client<Mcp>;

@@ -5,7 +5,7 @@
 //! relay, shapes its results with the functions of `era`.
 
 // Each of the two services uses a part.
-#![cfg_attr(not(all(feature = "lsp", feature = "mcp")), allow(dead_code))]
+#![cfg_attr(not(all(feature = "lsp", feature = "proxy")), allow(dead_code))]
 
 mod era;
 mod input;
@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-#[cfg(feature = "mcp")]
+#[cfg(feature = "proxy")]
 pub(crate) use era::{MAY_HAVE_RUN, identity, legacy_version, versions};
 #[cfg(feature = "lsp")]
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};

@@ -17,7 +17,7 @@ mod library;
 mod lsp;
 #[cfg(feature = "mcp")]
 mod mcp_protocol;
-#[cfg(feature = "mcp")]
+#[cfg(feature = "proxy")]
 mod proxy;
 #[cfg(feature = "http")]
 mod real_conformance;
