@@ -81,7 +81,8 @@ impl Sandbox {
     /// The executor is a launcher and its child, so this takes the whole group.
     fn kill(&self, pid_file: &str) {
         let group = getpgid(Some(self.pid(pid_file))).unwrap();
-        assert_ne!(Ok(group), getpgid(None));
+        // Ours has the id 0 if it began outside our PID namespace, and `rustix` panics at that.
+        assert_ne!(group.as_raw_pid(), nix::unistd::getpgrp().as_raw());
         kill_process_group(group, Signal::KILL).unwrap();
     }
 }

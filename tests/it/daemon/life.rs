@@ -180,8 +180,9 @@ fn it_keeps_nothing_of_its_starter_and_gives_its_servers_nothing_of_its_own() {
     assert_eq!(run(shell).exits(0).stdout, "read -\n");
 
     let pid = home.status().pid;
-    let session = |pid| rustix::process::getsid(pid).unwrap();
-    assert_ne!(session(Pid::from_raw(pid as i32)), session(None));
+    // Ours has the id 0 if it began outside our PID namespace, and `rustix` panics at that.
+    let session = |pid| nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(pid as i32))).unwrap();
+    assert_ne!(session(pid), session(std::process::id()));
     if cfg!(target_os = "linux") {
         assert_eq!(fs::read_link(format!("/proc/{pid}/cwd")).unwrap().to_str(), Some("/"));
         for fd in fs::read_dir(format!("/proc/{}/fd", rig.starts()[0])).unwrap().flatten() {
