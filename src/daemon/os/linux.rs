@@ -2,6 +2,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 /// Gives a non-blocking socket. A blocking connect would wait for ever on a full backlog.
@@ -12,8 +13,9 @@ pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
     Ok(socket.into())
 }
 
+/// A peer outside our PID namespace has the pid 0, which `rustix` cannot hold.
 pub(super) fn peer_user(socket: &UnixStream) -> io::Result<u32> {
-    Ok(net::sockopt::socket_peercred(socket)?.uid.as_raw())
+    Ok(getsockopt(socket, PeerCredentials)?.uid())
 }
 
 /// A descriptor that can be read once an entry has left the directory, or that has moved.

@@ -4,6 +4,8 @@ mod code_tools;
 mod delivery;
 mod guards;
 mod life;
+#[cfg(target_os = "linux")]
+mod real_sandbox;
 mod routing;
 mod sharing;
 
