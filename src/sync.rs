@@ -3,6 +3,7 @@
 //! `loom-tests` compiles the core against its own version of this module. Whatever the core took
 //! from elsewhere would be invisible to the model checker.
 
+use std::any::Any;
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 pub(crate) use std::thread::JoinHandle;
@@ -20,6 +21,8 @@ pub(crate) fn spawn(
     role: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
+    // Boxed, so that the code to start a thread is compiled once.
+    let work: Box<dyn FnOnce() + Send> = Box::new(work);
     thread::Builder::new().name(format!("steadfast-{role}")).spawn(work)
 }
 
@@ -29,11 +32,13 @@ pub(crate) fn is_current(thread: &JoinHandle<()>) -> bool {
 
 /// Runs code that is not ours, and turns its panic into the panic's message.
 pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
-        let literal = payload.downcast_ref::<&str>().copied();
-        let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        literal.or(formatted).unwrap_or("no message").to_owned()
-    })
+    catch_unwind(AssertUnwindSafe(work)).map_err(message)
+}
+
+fn message(panic: Box<dyn Any + Send>) -> String {
+    let literal = panic.downcast_ref::<&str>().copied();
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    literal.or(formatted).unwrap_or("no message").to_owned()
 }
 
 /// A factor between 0.75 and 1, so that clients which failed together do not return together.

@@ -1,6 +1,6 @@
 //! State that every server of a client must be told: open documents, subscriptions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Attempt;
@@ -25,25 +25,25 @@ use crate::sync::Mutex;
 ///     })
 /// }
 /// ```
-pub struct Mirror<K, V>(Mutex<Sides<K, V>>);
+pub struct Mirror<K, V>(Mutex<Ledger<K, V>>);
 
-struct Sides<K, V> {
-    wanted: BTreeMap<K, V>,
-    /// What the server of `epoch` has been told.
-    held: BTreeMap<K, V>,
-    /// Keys whose last change may or may not have reached it.
-    doubtful: BTreeSet<K>,
+struct Ledger<K, V> {
+    entries: BTreeMap<K, Sides<V>>,
     epoch: Epoch,
+}
+
+#[derive(Clone)]
+struct Sides<V> {
+    wanted: Option<V>,
+    /// What the server of `epoch` has been told.
+    held: Option<V>,
+    /// Whether the last change may or may not have reached it.
+    doubtful: bool,
 }
 
 impl<K, V> Default for Mirror<K, V> {
     fn default() -> Self {
-        Self(Mutex::new(Sides {
-            wanted: BTreeMap::new(),
-            held: BTreeMap::new(),
-            doubtful: BTreeSet::new(),
-            epoch: 0,
-        }))
+        Self(Mutex::new(Ledger { entries: BTreeMap::new(), epoch: 0 }))
     }
 }
 
@@ -58,7 +58,7 @@ impl<K: Ord + Clone, V: PartialEq + Clone> Mirror<K, V> {
     /// Records that `key` should have this value, or with `None` should not exist. The change
     /// stays wanted even if the next `sync` fails.
     pub fn set(&self, key: K, value: Option<V>) {
-        put(&mut self.0.lock().wanted, key, value);
+        self.0.lock().change(key, |sides| sides.wanted = value);
     }
 
     /// Calls `tell` with the key, the held value and the wanted value of each difference.
@@ -76,54 +76,51 @@ impl<K: Ord + Clone, V: PartialEq + Clone> Mirror<K, V> {
         let _gate = connection
             .begin_sync(&attempt.course.patience)
             .map_err(|fault| attempt.interrupt(fault))?;
-        let Some(differences) = self.differences(connection.epoch) else {
+        let Some(differences) = self.0.lock().differences(connection.epoch) else {
             return Err(attempt.interrupt(Fault::lost("the server was replaced")));
         };
-        for (key, held, wanted) in differences {
+        for (key, Sides { held, wanted, .. }) in differences {
             let told =
                 attempt.preparing(|attempt| tell(attempt, &key, held.as_ref(), wanted.as_ref()));
-            let mut sides = self.0.lock();
-            match told {
-                _ if sides.epoch != connection.epoch => {}
-                Ok(()) => {
-                    sides.doubtful.remove(&key);
-                    put(&mut sides.held, key, wanted);
-                }
-                Err(_) => sides.doubtful.extend(attempt.last_in_doubt.then_some(key)),
+            let mut ledger = self.0.lock();
+            if ledger.epoch == connection.epoch {
+                ledger.change(key, |sides| match told {
+                    Ok(()) => (sides.held, sides.doubtful) = (wanted, false),
+                    Err(_) => sides.doubtful |= attempt.last_in_doubt,
+                });
             }
             told?;
         }
         Ok(())
     }
-
-    /// `None` for a call that lags so far that a newer server has been synced.
-    fn differences(&self, of: Epoch) -> Option<Vec<Difference<K, V>>> {
-        let Sides { wanted, held, doubtful, epoch } = &mut *self.0.lock();
-        if of < *epoch {
-            return None;
-        }
-        if std::mem::replace(epoch, of) != of {
-            held.clear();
-            doubtful.clear();
-        }
-        let known: BTreeSet<&K> = held.keys().chain(&*doubtful).collect();
-        let gone = known.into_iter().filter(|key| !wanted.contains_key(key));
-        let changed = gone
-            .chain(wanted.keys())
-            .filter(|key| doubtful.contains(key) || held.get(key) != wanted.get(key));
-        Some(
-            changed
-                .map(|key| (key.clone(), held.get(key).cloned(), wanted.get(key).cloned()))
-                .collect(),
-        )
-    }
 }
 
-type Difference<K, V> = (K, Option<V>, Option<V>);
+impl<K: Ord + Clone, V: PartialEq + Clone> Ledger<K, V> {
+    fn change(&mut self, key: K, change: impl FnOnce(&mut Sides<V>)) {
+        let blank = Sides { wanted: None, held: None, doubtful: false };
+        let mut sides = self.entries.remove(&key).unwrap_or(blank);
+        change(&mut sides);
+        if sides.wanted.is_some() || sides.held.is_some() || sides.doubtful {
+            self.entries.insert(key, sides);
+        }
+    }
 
-fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
-    match value {
-        Some(value) => map.insert(key, value),
-        None => map.remove(&key),
-    };
+    /// Removals come first. `None` is for a call that lags so far that a newer server is synced.
+    fn differences(&mut self, epoch: Epoch) -> Option<Vec<(K, Sides<V>)>> {
+        if epoch < self.epoch {
+            return None;
+        }
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            self.entries.retain(|_, sides| {
+                (sides.held, sides.doubtful) = (None, false);
+                sides.wanted.is_some()
+            });
+        }
+        let (mut gone, mut changed): (Vec<_>, Vec<_>) = (self.entries.iter())
+            .filter(|(_, sides)| sides.doubtful || sides.held != sides.wanted)
+            .map(|(key, sides)| (key.clone(), sides.clone()))
+            .partition(|(_, sides)| sides.wanted.is_none());
+        gone.append(&mut changed);
+        Some(gone)
+    }
 }

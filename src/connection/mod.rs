@@ -15,7 +15,8 @@ mod outbox;
 mod pending;
 mod stderr;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -81,7 +82,8 @@ struct Table {
     written: Option<u64>,
     /// Whether a thread is bringing the server's state up to date.
     syncing: bool,
-    slots: BTreeMap<RequestId, Slot>,
+    /// With a fixed hasher, since the ids are ours and loom needs the same order in each run.
+    slots: HashMap<RequestId, Slot, BuildHasherDefault<DefaultHasher>>,
     served: bool,
     outbox: Outbox,
 }

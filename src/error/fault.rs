@@ -25,7 +25,7 @@ const STDERR_LINES_SHOWN: usize = 20;
 /// assert_eq!(fault.to_string(), "no such device");
 /// ```
 #[derive(Clone, Debug)]
-pub struct Fault(Box<Details>);
+pub struct Fault(Arc<Details>);
 
 #[derive(Clone, Debug)]
 struct Details {
@@ -46,7 +46,7 @@ impl Fault {
     /// Only a `ConnectionLost` or a `StartFailed` invites another attempt by default.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let passing = matches!(kind, ErrorKind::ConnectionLost | ErrorKind::StartFailed);
-        Self(Box::new(Details {
+        Self(Arc::new(Details {
             kind,
             message: message.into(),
             retry: passing.then_some(Duration::ZERO),
@@ -61,7 +61,7 @@ impl Fault {
     /// Says that another attempt would fail in the same way.
     #[must_use]
     pub fn permanent(mut self) -> Self {
-        self.0.retry = None;
+        self.edit().retry = None;
         self
     }
 
@@ -69,14 +69,14 @@ impl Fault {
     /// call was not sent or is idempotent.
     #[must_use]
     pub fn retry_after(mut self, pause: Duration) -> Self {
-        self.0.retry = Some(pause);
+        self.edit().retry = Some(pause);
         self
     }
 
     /// Attaches the underlying error, for [`std::error::Error::source`].
     #[must_use]
     pub fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {
-        self.0.source = Some(Arc::new(source));
+        self.edit().source = Some(Arc::new(source));
         self
     }
 
@@ -88,6 +88,10 @@ impl Fault {
     /// The error that the server replied with, if it did.
     pub fn rpc(&self) -> Option<&RpcError> {
         self.0.source.as_ref()?.downcast_ref()
+    }
+
+    fn edit(&mut self) -> &mut Details {
+        Arc::make_mut(&mut self.0)
     }
 
     pub(crate) fn lost(message: impl Into<String>) -> Self {
@@ -124,7 +128,7 @@ impl Fault {
     }
 
     pub(crate) fn with_verbatim(mut self, error: &RawValue) -> Self {
-        self.0.verbatim = Some(error.to_owned().into());
+        self.edit().verbatim = Some(error.to_owned().into());
         self
     }
 
@@ -134,22 +138,22 @@ impl Fault {
 
     #[cfg(all(unix, feature = "daemon"))]
     pub(crate) fn with_server(mut self, server: Option<Box<str>>) -> Self {
-        self.0.server = server;
+        self.edit().server = server;
         self
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.kind = kind;
+        self.edit().kind = kind;
         self
     }
 
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
-        self.0.message = format!("{context}: {}", self.0.message);
+        self.edit().message = format!("{context}: {}", self.0.message);
         self
     }
 
     pub(crate) fn remark(mut self, remark: impl fmt::Display) -> Self {
-        self.0.message = format!("{} ({remark})", self.0.message);
+        self.edit().message = format!("{} ({remark})", self.0.message);
         self
     }
 
@@ -158,8 +162,8 @@ impl Fault {
         status: Option<ExitStatus>,
         stderr: Option<Arc<str>>,
     ) -> Self {
-        self.0.exit_status = status.or(self.0.exit_status);
-        self.0.stderr = stderr.or(self.0.stderr.take());
+        self.edit().exit_status = status.or(self.0.exit_status);
+        self.edit().stderr = stderr.or(self.0.stderr.clone());
         self
     }
 }

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::json::object;
 use super::{Resource, ResourceContents};
 
 /// One block of a result: text, an image, audio, a resource, or a kind that MCP adds later.
@@ -25,7 +26,7 @@ pub struct Content(Map<String, Value>);
 impl Content {
     /// A text block. For a kind with no constructor, such as `tool_use`, deserialize its JSON.
     pub fn from_text(text: impl Into<String>) -> Self {
-        Self::of([("type", "text".to_owned()), ("text", text.into())])
+        Self(object([("type", "text".to_owned()), ("text", text.into())]))
     }
 
     /// An image block.
@@ -86,10 +87,10 @@ impl Content {
 
     fn media(kind: &str, bytes: &[u8], mime_type: &str) -> Self {
         let data = BASE64_STANDARD.encode(bytes);
-        Self::of([("type", kind.to_owned()), ("data", data), ("mimeType", mime_type.to_owned())])
-    }
-
-    fn of<const N: usize>(members: [(&str, String); N]) -> Self {
-        Self(members.into_iter().map(|(name, text)| (name.to_owned(), text.into())).collect())
+        Self(object([
+            ("type", kind.to_owned()),
+            ("data", data),
+            ("mimeType", mime_type.to_owned()),
+        ]))
     }
 }

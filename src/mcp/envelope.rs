@@ -1,18 +1,16 @@
 //! The metadata that every message carries: `_meta`, and headers.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::headers::{self, Header};
+use super::json::object;
 use super::relay::OnToken;
 use super::revision::MODERN;
 use super::{Era, LogLevel, Mcp};
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::{Attempt, RequestId};
-use crate::wire::Request;
+use crate::wire::{Members, Request};
 
 const MODERN_KEYS: [&str; 3] = [
     "io.modelcontextprotocol/protocolVersion",
@@ -20,8 +18,6 @@ const MODERN_KEYS: [&str; 3] = [
     "io.modelcontextprotocol/clientCapabilities",
 ];
 const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
-
-type Meta<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
 
 /// Puts one revision's `_meta` and headers on messages.
 pub(super) struct Envelope {
@@ -47,7 +43,7 @@ impl Envelope {
     ) -> Self {
         let modern = (version == MODERN).then(|| {
             let members = MODERN_KEYS.into_iter().zip([version.into(), identity, capabilities]);
-            to_raw_value(&members.collect::<Value>()).unwrap_or_default()
+            to_raw_value(&Value::from(object(members))).unwrap_or_default()
         });
         Self {
             version: version.to_owned(),
@@ -95,15 +91,18 @@ impl Envelope {
             |error| Fault::new(ErrorKind::InvalidRequest, format!("invalid _meta: {error}"));
         let token = progress_token.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
         let level = log_level.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
-        let mut meta: Meta<'_> =
+        let given: Members<'_> =
             serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
+        // An earlier attempt may have gone to a modern server.
+        let is_due = |key: &str| {
+            self.modern.is_some() || (key != LOG_LEVEL_KEY && !MODERN_KEYS.contains(&key))
+        };
+        let mut meta = Members::new();
+        meta.extend(given.into_iter().filter(|(key, _)| is_due(key)));
         meta.extend(token.as_deref().map(|token| ("progressToken".into(), token)));
         if let Some(modern) = &self.modern {
-            meta.extend(serde_json::from_str::<Meta<'_>>(modern.get()).map_err(invalid)?);
+            meta.extend(serde_json::from_str::<Members<'_>>(modern.get()).map_err(invalid)?);
             meta.extend(level.as_deref().map(|level| (LOG_LEVEL_KEY.into(), level)));
-        } else {
-            // An earlier attempt may have gone to a modern server.
-            meta.retain(|key, _| key != LOG_LEVEL_KEY && !MODERN_KEYS.contains(&key.as_ref()));
         }
         let meta = to_raw_value(&meta).map_err(invalid)?;
         request.set_raw("_meta", meta);

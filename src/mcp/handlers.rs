@@ -1,6 +1,5 @@
 //! The user's answers to what a server asks, whichever way its era asks it.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use serde::de::DeserializeOwned;
@@ -48,7 +47,7 @@ pub(super) struct Handlers {
     pub(super) sampling_tools: bool,
     pub(super) roots: Option<Handler>,
     /// A legacy server's requests, by its epoch and its id for them.
-    running: Mutex<BTreeMap<(u64, String), Weak<Context>>>,
+    running: Mutex<Vec<((u64, Value), Weak<Context>)>>,
 }
 
 pub(super) fn handler<T: DeserializeOwned + Send + 'static>(
@@ -127,15 +126,16 @@ impl Handlers {
         let context = Arc::new(Context { cancel: CancelToken::new(), asker: Some(peer.clone()) });
         {
             let mut running = self.running.lock();
-            running.retain(|_, context| context.strong_count() > 0);
-            running.insert((peer.epoch(), value(id).to_string()), Arc::downgrade(&context));
+            running.retain(|(_, context)| context.strong_count() > 0);
+            running.push(((peer.epoch(), value(id)), Arc::downgrade(&context)));
         }
         peer.respond_later_if(id, move || Some(job(&context)).filter(|_| !context.is_cancelled()));
     }
 
     pub(super) fn cancel(&self, peer: &Peer, id: &Value) {
-        let context = self.running.lock().remove(&(peer.epoch(), id.to_string()));
-        if let Some(context) = context.as_ref().and_then(Weak::upgrade) {
+        let wanted = (peer.epoch(), id.clone());
+        let found = self.running.lock().iter().rfind(|it| it.0 == wanted).map(|it| it.1.upgrade());
+        if let Some(Some(context)) = found {
             context.cancel.cancel();
         }
     }

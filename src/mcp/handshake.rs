@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::envelope::Envelope;
-use super::json::decode;
+use super::json::value;
 use super::revision::{
     HEADER_MISMATCH, LEGACY, MISSING_CAPABILITY, MODERN, no_common_version, offers, offers_legacy,
     supported_versions,
@@ -52,7 +52,7 @@ impl Mcp {
             Ok(Some(result)) => match discovered(&result) {
                 // Some old servers answer every unknown method with an empty result.
                 Err(fault) if fault.kind() == ErrorKind::InvalidReply => self.initialize(attempt),
-                Err(_) if offers_legacy(&decode::<Value>(&result)?["supportedVersions"]) => {
+                Err(_) if offers_legacy(&value(&result)["supportedVersions"]) => {
                     self.initialize(attempt)
                 }
                 settled => settled,
@@ -104,7 +104,7 @@ impl Mcp {
             "capabilities": capabilities,
             "clientInfo": identity,
         });
-        let result: Value = decode(&attempt.request(&Request::new("initialize").params(hello))?)?;
+        let result = value(&attempt.request(&Request::new("initialize").params(hello))?);
         let offered = &result["protocolVersion"];
         let version = LEGACY
             .into_iter()
@@ -118,7 +118,7 @@ impl Mcp {
 }
 
 fn discovered(result: &RawValue) -> Result<ServerInfo, Fault> {
-    let result: Value = decode(result)?;
+    let result = value(result);
     match &result["supportedVersions"] {
         offered if offers(offered, MODERN) => {
             Ok(ServerInfo::from_result(Era::Modern, MODERN, &result))

@@ -1,6 +1,6 @@
 //! The parts of a request that the modern era repeats in HTTP headers.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -87,7 +87,7 @@ pub(super) fn params(schema: &Value, arguments: &RawValue) -> Result<Vec<Header>
 
 /// The annotations in an input schema, or the rule that one of them breaks.
 pub(super) fn mirrored(root: &Value) -> Result<Vec<Mirrored<'_>>, String> {
-    let (mut found, mut names) = (Vec::new(), BTreeSet::new());
+    let (mut found, mut names) = (Vec::new(), HashSet::new());
     // A schema has a path only while nothing but `properties` leads to it.
     let mut pending = vec![(root, Some(Vec::new()))];
     while let Some((schema, path)) = pending.pop() {

@@ -1,16 +1,15 @@
 //! Reads what a server wrote, including the JSON that a [`Value`] cannot hold.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::de::{DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use crate::error::{ErrorKind, Fault};
-use crate::wire::Request;
+use crate::wire::{Members, Request};
 
 /// The server's own text for a value. It takes no part in comparing that value.
 #[derive(Clone, Default)]
@@ -38,11 +37,20 @@ pub(crate) fn value(raw: &RawValue) -> Value {
         Some(b'"') => serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy),
         Some(b'[') => serde_json::from_str(json)
             .map(|items: Vec<&RawValue>| items.into_iter().map(value).collect()),
-        _ => serde_json::from_str(json).map(|members: BTreeMap<String, &RawValue>| {
-            members.into_iter().map(|(name, member)| (name, value(member))).collect()
+        _ => serde_json::from_str(json).map(|members: Members<'_>| {
+            object(members.into_iter().map(|(name, member)| (name, value(member)))).into()
         }),
     };
     serde_json::from_str(json).or_else(piecewise).unwrap_or_default()
+}
+
+/// `collect` would bring a sort of its own into the program, for each type of iterator.
+pub(super) fn object(
+    members: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>,
+) -> Map<String, Value> {
+    let mut object = Map::new();
+    object.extend(members.into_iter().map(|(name, value)| (name.into(), value.into())));
+    object
 }
 
 struct Lossy;
@@ -70,9 +78,12 @@ pub(super) fn split<'a, T: Deserialize<'a>>(result: &'a RawValue) -> Result<T, F
 
 /// What a path of names leads to, through nested objects.
 pub(super) fn member<'a>(json: &'a RawValue, path: &[&str]) -> Option<&'a RawValue> {
-    path.iter().try_fold(json, |object, name| {
-        split::<BTreeMap<String, &RawValue>>(object).ok()?.remove(*name)
-    })
+    path.iter().try_fold(json, |object, name| present(&split(object).ok()?, name))
+}
+
+/// A member that is there and not null.
+pub(super) fn present<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {
+    members.get(name).copied().filter(|member| member.get() != "null")
 }
 
 pub(super) fn text_param(request: &Request, name: &str) -> Option<String> {

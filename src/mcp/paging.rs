@@ -1,12 +1,12 @@
 //! Reads one of a server's lists to its last page.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::json::{Verbatim, decode, split, value};
+use super::json::{Verbatim, present, split, value};
 use super::{Mcp, Topic};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::{Attempt, Protocol};
@@ -37,53 +37,72 @@ pub(super) fn fetch<T: Listed>(
     mcp: &Mcp,
     attempt: &mut Attempt<'_>,
 ) -> Result<(Vec<T>, Duration), Fault> {
-    let mut request = Request::new(T::METHOD);
-    pages(mcp, attempt, &mut request).or_else(|fault| {
+    let mut items = Vec::new();
+    let mirrors = mcp.session()?.envelope.mirrors_params();
+    let ttl = entries(mcp, attempt, [T::METHOD, T::MEMBER], &mut |entry| {
+        items.push(admit(entry, mirrors)?);
+        Ok(())
+    })?;
+    Ok((items, ttl))
+}
+
+fn entries(
+    mcp: &Mcp,
+    attempt: &mut Attempt<'_>,
+    [method, member]: [&'static str; 2],
+    take: &mut dyn FnMut(&RawValue) -> Result<(), String>,
+) -> Result<Duration, Fault> {
+    let mut request = Request::new(method);
+    let pages = pages(mcp, attempt, &mut request, member).or_else(|fault| {
         // A list that changes while it is read can lose its cursors.
         let lost_its_place = request.get("cursor").is_some()
             && fault.rpc().is_some_and(|error| error.code == RpcError::INVALID_PARAMS);
-        if lost_its_place { pages(mcp, attempt, &mut Request::new(T::METHOD)) } else { Err(fault) }
-    })
+        request.remove("cursor");
+        if lost_its_place { pages(mcp, attempt, &mut request, member) } else { Err(fault) }
+    });
+    let ((lists, ttl), peer, mut left_out) = (pages?, attempt.peer(), 0);
+    for list in lists {
+        for entry in split::<Vec<&RawValue>>(&list)? {
+            let Err(flaw) = take(entry) else { continue };
+            left_out += 1;
+            if left_out <= MAX_COMPLAINTS {
+                let name = excerpt(value(entry)["name"].to_string().as_bytes());
+                peer.skipped(format!("the entry {name} of {method}: {flaw}"));
+            }
+        }
+    }
+    if left_out > MAX_COMPLAINTS {
+        peer.skipped(format!("{} more entries of {method}", left_out - MAX_COMPLAINTS));
+    }
+    Ok(ttl)
 }
 
-fn pages<T: Listed>(
+/// The `member` of each page, and the shortest of their times to live.
+fn pages(
     mcp: &Mcp,
     attempt: &mut Attempt<'_>,
     request: &mut Request,
-) -> Result<(Vec<T>, Duration), Fault> {
-    let flawed = |flaw: &str| {
-        Fault::new(ErrorKind::InvalidReply, format!("the answer to {} {flaw}", T::METHOD))
-    };
-    let (mirrors, peer) = (mcp.session()?.envelope.mirrors_params(), attempt.peer());
-    let (mut items, mut cursors, mut ttl) = (Vec::new(), BTreeSet::new(), Duration::MAX);
-    let (mut bytes, mut left_out) = (0, 0);
+    member: &str,
+) -> Result<(Vec<Box<RawValue>>, Duration), Fault> {
+    let method = request.method.clone();
+    let flawed =
+        |flaw: &str| Fault::new(ErrorKind::InvalidReply, format!("the answer to {method} {flaw}"));
+    let (mut lists, mut cursors, mut ttl, mut bytes) =
+        (Vec::new(), HashSet::new(), Duration::MAX, 0);
     loop {
         let result = mcp.exchange(attempt, request)?;
-        let page: BTreeMap<String, &RawValue> = split(&result)?;
-        let listed =
-            page.get(T::MEMBER).ok_or_else(|| flawed(&format!("has no `{}`", T::MEMBER)))?;
-        for entry in split::<Vec<&RawValue>>(listed)? {
-            match admit(entry, mirrors) {
-                Ok(item) => items.push(item),
-                Err(flaw) => {
-                    left_out += 1;
-                    if left_out <= MAX_COMPLAINTS {
-                        let name = excerpt(value(entry)["name"].to_string().as_bytes());
-                        peer.skipped(format!("the entry {name} of {}: {flaw}", T::METHOD));
-                    }
-                }
-            }
-        }
-        let ttl_ms = page.get("ttlMs").and_then(|ttl| decode::<f64>(ttl).ok());
+        let page = split(&result)?;
+        let list = present(&page, member).ok_or_else(|| flawed(&format!("has no `{member}`")))?;
+        lists.push(list.to_owned());
+        let ttl_ms = present(&page, "ttlMs").and_then(|ttl| value(ttl).as_f64());
         ttl = ttl.min(Duration::from_millis(ttl_ms.unwrap_or(0.0) as u64));
         bytes += result.get().len();
 
-        let Some(cursor) = page.get("nextCursor").filter(|cursor| cursor.get() != "null") else {
-            break;
-        };
-        decode::<String>(cursor)?;
+        let Some(cursor) = present(&page, "nextCursor") else { return Ok((lists, ttl)) };
         request.set("cursor", cursor);
-        if !cursors.insert(cursor.get().to_owned()) {
+        if !cursor.get().starts_with('"') {
+            return Err(flawed("has a cursor that is not a string"));
+        } else if !cursors.insert(cursor.get().to_owned()) {
             return Err(flawed("never ends: the server repeated a cursor"));
         } else if cursors.len() >= MAX_PAGES || bytes > MAX_BYTES {
             let mib = MAX_BYTES >> 20;
@@ -92,10 +111,6 @@ fn pages<T: Listed>(
             return Err(Fault::new(ErrorKind::TooLarge, message));
         }
     }
-    if left_out > MAX_COMPLAINTS {
-        peer.skipped(format!("{} more entries of {}", left_out - MAX_COMPLAINTS, T::METHOD));
-    }
-    Ok((items, ttl))
 }
 
 fn admit<T: Listed>(entry: &RawValue, mirrors: bool) -> Result<T, String> {

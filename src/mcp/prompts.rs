@@ -1,12 +1,10 @@
 //! Listing and getting prompts.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::{Verbatim, decode};
+use super::json::{Verbatim, decode, object};
 use super::paging::Listed;
 use super::{Client, Content, Topic};
 use crate::client::CallOptions;
@@ -156,7 +154,7 @@ impl Client {
         arguments: &[(&str, &str)],
         options: &CallOptions,
     ) -> Result<PromptResult, Error> {
-        let arguments: BTreeMap<_, _> = arguments.iter().copied().collect();
+        let arguments = Value::from(object(arguments.iter().copied()));
         self.request_if_capable(
             &format!("prompt {name}"),
             options,

@@ -1,6 +1,6 @@
 //! Which requests may be replayed. Anything that is not listed here runs at most once.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::json::text_param;
 use super::listing::if_listed;
@@ -35,7 +35,7 @@ pub enum TrustHints {
 
 #[derive(Default)]
 pub(super) struct Allowlist {
-    tools: BTreeSet<String>,
+    tools: HashSet<String>,
     trust: Option<TrustHints>,
 }
 

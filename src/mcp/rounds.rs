@@ -7,20 +7,18 @@
 //! | Either, for an idempotent call | Round one again, since a new server may refuse the old state |
 //! | The client gives up before it | `Unknown` |
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::handlers::Context;
-use super::json::split;
+use super::json::{member, present, split, value};
 use super::session::Session;
 use super::{Era, Mcp};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::Attempt;
-use crate::wire::{Request, excerpt};
+use crate::wire::{Members, Request, excerpt};
 
 const MAX_ROUNDS: u32 = 16;
 /// A server that asks for nothing wants time. Each such round waits this much longer.
@@ -28,33 +26,11 @@ const PAUSE_STEP: Duration = Duration::from_millis(50);
 const RESPONSES: &str = "inputResponses";
 const STATE: &str = "requestState";
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Kind {
-    result_type: Option<Value>,
-}
-
 /// The last result of a call.
 pub(super) struct Completed {
     pub(super) result: Box<RawValue>,
     /// Whether it depends on earlier rounds, and so must not be cached.
     pub(super) is_of_later_round: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct InputRequired<'a> {
-    #[serde(borrow)]
-    input_requests: Option<BTreeMap<String, InputRequest<'a>>>,
-    #[serde(borrow)]
-    request_state: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct InputRequest<'a> {
-    method: String,
-    #[serde(borrow)]
-    params: Option<&'a RawValue>,
 }
 
 impl Mcp {
@@ -102,8 +78,10 @@ impl Mcp {
             }
             // Until `request` is changed, no fault may invite another attempt: that would repeat
             // the round which has just run.
-            let InputRequired { input_requests, request_state } = split(&result)?;
-            let asked = input_requests.filter(|asked| !asked.is_empty());
+            let members = split(&result)?;
+            let asked = present(&members, "inputRequests").map(split::<Members<'_>>).transpose()?;
+            let asked = asked.filter(|asked| !asked.is_empty());
+            let request_state = present(&members, STATE);
             if asked.is_none() && request_state.is_none() {
                 return Err(invalid("the server asked for input, and did not say for what"));
             }
@@ -120,35 +98,34 @@ impl Mcp {
         Err(Fault::new(ErrorKind::TooLarge, message))
     }
 
-    fn gather(
-        &self,
-        attempt: &mut Attempt<'_>,
-        asked: BTreeMap<String, InputRequest<'_>>,
-    ) -> Result<BTreeMap<String, Value>, Fault> {
+    fn gather(&self, attempt: &mut Attempt<'_>, asked: Members<'_>) -> Result<Value, Fault> {
         // All are checked first, so that nobody answers a question for a call that cannot go on.
         let mut jobs = Vec::new();
-        for (key, InputRequest { method, params }) in asked {
-            let job = self.handlers.prepare(&method, params).map_err(|refusal| {
-                let kind = match refusal.code {
-                    RpcError::METHOD_NOT_FOUND => ErrorKind::Unsupported,
-                    _ => ErrorKind::InvalidReply,
-                };
-                Fault::new(kind, format!("the server asked for input: {}", refusal.message))
-            })?;
+        for (key, question) in asked {
+            let question = split(question)?;
+            let method: String = split(present(&question, "method").unwrap_or(RawValue::NULL))?;
+            let job = self.handlers.prepare(&method, present(&question, "params")).map_err(
+                |refusal| {
+                    let kind = match refusal.code {
+                        RpcError::METHOD_NOT_FOUND => ErrorKind::Unsupported,
+                        _ => ErrorKind::InvalidReply,
+                    };
+                    Fault::new(kind, format!("the server asked for input: {}", refusal.message))
+                },
+            )?;
             jobs.push((key, method, job));
         }
         let context = Context::default();
         let cancel = context.cancel.clone();
         let answers = attempt.consult(move || {
-            let wanted = jobs.into_iter().take_while(|_| !context.is_cancelled());
-            let answers = wanted.map(|(key, method, job)| match job(&context) {
-                Ok(answer) => Ok((key, answer)),
-                Err(error) => Err(Fault::new(
-                    ErrorKind::HandlerFailed,
-                    format!("the handler for {method} failed: {error}"),
-                )),
-            });
-            answers.collect()
+            let mut answers = Value::Object(Default::default());
+            for (key, method, job) in jobs.into_iter().take_while(|_| !context.is_cancelled()) {
+                answers[key] = job(&context).map_err(|error| {
+                    let message = format!("the handler for {method} failed: {error}");
+                    Fault::new(ErrorKind::HandlerFailed, message)
+                })?;
+            }
+            Ok(answers)
         });
         answers.inspect_err(|_| cancel.cancel())?
     }
@@ -177,7 +154,7 @@ fn result_type(result: &RawValue) -> Option<Value> {
     {
         return None;
     }
-    split::<Kind>(result).ok()?.result_type
+    member(result, &["resultType"]).map(value)
 }
 
 fn put(request: &mut Request, name: &'static str, value: Option<impl serde::Serialize>) {

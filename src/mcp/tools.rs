@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::{Verbatim, decode, split};
+use super::json::{Verbatim, decode, present, split};
 use super::paging::Listed;
 use super::{Client, Content, Topic, headers};
 use crate::client::CallOptions;
@@ -97,8 +97,8 @@ pub struct ToolResult {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Parts<C = Vec<Content>> {
-    content: Option<C>,
+struct Parts {
+    content: Option<Vec<Content>>,
     structured_content: Option<Box<RawValue>>,
     is_error: Option<bool>,
 }
@@ -107,9 +107,12 @@ impl ToolResult {
     fn read(raw: Box<RawValue>) -> Result<Self, Fault> {
         // The lenient way reads the text twice, and few results need it.
         let parts = split(&raw).or_else(|_| {
-            let Parts { content, structured_content, is_error } = split::<Parts<&RawValue>>(&raw)?;
-            let content = content.map(decode).transpose()?;
-            Ok::<_, Fault>(Parts { content, structured_content, is_error })
+            let members = split(&raw)?;
+            Ok::<_, Fault>(Parts {
+                content: present(&members, "content").map(decode).transpose()?,
+                structured_content: present(&members, "structuredContent").map(ToOwned::to_owned),
+                is_error: present(&members, "isError").map(decode).transpose()?,
+            })
         })?;
         Ok(Self { parts, raw })
     }

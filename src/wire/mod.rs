@@ -5,6 +5,8 @@ mod parse;
 mod request;
 mod scan;
 
+use std::collections::BTreeMap;
+
 use serde_json::value::RawValue;
 
 use crate::error::{ErrorKind, Fault};
@@ -16,6 +18,10 @@ pub(crate) use request::encode_response;
 
 /// The number that pairs a request with its reply. A client never uses one twice.
 pub type RequestId = u64;
+
+/// An object whose values are still text. Each type of map adds some 15 kB to a program, so this
+/// one serves for all objects.
+pub(crate) type Members<'a> = BTreeMap<String, &'a RawValue>;
 
 /// The deepest nesting of arrays and objects that a message may have.
 pub(crate) const MAX_DEPTH: usize = 128;

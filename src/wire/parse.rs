@@ -71,7 +71,8 @@ fn parse_batch(frame: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
         return false;
     }
     // Only messages are kept, so a long array of something else costs no memory.
-    let Ok(batch) = serde_json::from_slice::<Vec<Envelope<'_>>>(frame) else { return false };
+    let batch = str::from_utf8(frame).map(serde_json::from_str::<Vec<Envelope<'_>>>);
+    let Ok(Ok(batch)) = batch else { return false };
     let flaw = scan::is_too_deep(frame).then(too_deep);
     batch.into_iter().for_each(|envelope| each(classify(envelope, flaw.clone())));
     true

@@ -1,13 +1,12 @@
 //! Messages that the client sends.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{MAX_DEPTH, RequestId, scan};
+use super::{MAX_DEPTH, Members, RequestId, scan};
 use crate::error::{ErrorKind, Fault, RpcError};
 
 /// A JSON-RPC method with its parameters, to be sent as a request or as a notification.
@@ -33,7 +32,7 @@ pub struct Request {
 enum Params {
     Absent,
     /// Kept apart, so that a protocol can add one without copying the rest.
-    Named(BTreeMap<Cow<'static, str>, Box<RawValue>>),
+    Named(Vec<(Cow<'static, str>, Box<RawValue>)>),
     Positional(Box<RawValue>),
     Invalid(Fault),
 }
@@ -56,7 +55,10 @@ impl Request {
         let sorted = to_raw_value(&params).and_then(|raw| match raw.get().as_bytes().first() {
             Some(b'n') => Ok(Params::Absent),
             Some(b'[') => Ok(Params::Positional(raw)),
-            _ => serde_json::from_str(raw.get()).map(Params::Named),
+            _ => serde_json::from_str(raw.get()).map(|members: Members<'_>| {
+                let owned = members.into_iter().map(|(name, it)| (name.into(), it.to_owned()));
+                Params::Named(owned.collect())
+            }),
         });
         self.params = sorted.unwrap_or_else(Params::invalid);
         self
@@ -84,7 +86,7 @@ impl Request {
     /// One named parameter.
     pub fn get(&self, name: &str) -> Option<&RawValue> {
         match &self.params {
-            Params::Named(members) => members.get(name).map(Box::as_ref),
+            Params::Named(members) => Some(&members.iter().find(|it| it.0 == name)?.1),
             _ => None,
         }
     }
@@ -99,10 +101,12 @@ impl Request {
     }
 
     pub(crate) fn set_raw(&mut self, name: impl Into<Cow<'static, str>>, value: Box<RawValue>) {
+        let name = name.into();
+        self.remove(&name);
         match &mut self.params {
             Params::Invalid(_) => {}
-            Params::Named(members) => _ = members.insert(name.into(), value),
-            Params::Absent => self.params = Params::Named([(name.into(), value)].into()),
+            Params::Named(members) => members.push((name, value)),
+            Params::Absent => self.params = Params::Named(vec![(name, value)]),
             Params::Positional(_) => self.params = Params::invalid("they must be named"),
         }
     }
@@ -110,7 +114,7 @@ impl Request {
     /// Removes one named parameter.
     pub fn remove(&mut self, name: &str) {
         if let Params::Named(members) = &mut self.params {
-            members.remove(name);
+            members.retain(|it| it.0 != name);
         }
     }
 
@@ -135,15 +139,25 @@ impl Request {
 
     /// The JSON text of the message. Without an id, it is a notification.
     pub(crate) fn encode(&self, id: Option<RequestId>) -> Result<Vec<u8>, Fault> {
-        let (named, positional) = match &self.params {
-            Params::Absent => (None, None),
-            Params::Named(members) => (Some(members), None),
-            Params::Positional(array) => (None, Some(&**array)),
+        let (params, payload) = match &self.params {
+            Params::Absent => (None, 0),
+            Params::Named(members) => {
+                (Some(&self.params), members.iter().map(|it| it.1.get().len()).sum())
+            }
+            Params::Positional(array) => (Some(&self.params), array.get().len()),
             Params::Invalid(fault) => return Err(fault.clone()),
         };
-        let values = named.into_iter().flatten().map(|(_, value)| &**value).chain(positional);
-        let payload = values.map(|value| value.get().len()).sum();
-        encode(&Call { jsonrpc: "2.0", id, method: &self.method, named, positional }, payload)
+        encode(&Call { jsonrpc: "2.0", id, method: &self.method, params }, payload)
+    }
+}
+
+impl Serialize for Params {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Named(members) => to.collect_map(members.iter().map(|(name, it)| (name, it))),
+            Self::Positional(array) => array.serialize(to),
+            Self::Absent | Self::Invalid(_) => to.serialize_none(),
+        }
     }
 }
 
@@ -166,10 +180,8 @@ struct Call<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<RequestId>,
     method: &'a str,
-    #[serde(rename = "params", skip_serializing_if = "Option::is_none")]
-    named: Option<&'a BTreeMap<Cow<'static, str>, Box<RawValue>>>,
-    #[serde(rename = "params", skip_serializing_if = "Option::is_none")]
-    positional: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    params: Option<&'a Params>,
 }
 
 #[derive(Serialize)]

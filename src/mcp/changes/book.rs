@@ -5,7 +5,7 @@
 //!    └────── refused ───▶ Down, until the next server or the next `subscribe`
 //! ```
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,7 +22,7 @@ const STABLE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Book {
-    pub(super) interests: BTreeMap<Topic, Interest>,
+    pub(super) interests: HashMap<Topic, Interest>,
     /// The last value given to the mirror. A new one has a topic sent afresh.
     pub(super) serial: u64,
     pub(super) server: Option<Server>,
@@ -40,7 +40,7 @@ pub(super) struct Interest {
 pub(super) struct Server {
     pub(super) peer: Peer,
     pub(super) session: Arc<Session>,
-    pub(super) streams: BTreeMap<Topic, Stream>,
+    pub(super) streams: HashMap<Topic, Stream>,
     pub(super) has_keeper: bool,
     /// Whether the keeper should look again.
     pub(super) has_news: bool,
@@ -71,7 +71,7 @@ pub(super) enum Verdict {
 
 impl Server {
     pub(super) fn new(peer: Peer, session: Arc<Session>) -> Self {
-        Self { peer, session, streams: BTreeMap::new(), has_keeper: false, has_news: false }
+        Self { peer, session, streams: HashMap::new(), has_keeper: false, has_news: false }
     }
 
     /// Returns the id of the stream that this replaces.
