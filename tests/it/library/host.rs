@@ -51,6 +51,33 @@ fn the_last_drop_leaves_no_process_thread_or_descriptor() {
 }
 
 #[test]
+fn a_host_that_inherits_orphans_keeps_no_zombies() {
+    alone(|| {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).unwrap();
+        let bench = Bench::new(&["--fault", "grandchild"]);
+        bench.faulty("charge", "-", "exit-holding-stdout").unwrap_err();
+        bench.assert_serves("k");
+        bench.client.shutdown();
+        assert_eq!(Census::take().unwrap().children, 0);
+    });
+}
+
+#[test]
+fn a_host_that_closed_its_stdout_cannot_print_into_a_server() {
+    alone(|| {
+        let (bench, stdout) = (Bench::new(&[]), rustix::io::dup(io::stdout()).unwrap());
+        (0..2).for_each(|fd| nix::unistd::close(fd).unwrap());
+        bench.client.start().unwrap();
+        let [ours, its] =
+            ["/proc/self/fd/1".into(), format!("/proc/{}/fd/0", bench.rig.starts()[0])]
+                .map(|descriptor| std::fs::read_link(descriptor).ok());
+        bench.client.shutdown();
+        rustix::stdio::dup2_stdout(stdout).unwrap();
+        assert!(its.is_some() && ours != its, "{ours:?}");
+    });
+}
+
+#[test]
 fn an_idle_client_holds_no_process_thread_or_descriptor() {
     alone(|| {
         let before = Census::take().unwrap();

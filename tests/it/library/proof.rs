@@ -69,3 +69,13 @@ fn an_oversize_reply_is_not_blamed_on_a_call_that_was_never_read() {
     unread.join().unwrap().unwrap();
     assert_eq!(bench.rig.runs("unread"), 1);
 }
+
+#[test]
+fn a_server_may_open_its_stdin_again_only_to_read() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let bench = Bench::new(&[]);
+    bench.assert_serves("k");
+    let stdin = std::fs::metadata(format!("/proc/{}/fd/0", bench.rig.starts()[0])).unwrap();
+    assert_eq!(stdin.permissions().mode() & 0o777, 0o400);
+}

@@ -1,6 +1,6 @@
 //! The server's process group, which holds whatever the server spawns, and its watchdog.
 
-use std::io;
+use std::io::{self, PipeWriter};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -34,7 +34,8 @@ impl Group {
         let _no_other = crate::transport::fd::INHERITABLE.lock();
         let ((server_stdin, stdin), (stdout, server_stdout), (stderr, server_stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
-        let pipes = Pipes { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
+        let pipes =
+            Pipes { stdin: ours_alone(stdin)?, stdout: stdout.into(), stderr: stderr.into() };
         for pipe in [&pipes.stdin, &pipes.stdout, &pipes.stderr] {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
@@ -81,9 +82,14 @@ impl Group {
         let deadline = Instant::now() + DEATH_TIMEOUT;
         let status = exited(DEATH_TIMEOUT).then(|| self.server.wait().ok()).flatten();
         self.watchdog.as_mut().map(Child::wait);
-        // Grandchildren are not ours to wait for, so there is no event for their death.
+        // Grandchildren are seldom ours to wait for, so there is no event for their death.
         while groups.into_iter().flatten().any(has_living_member) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
+        }
+        // They are ours if we are a container's first process.
+        for group in groups.into_iter().flatten() {
+            let exited = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
+            while let Ok(Some(_)) = sys::waitid(WaitId::Pgid(Some(group)), exited) {}
         }
         status
     }
@@ -93,6 +99,15 @@ impl Drop for Group {
     fn drop(&mut self) {
         self.kill(|_| true);
     }
+}
+
+/// The proof of non-delivery counts the bytes left in this pipe, so nobody else may add any.
+fn ours_alone(stdin: PipeWriter) -> io::Result<OwnedFd> {
+    // A copy is never descriptor 1 or 2, where a host that had closed those would print.
+    let stdin = OwnedFd::from(stdin.try_clone()?);
+    // Linux would let the server open `/dev/stdin` for writing. Others refuse this, and give no proof.
+    _ = rustix::fs::fchmod(&stdin, rustix::fs::Mode::RUSR);
+    Ok(stdin)
 }
 
 fn spawn_watchdog() -> io::Result<Option<Child>> {
