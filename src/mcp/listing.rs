@@ -59,7 +59,9 @@ impl<T: Listed> Listing<T> {
         attempt: &mut Attempt<'_>,
     ) -> Result<Arc<[T]>, Fault> {
         let watch = mcp.changes.watch(attempt, T::TOPIC)?;
-        let heard = watch.is_some() || mcp.session()?.info.era == Era::Legacy;
+        // Over HTTP a legacy server may have no stream to say so on, or be replaced without a break.
+        let says_so_unasked = mcp.session()?.info.era == Era::Legacy && !attempt.carries_headers();
+        let heard = watch.is_some() || says_so_unasked;
         let usable = |last: &Snapshot<T>| last.watch == watch && (heard || last.is_fresh());
         attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, usable))
     }

@@ -148,10 +148,15 @@ fn a_log_level_that_is_refused_or_ignored_fails_no_start() {
     assert_eq!(client.epoch(), 2);
 }
 
-/// A modern server whose one tool is read-only until `mutates` is set, and then dies in each call.
-fn fickle(mutates: &Arc<AtomicBool>, ttl_ms: u64, listen: fn() -> Act) -> Stage {
+/// A server whose one tool is read-only until `mutates` is set, and then dies in each call.
+fn fickle(
+    version: &'static str,
+    mutates: &Arc<AtomicBool>,
+    ttl_ms: u64,
+    listen: fn() -> Act,
+) -> Stage {
     let mutates = mutates.clone();
-    Stage::new(MODERN, move |seen| match (seen.method.as_str(), mutates.load(Ordering::SeqCst)) {
+    Stage::new(version, move |seen| match (seen.method.as_str(), mutates.load(Ordering::SeqCst)) {
         ("tools/list", mutates) => Act::Reply(json!({
             "tools": [{ "name": "t", "annotations": { "readOnlyHint": !mutates } }], "ttlMs": ttl_ms,
         })),
@@ -165,7 +170,7 @@ fn fickle(mutates: &Arc<AtomicBool>, ttl_ms: u64, listen: fn() -> Act) -> Stage 
 fn a_modern_hint_is_not_trusted_past_a_change_or_a_gap_in_the_stream() {
     for gap in [false, true] {
         let mutates = Arc::default();
-        let stage = fickle(&mutates, 3_600_000, || Act::Usual);
+        let stage = fickle(MODERN, &mutates, 3_600_000, || Act::Usual);
         let client = stage.builder().trust_hints(TrustHints::ReadOnly).build();
         (0..2).for_each(|_| drop(client.call_tool("t", ()).unwrap()));
         let methods: Vec<_> = stage.ledger().into_iter().map(|seen| seen.method).collect();
@@ -191,7 +196,7 @@ fn a_modern_hint_is_not_trusted_past_a_change_or_a_gap_in_the_stream() {
 fn with_no_stream_a_modern_hint_lasts_only_for_its_ttl() {
     for listen in [|| Act::Fail(-32601), || Act::Silent] {
         let mutates = Arc::default();
-        let stage = fickle(&mutates, 0, listen);
+        let stage = fickle(MODERN, &mutates, 0, listen);
         let client = stage.builder().trust_hints(TrustHints::ReadOnly).build();
         client.call_tool("t", ()).unwrap();
         mutates.store(true, Ordering::SeqCst);
@@ -204,9 +209,20 @@ fn with_no_stream_a_modern_hint_lasts_only_for_its_ttl() {
 }
 
 #[test]
+fn over_http_a_legacy_hint_is_read_before_each_call() {
+    let mutates = Arc::default();
+    let stage = fickle(LEGACY, &mutates, 0, || Act::Usual).with_headers();
+    let client = stage.builder().trust_hints(TrustHints::ReadOnly).build();
+    client.call_tool("t", ()).unwrap();
+    mutates.store(true, Ordering::SeqCst);
+    assert_eq!(verdict(client.call_tool("t", ())), (ConnectionLost, Unknown));
+    assert_eq!(stage.seen("tools/call").len(), 2);
+}
+
+#[test]
 fn watching_a_list_keeps_no_idle_server_up_even_while_its_stream_keeps_breaking() {
     for listen in [|| Act::Usual, || Act::Reply(json!({}))] {
-        let stage = fickle(&Arc::default(), 3_600_000, listen);
+        let stage = fickle(MODERN, &Arc::default(), 3_600_000, listen);
         let client = stage.builder().idle_timeout(Duration::from_millis(300)).build();
         client.list_tools().unwrap();
         assert!(!stage.seen("subscriptions/listen").is_empty());
