@@ -24,6 +24,15 @@
 //! ```
 //!
 //! To reach a server in another way, see [`transport`]. To speak something else, see [`protocol`].
+//!
+//! | Feature | What it adds |
+//! |---|---|
+//! | `mcp` (default) | The module `mcp` |
+//! | `http`, `tls` | The transport `Http`, for `http` and for `https` URLs |
+//! | `executor` | The transport `Executor` |
+//! | `proxy` | `Proxy`, which serves a supervised client to an MCP host |
+//! | `lsp`, `daemon`, `config` | The modules `lsp`, `daemon` and `registry` |
+//! | `cli` | The command, and all of the above |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
@@ -69,6 +78,8 @@ pub mod protocol {
 }
 
 pub use client::{Builder, CallOptions, Client, Counters, Event, PinGuard, WeakClient};
+/// The channel behind [`Client::events`].
+pub use crossbeam_channel;
 pub use error::{Delivery, Error, ErrorKind, RpcError};
 pub use lifecycle::{State, Transition};
 pub use patience::CancelToken;
@@ -82,6 +93,8 @@ pub use transport::Http;
 pub use transport::{Process, Socket};
 pub use wire::Request;
 
-#[cfg(all(doctest, feature = "mcp"))]
+#[cfg(all(doctest, unix, feature = "cli"))]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/executor.md")]
+#[doc = include_str!("../docs/mcp.md")]
+struct Manual;

@@ -132,6 +132,7 @@ impl<P: Protocol> Builder<P> {
     }
 
     /// Makes the client. This cannot fail: a server that does not start fails the calls.
+    #[must_use]
     pub fn build(self) -> Client<P> {
         let name = self.name.unwrap_or_else(|| self.transport.name());
         let protocol = Arc::new(self.protocol);

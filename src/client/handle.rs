@@ -74,6 +74,21 @@ impl<P: Protocol> Client<P> {
     ///
     /// If `work` fails because the server was lost, it runs again on the next server, but only if
     /// that cannot repeat a request that is not idempotent. Errors name it as `operation`.
+    ///
+    /// ```
+    /// # #[cfg(feature = "mcp")] {
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
+    /// use steadfast::{CallOptions, Request};
+    ///
+    /// let notes = client.run("read the notes", &CallOptions::new(), |attempt| {
+    ///     attempt.lookup(&Request::new("resources/list"))?;
+    ///     attempt.request(&Request::new("resources/read").param("uri", "file:///notes.txt"))
+    /// })?;
+    /// assert!(notes.get().contains("Buy milk"));
+    /// # }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn run<T>(
         &self,
         operation: &str,
@@ -103,6 +118,18 @@ impl<P: Protocol> Client<P> {
 
     /// Keeps a server up until the guard is dropped: it is started now, restarted after every
     /// failure, and never stopped for being idle. A pin does not prevent a shutdown.
+    ///
+    /// ```
+    /// # #[cfg(feature = "mcp")] {
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
+    /// let pin = client.pin();
+    /// client.start()?;
+    /// assert_eq!(client.state(), steadfast::State::Running);
+    /// drop(pin);
+    /// # }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn pin(&self) -> PinGuard {
         self.0.core.update(|guarded, now| guarded.machine.pin(now));
         PinGuard(self.0.core.clone())
@@ -149,7 +176,8 @@ impl<P: Protocol> Client<P> {
     /// Subscribes to events from now until shutdown.
     ///
     /// A subscriber that falls 1,024 events behind gets [`Event::Lagged`] and misses some. The
-    /// client never waits for it. The receiver is `crossbeam-channel`'s, so it works in a `select!`.
+    /// client never waits for it. The receiver is from the re-exported [`crossbeam_channel`], so it
+    /// works in a `select!`.
     ///
     /// ```
     /// # #[cfg(feature = "mcp")] {
@@ -190,6 +218,27 @@ impl<P: Protocol> fmt::Debug for Client<P> {
 }
 
 /// A [`Client`] that may have been dropped. See [`Client::downgrade`].
+///
+/// A handler is made before its client, so it gets the handle later:
+///
+/// ```
+/// # #[cfg(feature = "mcp")] {
+/// use std::sync::{Arc, OnceLock};
+/// use steadfast::{Process, WeakClient, mcp};
+///
+/// let own = Arc::new(OnceLock::<WeakClient<mcp::Mcp>>::new());
+/// let in_handler = own.clone();
+/// let client = mcp::Client::builder(Process::new("mcp-server-everything"))
+///     .on_elicitation(move |_, _| {
+///         let client = in_handler.get().and_then(WeakClient::upgrade);
+///         println!("{:?} asks a question", client.as_ref().map(|client| client.name()));
+///         Ok(mcp::Elicited::Decline)
+///     })
+///     .build();
+/// own.get_or_init(|| client.downgrade());
+/// # }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct WeakClient<P>(Weak<Owner<P>>);
 
 impl<P> WeakClient<P> {

@@ -189,7 +189,6 @@ impl fmt::Debug for Inbox {
 /// Cuts a stream of bytes into messages for an [`Inbox`], in the protocol's framing.
 ///
 /// A message over the size limit fails the connection. Dropping the decoder marks the stream's end.
-#[derive(Debug)]
 pub struct Decoder {
     inbox: Inbox,
     splitter: Splitter,
@@ -205,6 +204,13 @@ impl Decoder {
         if let Err(fault) = fed {
             self.inbox.fail_connection(fault);
         }
+    }
+}
+
+/// What it holds of a message may be a secret.
+impl fmt::Debug for Decoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder").field("inbox", &self.inbox).finish_non_exhaustive()
     }
 }
 

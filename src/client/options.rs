@@ -54,6 +54,18 @@ impl CallOptions {
     }
 
     /// Asks the server for progress reports. `callback` runs on the calling thread, in order.
+    ///
+    /// ```
+    /// # #[cfg(feature = "mcp")] {
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
+    /// let (sender, reports) = std::sync::mpsc::channel();
+    /// let options = steadfast::CallOptions::new().on_progress(move |it| _ = sender.send(it.progress));
+    /// client.call_tool_with("add", serde_json::json!({ "a": 2, "b": 3 }), &options)?;
+    /// assert_eq!(reports.try_recv()?, 0.5);
+    /// # }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
         self.on_progress = Some(Arc::new(callback));
         self

@@ -11,7 +11,7 @@ use crate::wire::{Framing, Request, RequestId};
 
 /// A way to reach a server, any number of times.
 ///
-/// `docs/extending.md` walks through an implementation.
+/// `docs/extending.md` has the rules, and `examples/in_memory` is a complete one.
 pub trait Transport: Any + Send + Sync {
     /// Names the server in errors and logs. It must hold no secret.
     fn name(&self) -> String;

@@ -73,7 +73,8 @@ impl Fault {
         self
     }
 
-    /// Attaches the underlying error, for [`std::error::Error::source`].
+    /// Attaches the underlying error, for [`std::error::Error::source`]. An [`RpcError`] here is
+    /// taken for the server's reply.
     #[must_use]
     pub fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {
         self.edit().source = Some(Arc::new(source));

@@ -44,7 +44,7 @@ pub enum ErrorKind {
     StillStarting,
     /// The server failed while running, and could not be started again.
     RecoveryFailed,
-    /// The transport or the protocol panicked while starting the server.
+    /// The transport or the protocol panicked while a server was being started, or started again.
     RecoveryPanicked,
     /// The call's time ran out while the server was being replaced.
     RecoveryTimeout,
@@ -62,7 +62,7 @@ pub enum ErrorKind {
     Server,
     /// The server's reply does not have the shape that the protocol promises.
     InvalidReply,
-    /// The request cannot be put into a message.
+    /// The request cannot be put into a message, or a filter hides its tool.
     InvalidRequest,
     /// The server and the client do not share the version or capability that the call needs.
     Unsupported,
@@ -90,6 +90,7 @@ pub enum ErrorKind {
 #[non_exhaustive]
 pub struct RpcError {
     /// The number that says which kind of error this is.
+    #[serde(deserialize_with = "crate::wire::number::whole")]
     pub code: i64,
     /// The sender's description.
     #[serde(default)]
@@ -128,11 +129,11 @@ impl std::error::Error for RpcError {}
 /// A failed call. Its text names the server, the operation, the delivery and the cause.
 ///
 /// ```
-/// use steadfast::{Delivery, Error};
+/// use steadfast::{Delivery, Error, ErrorKind, protocol::Fault};
 ///
-/// fn may_have_run(error: &Error) -> bool {
-///     error.delivery() != Delivery::NotSent
-/// }
+/// let cause = Fault::new(ErrorKind::ConnectionLost, "the server exited");
+/// let error = Error::new("git", "tool git_commit", Delivery::Unknown, cause);
+/// assert_eq!(error.to_string(), "git: tool git_commit failed (outcome unknown): the server exited");
 /// ```
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -142,7 +143,8 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn new(server: &str, operation: &str, delivery: Delivery, fault: Fault) -> Self {
+    /// Makes one up, to test the code that handles it.
+    pub fn new(server: &str, operation: &str, delivery: Delivery, fault: Fault) -> Self {
         let server = fault.server().unwrap_or(server);
         Self { subject: format!("{server}: {operation}").into(), delivery, fault }
     }

@@ -76,7 +76,7 @@ impl Phase {
     }
 }
 
-/// Where a client is in its lifecycle.
+/// Where a client is in its lifecycle. There will never be more states than these five.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum State {
     /// A server is being spawned and greeted. Calls wait.

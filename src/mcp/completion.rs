@@ -53,6 +53,7 @@ struct Reply {
 #[serde(rename_all = "camelCase")]
 struct Parts {
     values: Vec<String>,
+    #[serde(default, deserialize_with = "crate::wire::number::whole_or_none")]
     total: Option<u64>,
     has_more: Option<bool>,
 }
@@ -82,13 +83,14 @@ impl CompletionResult {
 impl Client {
     /// Asks for suggestions.
     ///
-    /// ```no_run
+    /// ```
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
     /// use steadfast::mcp::CompletionRequest;
-    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
     ///
-    /// let typed = CompletionRequest::prompt("review", "framework", "ax").given("language", "Rust");
-    /// println!("{:?}", client.complete(&typed)?.values());
-    /// # Ok::<(), steadfast::Error>(())
+    /// let typed = CompletionRequest::prompt("review", "language", "Ru");
+    /// assert_eq!(client.complete(&typed)?.values(), ["Ruby", "Rust"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn complete(&self, request: &CompletionRequest) -> Result<CompletionResult, Error> {
         self.complete_with(request, &CallOptions::new())

@@ -1,15 +1,15 @@
 //! The Model Context Protocol, from revision 2024-11-05 to 2026-07-28.
 //!
-//! ```no_run
+//! ```
+//! # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+//! # let transport = sample::InMemory;
 //! use serde_json::json;
-//! use steadfast::{Process, mcp};
+//! use steadfast::mcp;
 //!
-//! let client = mcp::Client::builder(Process::new("mcp-server-time")).build();
-//! for tool in client.list_tools()? {
-//!     println!("{}", tool.name);
-//! }
-//! let now = client.call_tool("get_current_time", json!({ "timezone": "UTC" }))?;
-//! println!("{}", now.text());
+//! // The transport is a `Process`, a `Socket`, or one of your own.
+//! let client = mcp::Client::builder(transport).build();
+//! assert_eq!(client.list_tools()?[0].name, "add");
+//! assert_eq!(client.call_tool("add", json!({ "a": 2, "b": 3 }))?.text(), "5");
 //! # Ok::<(), steadfast::Error>(())
 //! ```
 //!

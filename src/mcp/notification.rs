@@ -8,17 +8,16 @@ use crate::client::Event;
 
 /// One of MCP's own notifications.
 ///
-/// ```no_run
-/// use steadfast::mcp::{Client, Notification};
-/// # let client = Client::builder(steadfast::Process::new("mcp-server-everything")).build();
+/// ```
+/// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+/// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
+/// use steadfast::mcp::{Notification, Topic};
 ///
-/// for event in client.events() {
-///     match Notification::from_event(&event) {
-///         Some(Notification::Log(entry)) => eprintln!("{:?}: {}", entry.level, entry.data),
-///         Some(Notification::Changed(topic)) => println!("{topic} changed"),
-///         _ => {}
-///     }
-/// }
+/// let events = client.events();
+/// let _subscription = client.subscribe(Topic::resource("file:///notes.txt"))?;
+/// let first = events.iter().find_map(|event| Notification::from_event(&event));
+/// assert_eq!(first, Some(Notification::Changed(Topic::resource("file:///notes.txt"))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

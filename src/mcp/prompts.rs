@@ -132,12 +132,12 @@ impl Client {
 
     /// Gets a prompt, with the names and values of its arguments.
     ///
-    /// ```no_run
-    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
-    /// for message in client.get_prompt("review", &[("language", "Rust")])?.messages() {
-    ///     println!("{}: {}", message.role, message.content.text().unwrap_or("(not text)"));
-    /// }
-    /// # Ok::<(), steadfast::Error>(())
+    /// ```
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
+    /// let prompt = client.get_prompt("review", &[("language", "Rust")])?;
+    /// assert_eq!(prompt.messages()[0].content.text(), Some("Review this Rust code."));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn get_prompt(
         &self,

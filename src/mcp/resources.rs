@@ -35,6 +35,7 @@ pub struct Resource {
     pub mime_type: Option<String>,
     /// Its size in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "crate::wire::number::whole_or_none")]
     pub size: Option<u64>,
     /// All other members.
     #[serde(flatten)]
@@ -187,12 +188,13 @@ impl ResourceResult {
 impl Client {
     /// All the server's resources, listed as [`list_tools`](Self::list_tools) does.
     ///
-    /// ```no_run
-    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
-    /// for resource in client.list_resources()? {
-    ///     println!("{}: {}", resource.name, client.read_resource(&resource.uri)?.text());
-    /// }
-    /// # Ok::<(), steadfast::Error>(())
+    /// ```
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
+    /// let resources = client.list_resources()?;
+    /// assert_eq!(resources[0].uri, "file:///notes.txt");
+    /// assert_eq!(client.read_resource(&resources[0].uri)?.text(), "Buy milk");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn list_resources(&self) -> Result<Vec<Resource>, Error> {
         self.list_resources_with(&CallOptions::new())

@@ -122,7 +122,8 @@ impl Mcp {
             for (key, method, job) in jobs.into_iter().take_while(|_| !context.is_cancelled()) {
                 answers[key] = job(&context).map_err(|error| {
                     let message = format!("the handler for {method} failed: {error}");
-                    Fault::new(ErrorKind::HandlerFailed, message)
+                    // Wrapped, or it would pass for the server's own error.
+                    Fault::new(ErrorKind::HandlerFailed, message).with_source(Fault::from(error))
                 })?;
             }
             Ok(answers)

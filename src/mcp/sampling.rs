@@ -19,6 +19,7 @@ pub struct SamplingRequest {
     #[serde(deserialize_with = "balanced")]
     pub messages: Vec<SamplingMessage>,
     /// The most tokens to generate.
+    #[serde(deserialize_with = "crate::wire::number::whole")]
     pub max_tokens: u64,
     /// The system prompt that it suggests.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -91,22 +91,27 @@ impl fmt::Debug for Subscription {
 impl Client {
     /// Subscribes, and returns once the server has accepted. Changes come as [events](Self::events).
     ///
-    /// ```no_run
+    /// ```
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
     /// use steadfast::Event;
     /// use steadfast::mcp::{Notification, Topic};
-    /// # let client = steadfast::mcp::Client::builder(steadfast::Process::new("server")).build();
     ///
     /// let events = client.events();
     /// let _subscription = client.subscribe(Topic::resource("file:///notes.txt"))?;
+    /// # let mut reads = 0;
     /// for event in events {
     ///     let change = Notification::from_event(&event);
     ///     if matches!(change, Some(Notification::Changed(Topic::Resource(_))))
     ///         || matches!(event, Event::UpdatesMissed { .. } | Event::Lagged)
     ///     {
     ///         println!("{}", client.read_resource("file:///notes.txt")?.text());
+    ///         # reads += 1;
+    ///         # client.shutdown();
     ///     }
     /// }
-    /// # Ok::<(), steadfast::Error>(())
+    /// # assert_eq!(reads, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn subscribe(&self, topic: Topic) -> Result<Subscription, Error> {
         self.subscribe_with(topic, &CallOptions::new())

@@ -1,7 +1,7 @@
 //! Listing and calling tools.
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -89,6 +89,16 @@ pub struct ToolAnnotations {
 }
 
 /// What a tool returned. A tool that ran and failed gives one too: see [`is_error`](Self::is_error).
+///
+/// As JSON it is the server's own text, so it can be stored, or made up for a test.
+///
+/// ```
+/// let json = r#"{"content":[{"type":"text","text":"No such file"}],"isError":true}"#;
+/// let result: steadfast::mcp::ToolResult = serde_json::from_str(json)?;
+/// assert_eq!((result.is_error(), result.text()), (true, "No such file".into()));
+/// assert_eq!(serde_json::to_string(&result)?, json);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct ToolResult {
     parts: Parts,
@@ -103,6 +113,18 @@ struct Parts {
     is_error: Option<bool>,
 }
 
+impl Serialize for ToolResult {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.raw.serialize(to)
+    }
+}
+
+impl<'de> Deserialize<'de> for ToolResult {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::read(Deserialize::deserialize(from)?).map_err(de::Error::custom)
+    }
+}
+
 impl ToolResult {
     fn read(raw: Box<RawValue>) -> Result<Self, Fault> {
         // The lenient way reads the text twice, and few results need it.
@@ -114,6 +136,12 @@ impl ToolResult {
                 is_error: present(&members, "isError").map(decode).transpose()?,
             })
         })?;
+        let is_blank =
+            matches!(parts, Parts { content: None, structured_content: None, is_error: None });
+        // serde would also read the parts from an array.
+        if is_blank || !raw.get().starts_with('{') {
+            return Err(Fault::new(ErrorKind::InvalidReply, "the tool's result has no `content`"));
+        }
         Ok(Self { parts, raw })
     }
 
@@ -171,6 +199,20 @@ impl Client {
     }
 
     /// Calls a tool. `arguments` must serialize to an object, or to `null` for none.
+    ///
+    /// ```
+    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
+    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
+    /// let result = client.call_tool("add", serde_json::json!({ "a": 2, "b": 3 }))?;
+    /// assert_eq!(result.text(), "5");
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// struct Added {
+    ///     sum: f64,
+    /// }
+    /// assert_eq!(result.structured::<Added>()?.sum, 5.0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Result<ToolResult, Error> {
         self.call_tool_with(name, arguments, &CallOptions::new())
     }

@@ -68,7 +68,6 @@ pub(crate) enum Piece<'a> {
 }
 
 /// Cuts a stream into messages, however it is chunked, holding at most one message's worth.
-#[derive(Debug)]
 pub(crate) struct Splitter {
     limit: usize,
     expecting: Expecting,

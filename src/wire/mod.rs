@@ -1,6 +1,7 @@
 //! JSON-RPC messages as bytes. Payloads stay as text, so that no number or escape is altered.
 
 mod framing;
+pub(crate) mod number;
 mod parse;
 mod request;
 mod scan;
@@ -33,9 +34,9 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
     format!("{shown:?}{}", if text.len() > SHOWN { "..." } else { "" })
 }
 
-/// Some servers echo a numeric id as a string.
+/// Some servers echo a numeric id as a string, or as a float.
 pub(crate) fn our_id(id: &RawValue) -> Option<RequestId> {
-    id.get().trim_matches('"').parse().ok()
+    id.get().trim_matches('"').trim_end_matches(".0").parse().ok()
 }
 
 pub(crate) fn too_large(what: &str, limit: usize) -> Fault {

@@ -21,6 +21,7 @@ use crate::error::{ErrorKind, Fault, RpcError};
 /// assert_eq!(request.get("uri").unwrap().get(), r#""file:///notes.txt""#);
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Request {
     pub(crate) method: Cow<'static, str>,
     params: Params,
@@ -50,7 +51,6 @@ impl Request {
     }
 
     /// Replaces all parameters with an object or an array, or removes them with `null`.
-    #[must_use]
     pub fn params(mut self, params: impl Serialize) -> Self {
         let sorted = to_raw_value(&params).and_then(|raw| match raw.get().as_bytes().first() {
             Some(b'n') => Ok(Params::Absent),
@@ -65,14 +65,12 @@ impl Request {
     }
 
     /// Adds or replaces one named parameter.
-    #[must_use]
     pub fn param(mut self, name: impl Into<Cow<'static, str>>, value: impl Serialize) -> Self {
         self.set(name, value);
         self
     }
 
     /// Declares whether running this request twice is as good as running it once.
-    #[must_use]
     pub fn idempotent(mut self, idempotent: bool) -> Self {
         self.idempotent = idempotent;
         self
@@ -107,7 +105,9 @@ impl Request {
             Params::Invalid(_) => {}
             Params::Named(members) => members.push((name, value)),
             Params::Absent => self.params = Params::Named(vec![(name, value)]),
-            Params::Positional(_) => self.params = Params::invalid("they must be named"),
+            Params::Positional(_) => {
+                self.params = Params::invalid(serde::ser::Error::custom("they must be named"))
+            }
         }
     }
 
@@ -162,8 +162,9 @@ impl Serialize for Params {
 }
 
 impl Params {
-    fn invalid(why: impl fmt::Display) -> Self {
-        Self::Invalid(Fault::new(ErrorKind::InvalidRequest, format!("invalid parameters: {why}")))
+    fn invalid(why: serde_json::Error) -> Self {
+        let fault = Fault::new(ErrorKind::InvalidRequest, format!("invalid parameters: {why}"));
+        Self::Invalid(fault.with_source(why))
     }
 }
 

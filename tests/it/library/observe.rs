@@ -107,9 +107,15 @@ fn a_transport_that_logs_its_messages_shows_no_arguments() {
     let logged = std::sync::Arc::new(Mutex::new(String::new()));
     let log = logged.clone();
     let server = super::scripted::Scripted::new(move |turn| {
-        *log.lock() = format!("{:?}", turn.outgoing);
-        turn.answer(serde_json::json!({ "supportedVersions": ["2026-07-28"] }))
+        let mut decoder = turn.inbox.decoder();
+        decoder.feed(b"hunter2");
+        *log.lock() = format!("{:?} {decoder:?}", turn.outgoing);
+        turn.answer(serde_json::json!({ "supportedVersions": ["2026-07-28"], "content": [] }))
     });
     server.mcp().build().call_tool("login", serde_json::json!({ "password": "hunter2" })).unwrap();
-    assert_eq!(*logged.lock(), r#"Outgoing { id: Some(2), method: Some("tools/call"), .. }"#);
+    let outgoing = r#"Outgoing { id: Some(2), method: Some("tools/call"), .. }"#;
+    assert_eq!(
+        *logged.lock(),
+        format!("{outgoing} Decoder {{ inbox: Inbox {{ epoch: 1, .. }}, .. }}")
+    );
 }

@@ -82,6 +82,7 @@ impl Turn<'_> {
         match self.method {
             "server/discover" => self.refuse(-32601, Value::Null),
             "initialize" => self.answer(json!({ "protocolVersion": "2025-11-25" })),
+            "tools/call" => self.answer(json!({ "content": [] })),
             _ => self.answer(json!({})),
         }
     }

@@ -254,3 +254,32 @@ fn half_a_surrogate_pair_loses_only_itself() {
     assert_eq!(marked(client.list_tools().unwrap()[0].description.as_ref().unwrap()), "? cut");
     assert_eq!(marked(&client.read_resource("a:b").unwrap().text()), "cut?\n");
 }
+
+#[test]
+fn an_integer_may_be_written_as_a_float_and_an_unusable_count_is_none() {
+    let stage = Stage::new(LEGACY, |seen| match seen.method.as_str() {
+        "resources/list" => Act::Verbatim(
+            r#"{"resources":[{"uri":"a:","size":1024.0},{"uri":"b:","size":-1},{"uri":"c:","size":0.5}]}"#,
+        ),
+        "completion/complete" => Act::Verbatim(r#"{"completion":{"values":[],"total":3.0}}"#),
+        "tools/call" => {
+            let error = json!({ "code": -32602.0, "message": "no" });
+            seen.send(json!({ "id": seen.json["id"].as_f64(), "error": error }));
+            Act::Silent
+        }
+        _ => Act::Usual,
+    });
+    let client = stage.client();
+    let sizes: Vec<_> = client.list_resources().unwrap().iter().map(|it| it.size).collect();
+    assert_eq!(sizes, [Some(1024), None, None]);
+    assert_eq!(client.complete(&CompletionRequest::prompt("p", "a", "")).unwrap().total(), Some(3));
+    assert_eq!(client.call_tool("t", ()).unwrap_err().rpc().unwrap().code, -32602);
+}
+
+#[test]
+fn a_reply_with_no_part_of_a_tools_result_is_no_success() {
+    for reply in ["{}", r#"{"task":{"taskId":"1","status":"working"}}"#, "[[],null,false]"] {
+        let client = Stage::on(LEGACY, "tools/call", move |_| Act::Verbatim(reply)).client();
+        assert_eq!(verdict(client.call_tool("t", ())), (InvalidReply, Answered), "{reply}");
+    }
+}
