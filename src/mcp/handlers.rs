@@ -47,7 +47,7 @@ pub(super) struct Handlers {
     pub(super) sampling_tools: bool,
     pub(super) roots: Option<Handler>,
     /// A legacy server's requests, by its epoch and its id for them.
-    running: Mutex<Vec<((u64, Value), Weak<Context>)>>,
+    running: Mutex<Vec<(u64, Value, Weak<Context>)>>,
 }
 
 pub(super) fn handler<T: DeserializeOwned + Send + 'static>(
@@ -126,16 +126,16 @@ impl Handlers {
         let context = Arc::new(Context { cancel: CancelToken::new(), asker: Some(peer.clone()) });
         {
             let mut running = self.running.lock();
-            running.retain(|(_, context)| context.strong_count() > 0);
-            running.push(((peer.epoch(), value(id)), Arc::downgrade(&context)));
+            running.retain(|(.., context)| context.strong_count() > 0);
+            running.push((peer.epoch(), value(id), Arc::downgrade(&context)));
         }
         peer.respond_later_if(id, move || Some(job(&context)).filter(|_| !context.is_cancelled()));
     }
 
     pub(super) fn cancel(&self, peer: &Peer, id: &Value) {
-        let wanted = (peer.epoch(), id.clone());
-        let found = self.running.lock().iter().rfind(|it| it.0 == wanted).map(|it| it.1.upgrade());
-        if let Some(Some(context)) = found {
+        let is_meant = |it: &&(u64, Value, _)| it.0 == peer.epoch() && it.1 == *id;
+        let context = self.running.lock().iter().rfind(is_meant).and_then(|it| it.2.upgrade());
+        if let Some(context) = context {
             context.cancel.cancel();
         }
     }
