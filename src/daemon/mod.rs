@@ -6,7 +6,7 @@
 //! ```no_run
 //! use serde_json::json;
 //! use steadfast::daemon::Daemon;
-//! use steadfast::lsp::{Diagnostics, Pool};
+//! use steadfast::lsp::{DiagnosticsRequest, Pool};
 //! use steadfast::{Process, mcp};
 //!
 //! let daemon = Daemon::new("steadfast");
@@ -15,7 +15,7 @@
 //! git.call_tool("git_status", json!({ "repo_path": "." }))?;
 //!
 //! let pool = Pool::builder().daemon(daemon).build();
-//! pool.call(&Diagnostics::new("src/main.rs"))?;
+//! pool.call(&DiagnosticsRequest::new("src/main.rs"))?;
 //! # Ok::<(), steadfast::Error>(())
 //! ```
 //!

@@ -6,8 +6,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{
-    Diagnostics, FindReferences, Format, GotoDefinition, InstallDecision, Pool, PrepareRename,
-    Rename, Status, Symbols, Tool, invalid, refused,
+    DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest,
+    InstallDecisionRequest, Pool, PrepareRenameRequest, RenameRequest, StatusRequest,
+    SymbolsRequest, Tool, invalid, refused,
 };
 use crate::serve::{self, Call, Service};
 use crate::{CallOptions, Error, RpcError};
@@ -138,41 +139,45 @@ fn entry<T: Tool>(description: &str, required: &[&str], optional: &[&str]) -> En
 fn catalogue() -> Vec<Entry> {
     let at = ["filePath", "line", "character"];
     vec![
-        entry::<Status>(
+        entry::<StatusRequest>(
             "List the known language servers, whether each is installed, and where it runs. \
              Starts nothing.",
             &[],
             &[],
         ),
-        entry::<Diagnostics>(
+        entry::<DiagnosticsRequest>(
             "Get errors and warnings for a file, or for all source files below a directory.",
             &["filePath"],
             &["severity", "limit"],
         ),
-        entry::<GotoDefinition>("Find where the symbol at a position is defined.", &at, &["limit"]),
-        entry::<FindReferences>(
+        entry::<GotoDefinitionRequest>(
+            "Find where the symbol at a position is defined.",
+            &at,
+            &["limit"],
+        ),
+        entry::<FindReferencesRequest>(
             "Find every use of the symbol at a position in its workspace.",
             &at,
             &["includeDeclaration", "limit"],
         ),
-        entry::<Symbols>(
+        entry::<SymbolsRequest>(
             "List the symbols of a file, or search the workspace that the file belongs to.",
             &["filePath"],
             &["scope", "query", "limit"],
         ),
-        entry::<PrepareRename>(
+        entry::<PrepareRenameRequest>(
             "Find the name that a rename at a position would change. No item means none.",
             &at,
             &[],
         ),
-        entry::<Rename>(
+        entry::<RenameRequest>(
             "Rename the symbol at a position in its whole workspace, and write the files: all \
              of them or none. Give the position of its declaration.",
             &[&at[..], &["newName"]].concat(),
             &["dryRun"],
         ),
-        entry::<Format>("Format a file, and write it.", &["filePath"], &[]),
-        entry::<InstallDecision>(
+        entry::<FormatRequest>("Format a file, and write it.", &["filePath"], &[]),
+        entry::<InstallDecisionRequest>(
             "Save the user's answer to whether a missing language server may be installed, so \
              that they are not asked again. Ask the user first. Installs nothing.",
             &["server_id", "decision"],

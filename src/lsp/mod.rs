@@ -5,14 +5,14 @@
 //! replayed after a crash. An edit is validated, written as a whole, and never replayed.
 //!
 //! ```no_run
-//! use steadfast::lsp::{FindReferences, Pool, Position, Rename};
+//! use steadfast::lsp::{FindReferencesRequest, Pool, Position, RenameRequest};
 //!
 //! let pool = Pool::builder().build();
 //! let at = Position::new("src/shapes.py", 12, 4);
-//! for found in pool.call(&FindReferences::new(at.clone()))?.items {
+//! for found in pool.call(&FindReferencesRequest::new(at.clone()))?.items {
 //!     println!("{}:{}", found.file_path.display(), found.line);
 //! }
-//! let edited = pool.call(&Rename::new(at, "surface"))?;
+//! let edited = pool.call(&RenameRequest::new(at, "surface"))?;
 //! println!("changed {} files", edited.files.len());
 //! # Ok::<(), steadfast::Error>(())
 //! ```
@@ -66,8 +66,9 @@ pub use pool::{Builder, Pool};
 #[cfg(all(unix, feature = "daemon"))]
 pub(crate) use remote::{Caller, Pools, state_directory};
 pub use tools::{
-    Diagnostics, FindReferences, Format, GotoDefinition, InstallDecision, Position, PrepareRename,
-    Rename, Status, Symbols, Tool,
+    DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest,
+    InstallDecisionRequest, Position, PrepareRenameRequest, RenameRequest, StatusRequest,
+    SymbolsRequest, Tool,
 };
 
 use serde::de::DeserializeOwned;

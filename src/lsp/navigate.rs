@@ -11,7 +11,8 @@ use super::session::Session;
 use super::text::Text;
 use super::tools::DEFAULT_LIMIT;
 use super::{
-    FindReferences, GotoDefinition, Listing, Location, Pool, Position, Tool, invalid, refused, uri,
+    FindReferencesRequest, GotoDefinitionRequest, Listing, Location, Pool, Position, Tool, invalid,
+    refused, uri,
 };
 use crate::protocol::Fault;
 use crate::{CallOptions, Error, ErrorKind};
@@ -74,11 +75,11 @@ impl Session<'_, '_> {
 
 pub(super) fn definition(
     pool: &Pool,
-    tool: &GotoDefinition,
+    tool: &GotoDefinitionRequest,
     options: &CallOptions,
 ) -> Result<Listing<Location>, Error> {
-    let target = tool.at.target::<GotoDefinition>(pool)?;
-    pool.session::<GotoDefinition, _>(&target.route, Reach::Workspace, options, |session| {
+    let target = tool.at.target::<GotoDefinitionRequest>(pool)?;
+    pool.session::<GotoDefinitionRequest, _>(&target.route, Reach::Workspace, options, |session| {
         session.require("/definitionProvider", "find definitions")?;
         let (place, word) = session.aim(&target, &tool.at)?;
         match session.cover(&word) {
@@ -107,11 +108,11 @@ pub(super) fn definition(
 
 pub(super) fn references(
     pool: &Pool,
-    tool: &FindReferences,
+    tool: &FindReferencesRequest,
     options: &CallOptions,
 ) -> Result<Listing<Location>, Error> {
-    let target = tool.at.target::<FindReferences>(pool)?;
-    pool.session::<FindReferences, _>(&target.route, Reach::Workspace, options, |session| {
+    let target = tool.at.target::<FindReferencesRequest>(pool)?;
+    pool.session::<FindReferencesRequest, _>(&target.route, Reach::Workspace, options, |session| {
         session.require("/referencesProvider", "find references")?;
         let (place, word) = session.aim(&target, &tool.at)?;
         session.cover(&word)?;

@@ -9,9 +9,9 @@ use crate::State;
 /// Results of one kind, in a stable order.
 ///
 /// ```
-/// use steadfast::lsp::{Pool, Status};
+/// use steadfast::lsp::{Pool, StatusRequest};
 ///
-/// let servers = Pool::builder().command(["my-server"]).build().call(&Status::new())?;
+/// let servers = Pool::builder().command(["my-server"]).build().call(&StatusRequest::new())?;
 /// assert_eq!((servers.total, servers.capped), (1, false));
 /// assert_eq!(servers.items[0].id, "my-server");
 /// # Ok::<(), steadfast::Error>(())

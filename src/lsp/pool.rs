@@ -16,7 +16,8 @@ use super::session::Session;
 use super::text::Text;
 use super::tools::Seal;
 use super::{
-    InstallDecision, Listing, ServerStatus, Status, Tool, Workspace, decisions, invalid, refused,
+    InstallDecisionRequest, Listing, ServerStatus, StatusRequest, Tool, Workspace, decisions,
+    invalid, refused,
 };
 use crate::protocol::Fault;
 use crate::{CallOptions, Client, Error, ErrorKind, State};
@@ -31,10 +32,10 @@ const REMEMBERED: usize = 64;
 ///
 /// ```
 /// use steadfast::Delivery;
-/// use steadfast::lsp::{Format, Pool};
+/// use steadfast::lsp::{FormatRequest, Pool};
 ///
 /// let pool = Pool::builder().build();
-/// let error = pool.call(&Format::new("no-such-file.py")).unwrap_err();
+/// let error = pool.call(&FormatRequest::new("no-such-file.py")).unwrap_err();
 /// assert_eq!(error.delivery(), Delivery::NotSent);
 /// ```
 #[derive(Clone)]
@@ -253,10 +254,10 @@ impl Pool {
 
     pub(super) fn status(
         &self,
-        _: &Status,
+        _: &StatusRequest,
         _: &CallOptions,
     ) -> Result<Listing<ServerStatus>, Error> {
-        let mut known = self.context.definitions().map_err(refused::<Status>)?;
+        let mut known = self.context.definitions().map_err(refused::<StatusRequest>)?;
         if !self.context.command.is_empty() {
             known = self.context.candidates(&known, Path::new(""));
         }
@@ -291,10 +292,10 @@ impl Pool {
 
     pub(super) fn decide(
         &self,
-        InstallDecision { server_id, decision }: &InstallDecision,
+        InstallDecisionRequest { server_id, decision }: &InstallDecisionRequest,
         _: &CallOptions,
     ) -> Result<ServerStatus, Error> {
-        let refused = refused::<InstallDecision>;
+        let refused = refused::<InstallDecisionRequest>;
         let known = self.context.definitions().map_err(refused)?;
         let Some(definition) = known.iter().find(|definition| definition.id == *server_id) else {
             let ids: Vec<_> = known.iter().map(|definition| definition.id.as_str()).collect();

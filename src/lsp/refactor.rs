@@ -11,7 +11,8 @@ use super::readiness::not_ready;
 use super::session::Session;
 use super::text::Encoding;
 use super::{
-    Edited, Format, Listing, Name, Pool, PrepareRename, Rename, invalid, os, refused, uri,
+    Edited, FormatRequest, Listing, Name, Pool, PrepareRenameRequest, RenameRequest, invalid, os,
+    refused, uri,
 };
 use crate::protocol::Fault;
 use crate::{CallOptions, Error, ErrorKind};
@@ -20,12 +21,12 @@ const MAX_EDITS_LISTED: usize = 200;
 
 pub(super) fn prepare_rename(
     pool: &Pool,
-    tool: &PrepareRename,
+    tool: &PrepareRenameRequest,
     options: &CallOptions,
 ) -> Result<Listing<Name>, Error> {
-    let target = tool.at.target::<PrepareRename>(pool)?;
+    let target = tool.at.target::<PrepareRenameRequest>(pool)?;
     let (file, text) = (&target.file, &target.text);
-    pool.session::<PrepareRename, _>(&target.route, Reach::Workspace, options, |session| {
+    pool.session::<PrepareRenameRequest, _>(&target.route, Reach::Workspace, options, |session| {
         session.require("/renameProvider/prepareProvider", "prepare a rename")?;
         let params = lsp::PrepareRenameParams {
             text_document_position_params: session.aim(&target, &tool.at)?.0,
@@ -53,14 +54,18 @@ pub(super) fn prepare_rename(
     })
 }
 
-pub(super) fn rename(pool: &Pool, tool: &Rename, options: &CallOptions) -> Result<Edited, Error> {
+pub(super) fn rename(
+    pool: &Pool,
+    tool: &RenameRequest,
+    options: &CallOptions,
+) -> Result<Edited, Error> {
     // Some servers paste any text into the code.
     if tool.new_name.trim() != tool.new_name || tool.new_name.lines().count() != 1 {
         let why = "the new name must be one line, with no space around it";
-        return Err(refused::<Rename>(invalid(why)));
+        return Err(refused::<RenameRequest>(invalid(why)));
     }
-    let target = tool.at.target::<Rename>(pool)?;
-    pool.session::<Rename, _>(&target.route, Reach::Workspace, options, |session| {
+    let target = tool.at.target::<RenameRequest>(pool)?;
+    pool.session::<RenameRequest, _>(&target.route, Reach::Workspace, options, |session| {
         session.require("/renameProvider", "rename")?;
         let (place, word) = session.aim(&target, &tool.at)?;
         session.cover(&word)?;
@@ -96,9 +101,13 @@ pub(super) fn rename(pool: &Pool, tool: &Rename, options: &CallOptions) -> Resul
     })
 }
 
-pub(super) fn format(pool: &Pool, tool: &Format, options: &CallOptions) -> Result<Edited, Error> {
-    let target = pool.target::<Format>(&tool.file_path)?;
-    pool.session::<Format, _>(&target.route, Reach::File, options, |session| {
+pub(super) fn format(
+    pool: &Pool,
+    tool: &FormatRequest,
+    options: &CallOptions,
+) -> Result<Edited, Error> {
+    let target = pool.target::<FormatRequest>(&tool.file_path)?;
+    pool.session::<FormatRequest, _>(&target.route, Reach::File, options, |session| {
         session.require("/documentFormattingProvider", "format")?;
         let params = lsp::DocumentFormattingParams {
             options: session.prepare_file(&target.file)?.text.indentation(),

@@ -8,7 +8,7 @@ use super::asking::Role;
 use super::heard::Reach;
 use super::session::Session;
 use super::tools::{DEFAULT_LIMIT, Scope};
-use super::{Listing, Pool, Symbol, Symbols, invalid, refused, uri};
+use super::{Listing, Pool, Symbol, SymbolsRequest, invalid, refused, uri};
 use crate::protocol::Fault;
 use crate::{CallOptions, Error};
 
@@ -20,17 +20,17 @@ type Found = (lsp::Location, (String, String, Option<String>));
 
 pub(super) fn run(
     pool: &Pool,
-    tool: &Symbols,
+    tool: &SymbolsRequest,
     options: &CallOptions,
 ) -> Result<Listing<Symbol>, Error> {
     let reach = if tool.scope == Some(Scope::Workspace) { Reach::Workspace } else { Reach::File };
     let query = tool.query.as_deref().unwrap_or_default();
     if reach == Reach::Workspace && query.is_empty() {
         // Servers answer an empty query with nothing, or with a sample.
-        return Err(refused::<Symbols>(invalid("a search of the workspace needs a query")));
+        return Err(refused::<SymbolsRequest>(invalid("a search of the workspace needs a query")));
     }
-    let target = pool.target::<Symbols>(&tool.file_path)?;
-    pool.session::<Symbols, _>(&target.route, reach, options, |session| {
+    let target = pool.target::<SymbolsRequest>(&tool.file_path)?;
+    pool.session::<SymbolsRequest, _>(&target.route, reach, options, |session| {
         let found = match reach {
             Reach::File => outline(session, &target.file, query)?,
             Reach::Workspace => search(session, &target.file, query)?,

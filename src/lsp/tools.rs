@@ -19,12 +19,12 @@ pub(super) const DEFAULT_LIMIT: usize = 200;
 ///
 /// ```
 /// use serde_json::json;
-/// use steadfast::lsp::{Position, Rename, Tool};
+/// use steadfast::lsp::{Position, RenameRequest, Tool};
 ///
 /// let arguments = json!({ "filePath": "a.py", "line": 1, "character": 4, "newName": "area" });
-/// let rename: Rename = serde_json::from_value(arguments)?;
-/// assert_eq!(rename, Rename::new(Position::new("a.py", 1, 4), "area"));
-/// assert_eq!((Rename::NAME, Rename::READ_ONLY), ("rename", false));
+/// let rename: RenameRequest = serde_json::from_value(arguments)?;
+/// assert_eq!(rename, RenameRequest::new(Position::new("a.py", 1, 4), "area"));
+/// assert_eq!((RenameRequest::NAME, RenameRequest::READ_ONLY), ("rename", false));
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 pub trait Tool: Serialize + DeserializeOwned + Run<<Self as Tool>::Output> {
@@ -81,15 +81,15 @@ macro_rules! tools {
 }
 
 tools! {
-    Status "status" true Pool::status => Listing<ServerStatus>;
-    Diagnostics "diagnostics" true diagnostics::run => Listing<Diagnostic>;
-    GotoDefinition "goto_definition" true navigate::definition => Listing<Location>;
-    FindReferences "find_references" true navigate::references => Listing<Location>;
-    Symbols "symbols" true symbols::run => Listing<Symbol>;
-    PrepareRename "prepare_rename" true refactor::prepare_rename => Listing<Name>;
-    Rename "rename" false refactor::rename => Edited;
-    Format "format" false refactor::format => Edited;
-    InstallDecision "install_decision" false Pool::decide => ServerStatus;
+    StatusRequest "status" true Pool::status => Listing<ServerStatus>;
+    DiagnosticsRequest "diagnostics" true diagnostics::run => Listing<Diagnostic>;
+    GotoDefinitionRequest "goto_definition" true navigate::definition => Listing<Location>;
+    FindReferencesRequest "find_references" true navigate::references => Listing<Location>;
+    SymbolsRequest "symbols" true symbols::run => Listing<Symbol>;
+    PrepareRenameRequest "prepare_rename" true refactor::prepare_rename => Listing<Name>;
+    RenameRequest "rename" false refactor::rename => Edited;
+    FormatRequest "format" false refactor::format => Edited;
+    InstallDecisionRequest "install_decision" false Pool::decide => ServerStatus;
 }
 
 /// A place in a file.
@@ -133,9 +133,9 @@ impl From<&Location> for Position {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[must_use]
-pub struct Status {}
+pub struct StatusRequest {}
 
-impl Status {
+impl StatusRequest {
     /// It has no arguments.
     pub fn new() -> Self {
         Self {}
@@ -146,13 +146,13 @@ impl Status {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
-pub struct Diagnostics {
+pub struct DiagnosticsRequest {
     pub(super) file_path: PathBuf,
     pub(super) severity: Option<Severity>,
     pub(super) limit: Option<usize>,
 }
 
-impl Diagnostics {
+impl DiagnosticsRequest {
     /// Checks a file, or the source files in and below a directory.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { file_path: path.into(), severity: None, limit: None }
@@ -172,13 +172,13 @@ impl Diagnostics {
 /// Finds where a symbol is defined.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
-pub struct GotoDefinition {
+pub struct GotoDefinitionRequest {
     #[serde(flatten)]
     pub(super) at: Position,
     pub(super) limit: Option<usize>,
 }
 
-impl GotoDefinition {
+impl GotoDefinitionRequest {
     /// For the symbol at this position.
     pub fn new(at: Position) -> Self {
         Self { at, limit: None }
@@ -194,14 +194,14 @@ impl GotoDefinition {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
-pub struct FindReferences {
+pub struct FindReferencesRequest {
     #[serde(flatten)]
     pub(super) at: Position,
     pub(super) include_declaration: Option<bool>,
     pub(super) limit: Option<usize>,
 }
 
-impl FindReferences {
+impl FindReferencesRequest {
     /// For the symbol at this position.
     pub fn new(at: Position) -> Self {
         Self { at, include_declaration: None, limit: None }
@@ -222,7 +222,7 @@ impl FindReferences {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
-pub struct Symbols {
+pub struct SymbolsRequest {
     pub(super) file_path: PathBuf,
     pub(super) scope: Option<Scope>,
     pub(super) query: Option<String>,
@@ -236,7 +236,7 @@ pub(super) enum Scope {
     Workspace,
 }
 
-impl Symbols {
+impl SymbolsRequest {
     /// The outline of one file.
     pub fn document(file: impl Into<PathBuf>) -> Self {
         Self { file_path: file.into(), scope: Some(Scope::Document), query: None, limit: None }
@@ -259,15 +259,16 @@ impl Symbols {
     }
 }
 
-/// Asks what a [`Rename`] would rename. The list has one name, or none if nothing can be renamed.
+/// Asks what a [`RenameRequest`] would rename. The list has one name, or none if nothing can be
+/// renamed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
-pub struct PrepareRename {
+pub struct PrepareRenameRequest {
     #[serde(flatten)]
     pub(super) at: Position,
 }
 
-impl PrepareRename {
+impl PrepareRenameRequest {
     /// For the symbol at this position.
     pub fn new(at: Position) -> Self {
         Self { at }
@@ -278,14 +279,14 @@ impl PrepareRename {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
-pub struct Rename {
+pub struct RenameRequest {
     #[serde(flatten)]
     pub(super) at: Position,
     pub(super) new_name: String,
     pub(super) dry_run: Option<bool>,
 }
 
-impl Rename {
+impl RenameRequest {
     /// For the symbol at this position.
     pub fn new(at: Position, new_name: impl Into<String>) -> Self {
         Self { at, new_name: new_name.into(), dry_run: None }
@@ -301,11 +302,11 @@ impl Rename {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
-pub struct Format {
+pub struct FormatRequest {
     pub(super) file_path: PathBuf,
 }
 
-impl Format {
+impl FormatRequest {
     /// For the whole of this file.
     pub fn new(file: impl Into<PathBuf>) -> Self {
         Self { file_path: file.into() }
@@ -316,12 +317,12 @@ impl Format {
 /// installs nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
-pub struct InstallDecision {
+pub struct InstallDecisionRequest {
     pub(super) server_id: String,
     pub(super) decision: Decision,
 }
 
-impl InstallDecision {
+impl InstallDecisionRequest {
     /// `server_id` is a [`ServerStatus::id`].
     pub fn new(server_id: impl Into<String>, decision: Decision) -> Self {
         Self { server_id: server_id.into(), decision }

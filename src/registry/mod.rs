@@ -33,7 +33,7 @@ use roster::Roster;
 use slot::Slot;
 
 pub use config::{Config, ConfigError, ServerConfig};
-pub use slot::Status;
+pub use slot::ServerStatus;
 pub use tools::Listing;
 
 /// Named clients, whose tools are merged and routed as `server__tool`.
@@ -42,12 +42,12 @@ pub use tools::Listing;
 /// is a [`shutdown`](Self::shutdown).
 ///
 /// ```
-/// use steadfast::registry::{Registry, Status};
+/// use steadfast::registry::{Registry, ServerStatus};
 /// use steadfast::{Process, State, mcp};
 ///
 /// let registry = Registry::new();
 /// registry.insert("time", mcp::Client::builder(Process::new("mcp-server-time")).build());
-/// assert!(matches!(registry.statuses()[0].1, Status::Usable(State::Idle)));
+/// assert!(matches!(registry.statuses()[0].1, ServerStatus::Usable(State::Idle)));
 /// ```
 #[derive(Default)]
 pub struct Registry {
@@ -115,7 +115,7 @@ impl Registry {
     }
 
     /// Every server's name and status, in the file's order. This starts nothing.
-    pub fn statuses(&self) -> Vec<(String, Status)> {
+    pub fn statuses(&self) -> Vec<(String, ServerStatus)> {
         self.roster().slots().iter().map(|slot| (slot.name().to_owned(), slot.status())).collect()
     }
 

@@ -11,7 +11,7 @@ use crate::{State, mcp};
 /// How one server of a [`Registry`](super::Registry) is doing.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum Status {
+pub enum ServerStatus {
     /// It has a client in this state, and no failure is known.
     Usable(State),
     /// The registry's last use found that it crashed or cannot start. The next use tries again.
@@ -94,16 +94,16 @@ impl Slot {
         })
     }
 
-    pub(super) fn status(&self) -> Status {
+    pub(super) fn status(&self) -> ServerStatus {
         let client = match &self.client {
             Ok(client) => client,
-            Err(error) if self.is_enabled() => return Status::Misconfigured(error.clone()),
-            Err(_) => return Status::Disabled,
+            Err(error) if self.is_enabled() => return ServerStatus::Misconfigured(error.clone()),
+            Err(_) => return ServerStatus::Disabled,
         };
         let failure = self.failure.lock().clone().filter(|(epoch, _)| *epoch == client.epoch());
         match (client.state(), failure) {
-            (State::Idle | State::Recovering, Some((_, error))) => Status::Failed(error),
-            (state, _) => Status::Usable(state),
+            (State::Idle | State::Recovering, Some((_, error))) => ServerStatus::Failed(error),
+            (state, _) => ServerStatus::Usable(state),
         }
     }
 

@@ -12,7 +12,7 @@ use super::documents::KEPT_OPEN;
 use super::heard::Reach;
 use super::pool::{Route, Target};
 use super::tools::DEFAULT_LIMIT;
-use super::{Diagnostic, Diagnostics, Listing, Pool, Tool, invalid, refused};
+use super::{Diagnostic, DiagnosticsRequest, Listing, Pool, Tool, invalid, refused};
 use crate::protocol::Fault;
 use crate::{CallOptions, Delivery, Error, ErrorKind};
 
@@ -21,21 +21,23 @@ const MAX_SKIPS_NAMED: usize = 10;
 
 pub(super) fn run(
     pool: &Pool,
-    tool: &Diagnostics,
+    tool: &DiagnosticsRequest,
     options: &CallOptions,
 ) -> Result<Listing<Diagnostic>, Error> {
-    let (groups, mut notes) = survey(pool, &tool.file_path).map_err(refused::<Diagnostics>)?;
+    let (groups, mut notes) =
+        survey(pool, &tool.file_path).map_err(refused::<DiagnosticsRequest>)?;
     let (mut found, mut options) = (Vec::new(), options.clone());
     // One deadline holds for all the servers.
     options.began.get_or_insert_with(Instant::now);
     for (turn, (route, files)) in groups.into_iter().enumerate() {
-        let checked = pool.session::<Diagnostics, _>(&route, Reach::File, &options, |session| {
-            let mut found = Vec::new();
-            for batch in files.chunks(KEPT_OPEN) {
-                found.extend(session.diagnose(batch)?);
-            }
-            Ok((found, session.notes().into_iter().chain(session.errors_elsewhere(&files))))
-        });
+        let checked =
+            pool.session::<DiagnosticsRequest, _>(&route, Reach::File, &options, |session| {
+                let mut found = Vec::new();
+                for batch in files.chunks(KEPT_OPEN) {
+                    found.extend(session.diagnose(batch)?);
+                }
+                Ok((found, session.notes().into_iter().chain(session.errors_elsewhere(&files))))
+            });
         let (more, remarks) = checked.map_err(|error| match error.delivery() {
             // Another server has already done its part.
             Delivery::NotSent if turn > 0 => error.amend(Delivery::Unknown, |fault| fault),
@@ -58,7 +60,8 @@ type Group = (Route, Vec<PathBuf>);
 fn survey(pool: &Pool, path: &Path) -> Result<(Vec<Group>, Vec<String>), Fault> {
     let (known, path) = (pool.context.definitions()?, pool.context.resolve(path)?);
     if !path.is_dir() {
-        let Target { file, route, .. } = pool.target_among(&known, &path, Diagnostics::NAME)?;
+        let Target { file, route, .. } =
+            pool.target_among(&known, &path, DiagnosticsRequest::NAME)?;
         return Ok((vec![(route, vec![file])], Vec::new()));
     }
     let only = pool.context.named_by_command(&known).map(std::slice::from_ref);
@@ -74,7 +77,7 @@ fn survey(pool: &Pool, path: &Path) -> Result<(Vec<Group>, Vec<String>), Fault> 
     }
     let (mut groups, mut skipped) = (Vec::<Group>::new(), Vec::new());
     for file in files {
-        match pool.target_among(&known, file, Diagnostics::NAME) {
+        match pool.target_among(&known, file, DiagnosticsRequest::NAME) {
             Ok(Target { file, route, .. }) => {
                 match groups.iter_mut().find(|(other, _)| other.launch == route.launch) {
                     Some((_, files)) if files.contains(&file) => {}

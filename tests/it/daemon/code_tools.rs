@@ -72,15 +72,15 @@ fn a_close_after_dispatch_replays_each_read_and_no_write() {
     }
     let (home, project) = (Home::new(), Project::mocked(json!({})));
     let (_daemon, at) = (home.run_daemon(&[]), Position::new("a.w", 1, 0));
-    check(&home, &project, lsp::Status::new());
-    check(&home, &project, lsp::Diagnostics::new("a.w"));
-    check(&home, &project, lsp::GotoDefinition::new(at.clone()));
+    check(&home, &project, lsp::StatusRequest::new());
+    check(&home, &project, lsp::DiagnosticsRequest::new("a.w"));
+    check(&home, &project, lsp::GotoDefinitionRequest::new(at.clone()));
     check(&home, &project, references());
-    check(&home, &project, lsp::Symbols::document("a.w"));
-    check(&home, &project, lsp::PrepareRename::new(at));
+    check(&home, &project, lsp::SymbolsRequest::document("a.w"));
+    check(&home, &project, lsp::PrepareRenameRequest::new(at));
     check(&home, &project, rename());
-    check(&home, &project, lsp::Format::new("a.w"));
-    check(&home, &project, lsp::InstallDecision::new("gopls", Decision::Declined));
+    check(&home, &project, lsp::FormatRequest::new("a.w"));
+    check(&home, &project, lsp::InstallDecisionRequest::new("gopls", Decision::Declined));
 
     assert_eq!(project.read("a.w"), "newer 😀 newer\nbad\n");
     for method in ["initialize", RENAME, "textDocument/formatting"] {
@@ -100,7 +100,8 @@ fn a_read_recovers_on_a_fresh_daemon_and_a_rename_does_not() {
     };
     thread::scope(|scope| {
         scope.spawn(|| kill_at("textDocument/definition"));
-        let found = pool.call(&lsp::GotoDefinition::new(Position::new("a.w", 1, 0))).unwrap();
+        let found =
+            pool.call(&lsp::GotoDefinitionRequest::new(Position::new("a.w", 1, 0))).unwrap();
         assert_eq!(found.total, 2);
         scope.spawn(|| kill_at(RENAME));
         assert_eq!(verdict(pool.call(&rename())), (ErrorKind::ConnectionLost, Delivery::Unknown));
@@ -119,10 +120,10 @@ fn an_error_is_the_same_as_without_the_daemon_and_retries_do_not_multiply() {
         }));
         let pool = daemon.into_iter().fold(project.builder(), lsp::Builder::daemon).build();
         let errors = [
-            pool.call(&lsp::Format::new("a.w")).unwrap_err(),
-            pool.call(&lsp::Format::new("missing.w")).unwrap_err(),
+            pool.call(&lsp::FormatRequest::new("a.w")).unwrap_err(),
+            pool.call(&lsp::FormatRequest::new("missing.w")).unwrap_err(),
             pool.call(&rename()).unwrap_err(),
-            pool.call(&lsp::GotoDefinition::new(Position::new("a.w", 1, 0))).unwrap_err(),
+            pool.call(&lsp::GotoDefinitionRequest::new(Position::new("a.w", 1, 0))).unwrap_err(),
         ];
         let runs = [RENAME, "textDocument/definition"].map(|it| project.received(it).len());
         assert_eq!(runs, [1, 3]);
@@ -135,7 +136,7 @@ fn an_error_is_the_same_as_without_the_daemon_and_retries_do_not_multiply() {
 fn a_timeout_is_not_replayed() {
     let (home, project) = (Home::new(), Project::mocked(json!({ REFERENCES: ["hang"] })));
     let pool = project.builder().daemon(home.daemon()).build();
-    pool.call(&lsp::Symbols::document("a.w")).unwrap();
+    pool.call(&lsp::SymbolsRequest::document("a.w")).unwrap();
     let outcome =
         pool.call_with(&references(), &CallOptions::new().timeout(Duration::from_secs(3)));
     assert_eq!(outcome.unwrap_err().delivery(), Delivery::Unknown);
@@ -175,10 +176,10 @@ fn a_replaced_root_gets_a_server_of_its_own() {
     // A changed marker would replace the server anyway.
     fs::remove_file(project.root.join("w.conf")).unwrap();
     let pool = project.builder().daemon(home.daemon()).build();
-    pool.call(&lsp::Symbols::document("b.w")).unwrap();
+    pool.call(&lsp::SymbolsRequest::document("b.w")).unwrap();
     fs::rename(&project.root, project.home.join("old")).unwrap();
     project.write("b.w", "old\n");
-    pool.call(&lsp::Symbols::document("b.w")).unwrap();
+    pool.call(&lsp::SymbolsRequest::document("b.w")).unwrap();
     assert_eq!(project.received("initialize").len(), 2);
 }
 
@@ -187,7 +188,7 @@ fn unused_servers_are_limited_whatever_their_idle_timeouts() {
     let (home, project) = (Home::new(), Project::mocked(json!({})));
     let visit = |n: u64| {
         let builder = project.builder().idle_timeout(Duration::from_secs(600 + n));
-        builder.daemon(home.daemon()).build().call(&lsp::Symbols::document("b.w")).unwrap();
+        builder.daemon(home.daemon()).build().call(&lsp::SymbolsRequest::document("b.w")).unwrap();
     };
     visit(0);
     let first = home.status().servers[0].pid.unwrap();

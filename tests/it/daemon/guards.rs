@@ -97,7 +97,9 @@ fn connections_are_limited_and_status_still_gets_in() {
     let pool = || Pool::builder().daemon(home.daemon()).build();
     // It is refused for its name, by the daemon and before any file is read.
     let call = |pool: &Pool| {
-        pool.call(&lsp::Rename::new(lsp::Position::new("a", 1, 0), " ")).unwrap_err().to_string()
+        pool.call(&lsp::RenameRequest::new(lsp::Position::new("a", 1, 0), " "))
+            .unwrap_err()
+            .to_string()
     };
     let mut pools: Vec<_> = (0..200).map(|_| pool()).collect();
     pools.iter().for_each(|pool| assert!(call(pool).contains("one line")));

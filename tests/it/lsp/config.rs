@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use steadfast::Delivery::NotSent;
 use steadfast::ErrorKind;
-use steadfast::lsp::{Decision, Diagnostics, InstallDecision, Status};
+use steadfast::lsp::{Decision, DiagnosticsRequest, InstallDecisionRequest, StatusRequest};
 
 use super::assert_error;
 use super::project::Project;
@@ -18,7 +18,7 @@ fn the_file_adds_overrides_and_disables_as_people_save_it() {
          priority = 5\r\nextensions.pyw = 'python'\r\n[servers.mine]\r\ncommand = ['sh']\r\n\
          extensions = { sh = 'shellscript' }",
     );
-    let servers = project.builder().build().call(&Status::new()).unwrap().items;
+    let servers = project.builder().build().call(&StatusRequest::new()).unwrap().items;
     let ids: Vec<_> = servers.iter().map(|server| &server.id).collect();
     let built_in = ["clangd", "pyright", "rust-analyzer", "typescript-language-server", "tsc"];
     assert_eq!(ids, [&["ruff", "mine"][..], &built_in].concat());
@@ -41,7 +41,7 @@ fn a_mistake_is_named() {
         ("[servers.'../x']", "an id"),
     ] {
         project.configure(text);
-        let error = project.builder().build().call(&Status::new()).unwrap_err();
+        let error = project.builder().build().call(&StatusRequest::new()).unwrap_err();
         assert!(!error.to_string().contains("secret"), "{error}");
         assert_error(error, ErrorKind::InvalidInput, NotSent, why);
     }
@@ -59,16 +59,16 @@ fn a_missing_server_gives_its_hint_until_the_user_has_decided() {
         builder.env("PATH", ".:").env("XDG_CONFIG_HOME", ".").build()
     };
     let assert_says = |text| {
-        let error = pool().call(&Diagnostics::new("a.go")).unwrap_err();
+        let error = pool().call(&DiagnosticsRequest::new("a.go")).unwrap_err();
         assert_error(error, ErrorKind::NotInstalled, NotSent, text);
     };
     assert_says("go install golang.org/x/tools/gopls@latest. An agent should ask");
-    pool().call(&InstallDecision::new("gopls", Decision::Allowed)).unwrap();
+    pool().call(&InstallDecisionRequest::new("gopls", Decision::Allowed)).unwrap();
     assert_says("has allowed");
-    pool().call(&InstallDecision::new("gopls", Decision::Declined)).unwrap();
+    pool().call(&InstallDecisionRequest::new("gopls", Decision::Declined)).unwrap();
     assert_says("do not ask again");
     let saved = fs::read_to_string(project.home.join("lsp-decisions/gopls.json")).unwrap();
     assert_eq!(saved, "{\"version\":1,\"decision\":\"declined\"}\n");
-    let error = pool().call(&InstallDecision::new("../x", Decision::Allowed)).unwrap_err();
+    let error = pool().call(&InstallDecisionRequest::new("../x", Decision::Allowed)).unwrap_err();
     assert_error(error, ErrorKind::InvalidInput, NotSent, "no server is called");
 }

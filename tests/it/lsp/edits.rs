@@ -6,7 +6,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 use steadfast::Delivery::{Answered, NotSent, Unknown};
-use steadfast::lsp::{Position, Rename};
+use steadfast::lsp::{Position, RenameRequest};
 use steadfast::{CallOptions, CancelToken, ErrorKind};
 
 use super::project::Project;
@@ -173,7 +173,8 @@ fn the_mark_endings_permissions_and_links_survive_in_every_encoding() {
         let capabilities = json!({ "positionEncoding": encoding });
         let step = json!({ "result": result });
         project.script(json!({ "capabilities": capabilities, RENAME: [step, step] }));
-        let (pool, rename) = (project.pool(), Rename::new(Position::new("link.w", 1, 2), "newer"));
+        let (pool, rename) =
+            (project.pool(), RenameRequest::new(Position::new("link.w", 1, 2), "newer"));
 
         let planned = pool.call(&rename.clone().dry_run(true)).unwrap();
         assert_eq!((planned.applied, planned.edits.items[0].location.character), (false, 2));
@@ -202,7 +203,8 @@ fn bad_input_starts_no_server() {
         ("a.w", 1, 11, "x", "has 10 characters"),
         ("a.w", 1, 0, "", "the new name"),
     ] {
-        let error = project.pool().call(&Rename::new(Position::new(file, line, character), name));
+        let error =
+            project.pool().call(&RenameRequest::new(Position::new(file, line, character), name));
         assert_error(error.unwrap_err(), ErrorKind::InvalidInput, NotSent, why);
     }
     assert_eq!(project.journal(), Vec::<Value>::new());

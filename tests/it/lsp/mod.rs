@@ -13,7 +13,7 @@ mod stored;
 use std::fs;
 
 use serde_json::{Value, json};
-use steadfast::lsp::{FindReferences, Pool, Position, Rename};
+use steadfast::lsp::{FindReferencesRequest, Pool, Position, RenameRequest};
 use steadfast::{Delivery, Error, ErrorKind};
 
 use project::Project;
@@ -67,12 +67,12 @@ fn start() -> Position {
     Position::new("a.w", 1, 0)
 }
 
-pub fn references() -> FindReferences {
-    FindReferences::new(start())
+pub fn references() -> FindReferencesRequest {
+    FindReferencesRequest::new(start())
 }
 
-pub fn rename() -> Rename {
-    Rename::new(start(), "newer")
+pub fn rename() -> RenameRequest {
+    RenameRequest::new(start(), "newer")
 }
 
 #[track_caller]

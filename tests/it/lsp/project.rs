@@ -97,7 +97,7 @@ impl Drop for Project {
 }
 
 pub fn workspaces(pool: &Pool) -> Vec<Workspace> {
-    let servers = pool.call(&lsp::Status::new()).unwrap().items;
+    let servers = pool.call(&lsp::StatusRequest::new()).unwrap().items;
     servers.into_iter().flat_map(|server| server.workspaces).collect()
 }
 

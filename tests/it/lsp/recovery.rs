@@ -5,7 +5,9 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 use steadfast::Delivery::{Answered, NotSent, Unknown};
-use steadfast::lsp::{Diagnostics, Format, GotoDefinition, PrepareRename, Symbols};
+use steadfast::lsp::{
+    DiagnosticsRequest, FormatRequest, GotoDefinitionRequest, PrepareRenameRequest, SymbolsRequest,
+};
 use steadfast::{CallOptions, CancelToken, ErrorKind, State};
 
 use super::project::{Project, workspaces};
@@ -27,11 +29,11 @@ fn every_read_is_replayed_after_a_crash() {
         "textDocument/documentSymbol": [{}, "crash"],
     }));
     let pool = project.pool();
-    assert_eq!(pool.call(&Symbols::document("a.w")).unwrap().total, 2);
+    assert_eq!(pool.call(&SymbolsRequest::document("a.w")).unwrap().total, 2);
     assert_eq!(pool.call(&references()).unwrap().total, 2);
-    assert_eq!(pool.call(&GotoDefinition::new(start())).unwrap().total, 2);
-    assert_eq!(pool.call(&PrepareRename::new(start())).unwrap().items[0].name, "old");
-    assert_eq!(pool.call(&Diagnostics::new("a.w")).unwrap().total, 1);
+    assert_eq!(pool.call(&GotoDefinitionRequest::new(start())).unwrap().total, 2);
+    assert_eq!(pool.call(&PrepareRenameRequest::new(start())).unwrap().items[0].name, "old");
+    assert_eq!(pool.call(&DiagnosticsRequest::new("a.w")).unwrap().total, 1);
     assert_eq!(workspaces(&pool)[0].epoch, 6);
 }
 
@@ -41,7 +43,7 @@ fn an_edit_is_never_replayed_whatever_the_options() {
     let project = Project::mocked(json!({ RENAME: ["crash"], formatting: ["crash"] }));
     let (pool, options) = (project.pool(), CallOptions::new().idempotent(true));
     for error in
-        [pool.call_with(&rename(), &options), pool.call_with(&Format::new("a.w"), &options)]
+        [pool.call_with(&rename(), &options), pool.call_with(&FormatRequest::new("a.w"), &options)]
     {
         assert_error(error.unwrap_err(), ErrorKind::ConnectionLost, Unknown, "mock");
     }
@@ -62,7 +64,7 @@ fn settings_and_documents_are_replayed_after_an_idle_stop_before_any_request() {
     let project = Project::mocked(json!({}));
     project.configure_mock("settings.w.level = 3");
     let pool = project.builder().idle_timeout(Duration::from_millis(100)).build();
-    pool.call(&Symbols::document("b.w")).unwrap();
+    pool.call(&SymbolsRequest::document("b.w")).unwrap();
     eventually("it is stopped", || workspaces(&pool)[0].state == State::Idle);
     assert_eq!(project.received("shutdown")[0].get("params"), None);
     project.write("b.w", "newer\n");
@@ -119,7 +121,7 @@ fn a_busy_server_is_not_asked_until_it_is_done() {
         "textDocument/didChange": [{ "send": [progress("end")] }],
     }));
     let pool = project.pool();
-    pool.call(&Symbols::document("b.w")).unwrap();
+    pool.call(&SymbolsRequest::document("b.w")).unwrap();
     let error = pool.call_with(&rename(), &briefly()).unwrap_err();
     assert_error(error, ErrorKind::NotReady, NotSent, "not ready");
     assert_eq!((project.received(RENAME), project.received(REFERENCES)), (vec![], vec![]));
@@ -143,7 +145,7 @@ fn pushed_diagnostics_describe_the_current_text() {
     let pool = project.pool();
     for (text, count) in [("bad", 1), ("fine", 0), ("still fine", 0), ("bad bad", 2)] {
         project.write("a.w", text);
-        assert_eq!(pool.call(&Diagnostics::new("a.w")).unwrap().total, count, "{text}");
+        assert_eq!(pool.call(&DiagnosticsRequest::new("a.w")).unwrap().total, count, "{text}");
     }
 }
 
@@ -155,7 +157,7 @@ fn silence_or_a_push_for_another_version_is_not_clean() {
         let project = Project::mocked(script);
         let pool = project.pool();
         pool.call(&references()).unwrap();
-        let error = pool.call_with(&Diagnostics::new("b.w"), &briefly()).unwrap_err();
+        let error = pool.call_with(&DiagnosticsRequest::new("b.w"), &briefly()).unwrap_err();
         assert_error(error, ErrorKind::NotReady, NotSent, "not ready");
     }
 }
@@ -184,7 +186,7 @@ fn a_file_that_cargo_may_not_have_reached_is_not_plainly_clean() {
             { "send": [check("begin"), notice("textDocument/publishDiagnostics", push), check("end")] },
         ],
     }));
-    let found = project.pool().call(&Diagnostics::new("b.w")).unwrap();
+    let found = project.pool().call(&DiagnosticsRequest::new("b.w")).unwrap();
     assert_eq!((found.total, found.notes.len()), (0, 1));
     assert!(found.notes[0].contains("incomplete") && found.notes[0].ends_with("a.w"));
 }
@@ -195,7 +197,7 @@ fn a_directory_names_what_it_skipped_and_what_it_capped() {
     project.write("sub/c.w", "bad bad");
     project.write("latin.w", b"\xe9");
     project.write("node_modules/x.w", "bad");
-    let found = project.pool().call(&Diagnostics::new(".").limit(2)).unwrap();
+    let found = project.pool().call(&DiagnosticsRequest::new(".").limit(2)).unwrap();
     assert_eq!((found.items.len(), found.total, found.capped), (2, 3, true));
     assert!(found.notes[0].contains("latin.w was not checked"), "{:?}", found.notes);
     assert!(found.notes[1].contains("capped"), "{:?}", found.notes);
@@ -257,7 +259,7 @@ fn each_root_has_one_server_until_shutdown() {
     assert_eq!(workspaces(pool), []);
     thread::scope(|scope| {
         for file in ["a.w", "b.w", "inner/c.w", "plain/d.w"] {
-            scope.spawn(move || pool.call(&Symbols::document(file)).unwrap());
+            scope.spawn(move || pool.call(&SymbolsRequest::document(file)).unwrap());
         }
     });
     let roots: Vec<_> =

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use steadfast::Delivery::{Answered, NotSent};
 use steadfast::ErrorKind;
-use steadfast::lsp::{Diagnostics, PrepareRename};
+use steadfast::lsp::{DiagnosticsRequest, PrepareRenameRequest};
 
 use super::project::Project;
 use super::{REFERENCES, assert_error, references, rename, start};
@@ -48,7 +48,7 @@ fn a_server_that_reads_the_disk_is_not_assumed_to_have_our_text() {
     }));
     let pool = project.pool();
     assert_error(pool.call(&rename()).unwrap_err(), ErrorKind::EditFailed, Answered, "order mark");
-    let error = pool.call(&Diagnostics::new("a.w")).unwrap_err();
+    let error = pool.call(&DiagnosticsRequest::new("a.w")).unwrap_err();
     assert_error(error, ErrorKind::Unsupported, NotSent, "diagnostics");
 }
 
@@ -71,7 +71,7 @@ fn each_registered_source_of_diagnostics_is_pulled_for_its_own_files() {
             { "id": 2, "method": "client/unregisterCapability", "params": removed },
         ] }],
     }));
-    assert_eq!(project.pool().call(&Diagnostics::new("a.w")).unwrap().total, 1);
+    assert_eq!(project.pool().call(&DiagnosticsRequest::new("a.w")).unwrap().total, 1);
     let pulls = project.received(PULL);
     assert_eq!(Vec::from_iter(pulls.iter().map(|it| &it["params"]["identifier"])), ["any", "ours"]);
 }
@@ -81,7 +81,7 @@ fn a_request_that_the_server_cancels_is_repeated_unless_it_says_not_to() {
     let cancelled = |data| json!({ "error": { "code": -32802, "message": "later", "data": data } });
     let steps = [json!(null), json!({ "retriggerRequest": false })].map(cancelled);
     let project = Project::mocked(json!({ PULL: steps }));
-    let error = project.pool().call(&Diagnostics::new("a.w")).unwrap_err();
+    let error = project.pool().call(&DiagnosticsRequest::new("a.w")).unwrap_err();
     assert_error(error, ErrorKind::Server, Answered, "later");
     assert_eq!(project.received(PULL).len(), 2);
 }
@@ -90,7 +90,7 @@ fn a_request_that_the_server_cancels_is_repeated_unless_it_says_not_to() {
 fn a_server_may_leave_the_name_to_us_or_decline_to() {
     let steps = [true, false].map(|it| json!({ "result": { "defaultBehavior": it } }));
     let project = Project::mocked(json!({ "textDocument/prepareRename": steps }));
-    let (pool, tool) = (project.pool(), PrepareRename::new(start()));
+    let (pool, tool) = (project.pool(), PrepareRenameRequest::new(start()));
     assert_eq!(pool.call(&tool).unwrap().items[0].name, "old");
     assert_eq!(pool.call(&tool).unwrap().items, []);
 }

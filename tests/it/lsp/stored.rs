@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use steadfast::lsp::{Decision, Diagnostics, Format, Status};
+use steadfast::lsp::{Decision, DiagnosticsRequest, FormatRequest, StatusRequest};
 
 use super::project::{Project, workspaces};
 
@@ -43,10 +43,10 @@ fn every_key_of_a_config_file_keeps_its_meaning() {
     project.script(json!({}));
     project.configure(&CONFIG.replace("PATH_OF_THE_MOCK", super::MOCK));
     let pool = project.pool();
-    let first = pool.call(&Status::new()).unwrap().items.remove(0);
+    let first = pool.call(&StatusRequest::new()).unwrap().items.remove(0);
     assert_eq!((&*first.id, first.install_hint.as_deref()), ("words", Some("ask Ada")));
 
-    let references = steadfast::lsp::FindReferences::new(project.at("in/a.w", "old"));
+    let references = steadfast::lsp::FindReferencesRequest::new(project.at("in/a.w", "old"));
     pool.call(&references).unwrap();
     assert_eq!(workspaces(&pool)[0].root, project.root);
     let params = |method| project.received(method)[0]["params"].clone();
@@ -56,9 +56,9 @@ fn every_key_of_a_config_file_keeps_its_meaning() {
     assert_eq!(project.received("textDocument/didOpen").len(), 2, "it has no index");
 
     project.write("w.more", "");
-    assert_eq!(pool.call(&Diagnostics::new("in/a.w")).unwrap().total, 1);
+    assert_eq!(pool.call(&DiagnosticsRequest::new("in/a.w")).unwrap().total, 1);
     assert_eq!(workspaces(&pool)[0].epoch, 2);
-    let error = pool.call(&Format::new("b.w")).unwrap_err();
+    let error = pool.call(&FormatRequest::new("b.w")).unwrap_err();
     assert!(error.to_string().contains("no language server is defined for format"), "{error}");
 }
 
@@ -75,7 +75,7 @@ fn a_saved_decision_is_read_whatever_else_its_file_holds() {
         (r#"{"version":2,"decision":"allowed"}"#, None),
     ] {
         fs::write(project.home.join("lsp-decisions/ruff.json"), text).unwrap();
-        let servers = project.pool().call(&Status::new()).unwrap().items;
+        let servers = project.pool().call(&StatusRequest::new()).unwrap().items;
         assert_eq!(servers.iter().find(|it| it.id == "ruff").unwrap().decision, expected, "{text}");
     }
 }

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
-use steadfast::lsp::{Diagnostics, Symbols};
+use steadfast::lsp::{DiagnosticsRequest, SymbolsRequest};
 
 use super::servers::{gopls, tsc};
 use super::{pool, search_path};
@@ -18,7 +18,8 @@ fn a_search_that_the_server_cuts_short_says_so() {
         let many: String = (0..300).map(|n| line.replace('N', &n.to_string())).collect();
         sample.project.write(sample.home, sample.project.read(sample.home) + &many);
         let pool = sample.pool();
-        let search = |query| pool.call(&Symbols::workspace(sample.home, query).limit(999)).unwrap();
+        let search =
+            |query| pool.call(&SymbolsRequest::workspace(sample.home, query).limit(999)).unwrap();
         let cut = search("item");
         assert!(cut.total < 300 && cut.notes[0].contains("may be incomplete"), "{:?}", cut.notes);
         assert_eq!(search("item299").notes, [""; 0]);
@@ -30,7 +31,7 @@ fn a_search_that_the_server_cuts_short_says_so() {
 fn the_warnings_of_gopls_come_with_its_errors() {
     let sample = gopls();
     sample.project.write("vet.go", "package m\n\nfunc F(x int) int {\n\tx = x\n\treturn x\n}\n");
-    let found = sample.pool().call(&Diagnostics::new("vet.go")).unwrap().items;
+    let found = sample.pool().call(&DiagnosticsRequest::new("vet.go")).unwrap().items;
     assert!(found.iter().any(|it| it.message.contains("self-assignment")), "{found:?}");
 }
 
@@ -51,7 +52,7 @@ fn tsc_runs_npm_only_if_the_user_allows_it() {
             if allowed { allow } else { "" },
         ));
         let pool = pool(&project);
-        pool.call(&Diagnostics::new("a.js")).unwrap();
+        pool.call(&DiagnosticsRequest::new("a.js")).unwrap();
         eventually("npm runs", || !allowed || npm.with_extension("ran").exists());
         pool.shutdown();
         assert_eq!(npm.with_extension("ran").exists(), allowed);

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use steadfast::lsp::{
-    Diagnostics, FindReferences, Format, GotoDefinition, Pool, PrepareRename, Rename, Severity,
-    Symbols,
+    DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest, Pool,
+    PrepareRenameRequest, RenameRequest, Severity, SymbolsRequest,
 };
 
 use crate::lsp::project::{Project, kill, workspaces};
@@ -74,13 +74,14 @@ impl Sample {
     }
 
     fn assert_references(&self, pool: &Pool) {
-        let found = pool.call(&FindReferences::new(self.project.at(self.home, "greet"))).unwrap();
+        let found =
+            pool.call(&FindReferencesRequest::new(self.project.at(self.home, "greet"))).unwrap();
         let expected = self.project.occurrences(&self.users, "greet");
         assert_eq!(self.project.places(&found.items), expected);
     }
 
     fn errors(&self, pool: &Pool, path: &str) -> Vec<(String, u32)> {
-        let found = pool.call(&Diagnostics::new(path).severity(Severity::Error)).unwrap();
+        let found = pool.call(&DiagnosticsRequest::new(path).severity(Severity::Error)).unwrap();
         let places = self.project.places(found.items.iter().map(|it| &it.location));
         let mut lines: Vec<_> = places.into_iter().map(|(file, line, _)| (file, line)).collect();
         lines.dedup();
@@ -95,7 +96,7 @@ impl Sample {
         let project = &self.project;
         self.cold_and_killed(|pool| {
             let found =
-                pool.call(&GotoDefinition::new(project.at(self.caller(), "greet"))).unwrap();
+                pool.call(&GotoDefinitionRequest::new(project.at(self.caller(), "greet"))).unwrap();
             let expected = project.occurrences(&[self.home], "greet").pop().unwrap();
             assert_eq!(project.places(&found.items), [expected]);
         });
@@ -103,7 +104,8 @@ impl Sample {
 
     fn document_symbols(self) {
         self.cold_and_killed(|pool| {
-            let found = pool.call(&Symbols::document(self.home).query("GREET")).unwrap().items;
+            let found =
+                pool.call(&SymbolsRequest::document(self.home).query("GREET")).unwrap().items;
             let names: Vec<_> = found.iter().map(|it| (&*it.name, &*it.kind)).collect();
             assert_eq!(names, [("greet", "function")]);
             let expected = self.project.occurrences(&[self.home], "greet");
@@ -114,7 +116,7 @@ impl Sample {
     fn workspace_symbols(self) {
         self.cold_and_killed(|pool| {
             // The file that names the workspace does not import the one that has this.
-            let found = pool.call(&Symbols::workspace(self.home, "faraway")).unwrap().items;
+            let found = pool.call(&SymbolsRequest::workspace(self.home, "faraway")).unwrap().items;
             let name = |it: &steadfast::lsp::Symbol| self.project.name(&it.location.file_path);
             assert_eq!((&*found[0].name, &*name(&found[0])), ("faraway", self.caller()));
         });
@@ -123,7 +125,8 @@ impl Sample {
     fn prepare_rename(self) {
         let project = &self.project;
         self.cold_and_killed(|pool| {
-            let found = pool.call(&PrepareRename::new(project.at(self.caller(), "greet"))).unwrap();
+            let found =
+                pool.call(&PrepareRenameRequest::new(project.at(self.caller(), "greet"))).unwrap();
             let expected = project.occurrences(&[self.caller()], "greet").pop().unwrap();
             assert_eq!(project.places(found.items.iter().map(|it| &it.location)), [expected]);
             assert_eq!(found.items[0].name, "greet");
@@ -137,7 +140,7 @@ impl Sample {
             let &[old, new] = names.next().unwrap() else { unreachable!() };
             let read = || self.users.iter().map(|file| project.read(file));
             let expected: Vec<_> = read().map(|text| text.replace(old, new)).collect();
-            let edited = pool.call(&Rename::new(project.at(self.home, old), new)).unwrap();
+            let edited = pool.call(&RenameRequest::new(project.at(self.home, old), new)).unwrap();
             assert_eq!(read().collect::<Vec<_>>(), expected);
             assert_eq!((edited.applied, edited.files.len()), (true, self.users.len()));
         });
@@ -148,9 +151,9 @@ impl Sample {
         let messy = self.project.read(file);
         self.cold_and_killed(|pool| {
             self.project.write(file, &messy);
-            assert!(pool.call(&Format::new(file)).unwrap().applied);
+            assert!(pool.call(&FormatRequest::new(file)).unwrap().applied);
             assert_eq!(self.project.read(file), tidy);
-            assert!(!pool.call(&Format::new(file)).unwrap().applied);
+            assert!(!pool.call(&FormatRequest::new(file)).unwrap().applied);
         });
     }
 

@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 use std::{env, fs};
 
-use steadfast::lsp::{Diagnostics, Severity, Symbols};
+use steadfast::lsp::{DiagnosticsRequest, Severity, SymbolsRequest};
 
 use super::pool;
 use crate::lsp::project::Project;
@@ -12,7 +12,8 @@ use crate::lsp::project::Project;
 /// `file` is clean until `dependency` gets the text `changed`.
 fn assert_breaks(project: &Project, file: &str, dependency: &str, changed: &str) {
     let pool = pool(project);
-    let errors = || pool.call(&Diagnostics::new(file).severity(Severity::Error)).unwrap().items;
+    let errors =
+        || pool.call(&DiagnosticsRequest::new(file).severity(Severity::Error)).unwrap().items;
     assert_eq!(errors(), []);
     project.write(dependency, changed);
     assert_ne!(errors(), []);
@@ -69,7 +70,7 @@ fn a_toolchain_file_does_not_choose_the_server() {
 
     let builder = project.builder().env("PATH", home).env("RUSTUP_HOME", home);
     let pool = builder.env("RUSTUP_TOOLCHAIN", "").build();
-    pool.call(&Symbols::document("a.rs")).unwrap_err();
+    pool.call(&SymbolsRequest::document("a.rs")).unwrap_err();
     let ran = fs::read_to_string(&journal).unwrap();
     assert!(ran.contains("user") && !ran.contains("project"), "{ran}");
 }

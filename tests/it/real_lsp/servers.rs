@@ -2,7 +2,7 @@
 //! characters before a name that have a different width in each encoding.
 
 use serde_json::json;
-use steadfast::lsp::Rename;
+use steadfast::lsp::RenameRequest;
 
 use super::Sample;
 use crate::lsp::project::Project;
@@ -47,7 +47,7 @@ fn a_line_break_that_the_server_counts_differently_loses_no_text() {
         let (project, caller) = (&sample.project, sample.caller());
         let text = format!("{comment}{}\n\n", project.read(caller));
         project.write(caller, &text);
-        let rename = Rename::new(project.at(sample.home, "greet"), "hail");
+        let rename = RenameRequest::new(project.at(sample.home, "greet"), "hail");
         let error = sample.pool().call(&rename).unwrap_err();
         assert!(error.to_string().contains("miscounts lines"), "{error}");
         assert_eq!(project.read(caller), text);

@@ -1,6 +1,6 @@
 //! Without a project file an answer is whole, or says that it may not be.
 
-use steadfast::lsp::{FindReferences, Rename};
+use steadfast::lsp::{FindReferencesRequest, RenameRequest};
 use steadfast::{Delivery, ErrorKind};
 
 use super::pool;
@@ -9,11 +9,11 @@ use crate::lsp::project::Project;
 /// A search for `greet` gets a note with `cause` in it, and a rename fails with it.
 fn assert_gap(project: &Project, file: &str, kind: ErrorKind, cause: &str) {
     let (pool, before) = (pool(project), project.read(file));
-    let error = pool.call(&Rename::new(project.at(file, "greet"), "hail")).unwrap_err();
+    let error = pool.call(&RenameRequest::new(project.at(file, "greet"), "hail")).unwrap_err();
     assert_eq!((error.kind(), error.delivery()), (kind, Delivery::NotSent), "{error}");
     assert!(error.to_string().contains(cause), "{error}");
     assert_eq!(project.read(file), before);
-    let found = pool.call(&FindReferences::new(project.at(file, "greet"))).unwrap();
+    let found = pool.call(&FindReferencesRequest::new(project.at(file, "greet"))).unwrap();
     assert!(!found.items.is_empty());
     assert!(matches!(&*found.notes, [note] if note.contains(cause)), "{:?}", found.notes);
 }
@@ -38,7 +38,7 @@ fn plain_c_is_renamed_whole_or_not_at_all() {
     let project = Project::new(&files);
     assert_gap(&project, "a.c", ErrorKind::InvalidInput, "compile_commands.json");
     project.write("compile_flags.txt", "-xc\n");
-    pool(&project).call(&Rename::new(project.at("a.c", "greet"), "hail")).unwrap();
+    pool(&project).call(&RenameRequest::new(project.at("a.c", "greet"), "hail")).unwrap();
     for (file, text) in files {
         assert_eq!(project.read(file), text.replace("greet", "hail"));
     }
@@ -56,7 +56,8 @@ fn javascript() -> Project {
 #[ignore = "needs tests/servers/install-lsp"]
 fn a_use_under_another_name_is_found() {
     let project = javascript();
-    let found = pool(&project).call(&FindReferences::new(project.at("a.js", "greet"))).unwrap();
+    let found =
+        pool(&project).call(&FindReferencesRequest::new(project.at("a.js", "greet"))).unwrap();
     let mut expected = project.occurrences(&["a.js"], "greet");
     expected.extend(project.occurrences(&["b.js"], "other"));
     assert_eq!((project.places(&found.items), found.notes), (expected, vec![]));

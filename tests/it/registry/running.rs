@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use steadfast::registry::{Config, Registry, Status};
+use steadfast::registry::{Config, Registry, ServerStatus};
 use steadfast::{CallOptions, Delivery, ErrorKind, Process, Request, State, mcp};
 
 use super::{Project, entry};
@@ -39,7 +39,7 @@ fn a_slow_or_broken_server_holds_up_no_other() {
     assert_eq!(Vec::from_iter(listing.tools.iter().map(|it| &it.name)), ["a__read", "b__read"]);
     assert_eq!(Vec::from_iter(listing.errors.iter().map(|it| &it.0)), ["c", "d"]);
     let statuses: Vec<_> = registry.statuses().into_iter().map(|it| it.1).collect();
-    use Status::{Disabled, Failed, Misconfigured, Usable};
+    use ServerStatus::{Disabled, Failed, Misconfigured, Usable};
     let as_expected =
         matches!(statuses[..], [_, Usable(State::Running), Failed(_), Misconfigured(_), Disabled]);
     assert!(as_expected, "{statuses:?}");

@@ -55,7 +55,7 @@ impl Tools {
         }
         for (server, error) in &part.errors {
             let failure = match registry.statuses().into_iter().find(|(name, _)| name == server) {
-                Some((_, registry::Status::Misconfigured(error))) => Failure::from(error),
+                Some((_, registry::ServerStatus::Misconfigured(error))) => Failure::from(error),
                 _ => Failure::from(error.clone()),
             };
             status = failure.report();

@@ -175,42 +175,42 @@ impl Lsp {
                     Gravity::Information => Severity::Information,
                     Gravity::Hint => Severity::Hint,
                 };
-                let tool = lsp::Diagnostics::new(path).severity(severity).limit(limit.get());
+                let tool = lsp::DiagnosticsRequest::new(path).severity(severity).limit(limit.get());
                 options.run(&tool, |found| {
                     let failed = found.items.iter().any(|it| it.severity == Severity::Error);
                     if failed { Status::Failed } else { Status::Success }
                 })
             }
-            Command::Definition { at, options } => {
-                options.run(&lsp::GotoDefinition::new(at.position).limit(usize::MAX), succeed)
-            }
+            Command::Definition { at, options } => options
+                .run(&lsp::GotoDefinitionRequest::new(at.position).limit(usize::MAX), succeed),
             Command::References { at, no_declaration, limit, options } => {
-                let tool = lsp::FindReferences::new(at.position).limit(limit.get());
+                let tool = lsp::FindReferencesRequest::new(at.position).limit(limit.get());
                 options.run(&tool.include_declaration(!no_declaration), succeed)
             }
             Command::Symbols { file, query, limit, options } => {
                 let tool = match query {
-                    Some(query) => lsp::Symbols::workspace(file, query),
-                    None => lsp::Symbols::document(file),
+                    Some(query) => lsp::SymbolsRequest::workspace(file, query),
+                    None => lsp::SymbolsRequest::document(file),
                 };
                 options.run(&tool.limit(limit.get()), succeed)
             }
             Command::PrepareRename { at, options } => {
-                options.run(&lsp::PrepareRename::new(at.position), |found| {
+                options.run(&lsp::PrepareRenameRequest::new(at.position), |found| {
                     if found.items.is_empty() { Status::Failed } else { Status::Success }
                 })
             }
-            Command::Rename { at, new_name, dry_run, options } => {
-                options.run(&lsp::Rename::new(at.position, new_name).dry_run(dry_run), succeed)
+            Command::Rename { at, new_name, dry_run, options } => options
+                .run(&lsp::RenameRequest::new(at.position, new_name).dry_run(dry_run), succeed),
+            Command::Format { file, options } => {
+                options.run(&lsp::FormatRequest::new(file), succeed)
             }
-            Command::Format { file, options } => options.run(&lsp::Format::new(file), succeed),
-            Command::Status { options } => options.run(&lsp::Status::new(), succeed),
+            Command::Status { options } => options.run(&lsp::StatusRequest::new(), succeed),
             Command::InstallDecision { server, decision, options } => {
                 let decision = match decision {
                     Answer::Allowed => Decision::Allowed,
                     Answer::Declined => Decision::Declined,
                 };
-                options.run(&lsp::InstallDecision::new(server, decision), succeed)
+                options.run(&lsp::InstallDecisionRequest::new(server, decision), succeed)
             }
             Command::Serve { options } => options.serve(),
         }
