@@ -1,9 +1,12 @@
 //! Progress, logs and subscriptions.
 
+use crossbeam_channel::bounded;
 use serde_json::{Value, json};
+use steadfast::{Proxy, State};
 
 use super::host::{Host, PAIRS, tool};
 use crate::mcp_protocol::stage::{Act, ERAS, LEGACY, MODERN, Stage};
+use crate::support::{PATIENCE, eventually};
 
 const LEVEL: &str = "io.modelcontextprotocol/logLevel";
 const STREAM: &str = "io.modelcontextprotocol/subscriptionId";
@@ -138,8 +141,40 @@ fn subscriptions_that_are_not_yet_accepted_count_towards_the_limit() {
 
     // A request that is given up frees its room.
     host.notify("cancelled", json!({ "requestId": first }));
-    crate::support::eventually("there is room", || {
+    eventually("there is room", || {
         host.begin("subscriptions/listen", one_more.clone());
         stage.seen("resources/subscribe").iter().any(|it| it.params["uri"] == "file:///one")
     });
+}
+
+#[test]
+fn a_stream_is_not_sent_only_if_none_of_its_topics_was() {
+    let two = json!({ "resourceSubscriptions": ["note://a", "note://b"] });
+    let mixed = json!({ "toolsListChanged": true, "resourceSubscriptions": ["note://b"] });
+    for (server, opens, filter) in [
+        (LEGACY, "resources/subscribe", &two),
+        (MODERN, "subscriptions/listen", &two),
+        (MODERN, "subscriptions/listen", &mixed),
+    ] {
+        let ((arrive, arrived), (release, released)) = (bounded(1), bounded(1));
+        let stage = Stage::on(server, opens, move |_| {
+            arrive.send(()).unwrap();
+            released.recv_timeout(PATIENCE).unwrap()
+        });
+        let client = stage.builder().drain_timeout(PATIENCE).build();
+        let mut host = Host::greet(Proxy::new(client.clone()), MODERN, json!({}));
+        let stream = host.begin("subscriptions/listen", json!({ "notifications": filter }));
+
+        // A shutdown lets the first topic finish, and refuses the second.
+        arrived.recv_timeout(PATIENCE).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| client.shutdown());
+            eventually("it drains", || client.state() == State::ShuttingDown);
+            release.send(Act::Usual).unwrap();
+        });
+        let data = |delivery| json!({ "delivery": delivery, "kind": "shut_down" });
+        assert_eq!(host.reply(&stream)["error"]["data"], data("unknown"));
+        let refused = host.ask("subscriptions/listen", json!({ "notifications": filter }));
+        assert_eq!((&refused["error"]["data"], stage.seen(opens).len()), (&data("not_sent"), 1));
+    }
 }
