@@ -35,8 +35,9 @@ impl Mcp {
             Some(Era::Modern) => return self.discover(attempt).map(Some),
             None => {}
         }
-        // What is remembered holds only for as long as it works.
-        let skip_probe = std::mem::take(&mut *self.skip_probe.lock());
+        // What is remembered holds only for as long as it works, and a legacy host's wish always.
+        let remembered = std::mem::take(&mut *self.skip_probe.lock());
+        let skip_probe = remembered || self.hosts_version().is_some();
         let greeted =
             if skip_probe { self.initialize_first(attempt) } else { self.discover_first(attempt) };
         let died_of_probe =
@@ -84,8 +85,8 @@ impl Mcp {
 
     fn initialize_first(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
         self.initialize(attempt).or_else(|refusal| match refusal.rpc() {
-            Some(_) => self.discover(attempt).map_err(|_| refusal),
-            None => Err(refusal),
+            None if refusal.kind() != ErrorKind::InvalidReply => Err(refusal),
+            _ => self.discover(attempt).map_err(|_| refusal),
         })
     }
 

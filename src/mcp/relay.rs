@@ -56,11 +56,7 @@ impl Origin {
 impl Client {
     /// Greets the next server as this host, and in its era if the server has that.
     pub(crate) fn stand_in(&self, host: Option<StandIn>) {
-        let mcp = self.protocol();
-        if host.as_ref().is_some_and(|host| host.origin.legacy_version.is_some()) {
-            *mcp.skip_probe.lock() = true;
-        }
-        *mcp.stand_in.lock() = host;
+        *self.protocol().stand_in.lock() = host;
     }
 
     /// Refuses a host's request for a hidden tool, before it can start a server.

@@ -179,10 +179,12 @@ fn a_replaced_directory_gets_a_server_of_its_own() {
 }
 
 #[test]
-fn a_server_is_initialized_with_its_hosts_revision() {
-    let home = Home::new();
-    for version in ["2025-11-25", "2024-11-05", "2024-11-05"] {
-        let proxy = home.steadfast(&["proxy", "--shared", "--", "python3", PUPPET]);
+fn a_server_is_initialized_with_its_hosts_revision_even_after_a_failed_start() {
+    const FAILS_ONCE: &str = r#"mkdir "$0" 2>/dev/null && exit 1; exec python3 "$1""#;
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    for version in ["2024-11-05", "2025-11-25", "2024-11-05"] {
+        let mut proxy = home.steadfast(&["proxy", "--shared", "--", "sh", "-c", FAILS_ONCE]);
+        proxy.args([&rig.path("failed"), PUPPET]);
         let mut proxy = greeted(proxy, version);
         proxy.send(tool_call("t", json!({})));
         let told = proxy.answer()["result"]["structuredContent"]["told"].take();

@@ -146,3 +146,26 @@ fn a_refused_later_round_is_never_not_sent() {
     call["requestState"] = json!("round two");
     assert_eq!(host.ask("tools/call", call)["error"]["data"]["delivery"], "unknown");
 }
+
+#[test]
+fn a_legacy_hosts_server_is_initialized_first_even_after_a_failed_start() {
+    let stage = Stage::on(LEGACY, "initialize", |seen| match seen.server {
+        1 => Act::Crash,
+        _ => Act::Usual,
+    });
+    Host::of(&stage, LEGACY).result("tools/call", tool("t"));
+    assert_eq!((stage.seen("initialize").len(), stage.seen("server/discover").len()), (2, 0));
+}
+
+#[test]
+#[cfg(feature = "http")]
+fn a_legacy_host_reaches_a_modern_server_that_refuses_initialize_without_an_rpc_error() {
+    use crate::http::mock::{Kind, Mock};
+    let mock = Mock::new(Kind::Modern, |visit| {
+        if visit.method() == "initialize" {
+            visit.respond(400, &[], "no");
+        }
+    });
+    Host::greet(Proxy::new(mock.client()), LEGACY, json!({})).result("tools/call", tool("t"));
+    assert_eq!(mock.seen("tools/call").len(), 1);
+}
