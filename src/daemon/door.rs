@@ -10,7 +10,7 @@ use crate::sync::{self, Condvar, Mutex};
 
 /// Nothing signals that the last server has stopped, so an empty daemon looks this many times in
 /// each idle timeout, but no more often than the shortest glance allows.
-const GLANCES: u32 = 10;
+const GLANCES: u32 = 60;
 const SHORTEST_GLANCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Door {

@@ -69,3 +69,20 @@ fn exit_against_a_stop() {
         })
     });
 }
+
+#[test]
+fn exit_follows_the_last_servers_end() {
+    explore(Unbounded, &["idle"], || {
+        let (has_server, has_exited) = (Mutex::new(true), Mutex::new(false));
+        let daemon = Arc::new(Daemon { door: Door::new(1), has_server, has_exited });
+        let kept = daemon.clone();
+        let keeper = actor(move || kept.door.close_when_idle(HOUR / 2, || *kept.has_server.lock()));
+        // The worst moment is just after a look.
+        settle();
+        *daemon.has_server.lock() = false;
+        pass(TICK * 30);
+        pass(HOUR / 2);
+        daemon.door.close();
+        if keeper.join().unwrap() { "idle" } else { "late" }.to_owned()
+    });
+}
