@@ -74,6 +74,8 @@ pub struct Counters {
     pub starts: u64,
     /// Servers that failed, while starting or running.
     pub faults: u64,
+    /// Starts that followed such a failure.
+    pub restarts: u64,
     /// Servers stopped for being idle.
     pub idle_stops: u64,
     /// Health probes.
@@ -147,6 +149,7 @@ impl Events {
     pub(super) fn transition(&self, transition: &Transition) {
         self.count(|counters| match transition.to {
             State::Recovering => counters.faults += 1,
+            State::Starting => counters.restarts = counters.faults,
             State::ShuttingDown if transition.is_idle_stop() => counters.idle_stops += 1,
             _ => {}
         });
