@@ -27,7 +27,7 @@ pub struct ServerStatus {
     pub pid: Option<u32>,
     /// How many times it has been started.
     pub epoch: u64,
-    /// How many times it has failed, and so had to be started again.
+    /// How many of those starts followed a failure. One after an idle stop does not count.
     pub restarts: u64,
     /// How many calls it is working on.
     pub in_flight: usize,
@@ -40,7 +40,7 @@ impl ServerStatus {
             state: client.state(),
             pid: client.pid(),
             epoch: client.epoch(),
-            restarts: client.counters().faults,
+            restarts: client.counters().restarts,
             in_flight: client.in_flight(),
         }
     }

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixListener;
 use std::thread;
 
 use rustix::fs::{FlockOperation, flock};
+use steadfast::State;
 
 use super::*;
 use crate::cli::driver::run;
@@ -53,6 +54,20 @@ fn status_and_stop_start_nothing_and_tell_of_the_servers() {
     run(home.steadfast(&["daemon", "stop"])).exits(0);
     assert!(rig.survivors().is_empty() && !home.file("sock").exists());
     eventually("the daemon is gone", || !is_alive(pid));
+}
+
+#[test]
+fn a_restart_is_a_start_that_follows_a_failure() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let client = home.daemon().share(direct(&rig).idle_timeout(SECOND / 4)).build();
+    let after = |arguments: Value| {
+        _ = client.call_tool("charge", arguments);
+        eventually("it is stopped", || home.status().servers[0].state == State::Idle);
+        home.status().servers[0].restarts
+    };
+    assert_eq!(after(json!({ "fault": "crash-after" })), 0);
+    assert_eq!(after(key("after the crash")), 1);
+    assert_eq!(after(key("after an idle stop")), 1);
 }
 
 #[test]
