@@ -11,6 +11,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::shared::Place;
 use crate::lock::Mutex;
+use crate::mcp::Era;
 use crate::patience::Rouse;
 use crate::protocol::{Attempt, Fault, Peer, RequestId};
 use crate::sync::{self, JoinHandle};
@@ -50,10 +51,11 @@ impl Place {
         if cancel.is_cancelled() {
             turn.end.cancel();
         }
-        let options = options.cancel_token(&turn.end);
-        let outcome = self.shared.client.run(operation, &options, |attempt| {
-            // Over HTTP a call is cancelled by closing the stream that its answer would come on.
-            if !attempt.carries_headers() {
+        let (client, options) = (&self.shared.client, options.cancel_token(&turn.end));
+        let outcome = client.run(operation, &options, |attempt| {
+            // A modern server over HTTP is told to stop only by closing the stream of its answer.
+            let is_modern = || client.server_info().is_some_and(|it| it.era == Era::Modern);
+            if !(attempt.carries_headers() && is_modern()) {
                 attempt.prolong(LINGER);
                 *turn.stage.lock() = Stage::Running(attempt.peer(), attempt.next_id());
             }

@@ -7,6 +7,7 @@ use steadfast::{CallOptions, CancelToken};
 
 use super::*;
 use crate::cli::driver::run;
+use crate::http::mock::{self, Mock};
 use crate::support::Kind;
 
 type Call = JoinHandle<Result<mcp::ToolResult, Error>>;
@@ -161,6 +162,36 @@ fn a_call_keeps_its_turn_after_a_timeout_or_a_cancellation_and_is_not_replayed()
 }
 
 #[test]
+fn over_http_a_cancelled_call_keeps_its_turn_unless_only_closing_its_stream_cancels_it() {
+    for kind in [mock::Kind::Legacy, mock::Kind::HttpSse, mock::Kind::Modern] {
+        let (release, released) = crossbeam_channel::bounded::<()>(0);
+        let mock = Mock::new(kind, move |visit| {
+            if visit.key() == "first" {
+                _ = released.recv_timeout(PATIENCE);
+            }
+        });
+        let (home, token) = (Home::new(), CancelToken::new());
+        let client = home.daemon().share(mcp::Client::builder(mock.http())).build();
+        let options = CallOptions::new().cancel_token(&token);
+        thread::scope(|scope| {
+            let first = scope.spawn(|| client.call_tool_with("t", key("first"), &options));
+            mock.await_seen("tools/call", 1);
+            token.cancel();
+            assert_eq!(verdict(first.join().unwrap()), (ErrorKind::Cancelled, Delivery::Unknown));
+        });
+        if kind == mock::Kind::Modern {
+            client.call_tool_with("t", key("second"), &within(4)).unwrap();
+        } else {
+            mock.await_seen("notifications/cancelled", 1);
+            assert_eq!(home.status().servers[0].in_flight, 1);
+            drop(release);
+            client.call_tool("t", key("second")).unwrap();
+            assert_eq!(mock.ledger(), ["first", "second"]);
+        }
+    }
+}
+
+#[test]
 fn a_call_that_is_never_answered_does_not_keep_its_turn_for_ever() {
     let (home, rig) = (Home::new(), Rig::new(&[]));
     let client = started(&home, &rig);
@@ -224,7 +255,7 @@ fn a_call_whose_second_round_the_daemon_cannot_send_is_unknown_and_runs_once() {
     client.start().unwrap();
     rig.release("modern");
     signal(home.status().servers[0].pid.unwrap(), Signal::KILL);
-    eventually("the daemon has noticed", || home.status().servers[0].restarts == 1);
+    eventually("the daemon has noticed", || home.status().servers[0].pid.is_none());
 
     let arguments =
         json!({ "journal": rig.path("runs"), "result": input_required(), "deaf": true });
