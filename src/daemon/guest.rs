@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 use super::door::Refusal;
 use super::hello::{self, Hello, MAX_HELLO, SLACK, Server, Welcome};
@@ -17,8 +17,9 @@ use super::host::{Host, full};
 use super::verdict::Verdict;
 use super::{Status, os};
 use crate::lsp::Pool;
+use crate::proxy::{self, raw};
 use crate::serve::{self, Call, Service};
-use crate::{Error, RpcError, proxy};
+use crate::{Error, RpcError};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that takes nothing for this long is dropped, and its calls are cancelled.
@@ -118,7 +119,7 @@ impl Host {
         let limit = server.max_message_size.saturating_add(SLACK);
         let greeting = read_line(&mut input, limit)?;
         let seat = self.mcp.seat(name, server, proxy::Terms::of(&greeting))?;
-        let judge = |call: &Call, error: &Error| raw(&self.judge(call, error));
+        let judge = |call: &Call, error: &Error| raw(self.judge(call, error));
         let served = seat.serve(greeting.as_slice().chain(input), output, limit, &judge);
         drop(seat);
         self.mcp.tidy();
@@ -138,10 +139,6 @@ fn read_line(input: &mut impl BufRead, limit: usize) -> io::Result<Vec<u8>> {
     input.take(limit as u64).read_until(b'\n', &mut line).map(|_| line)
 }
 
-fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
-    to_raw_value(value).unwrap_or_default()
-}
-
 struct CodeTools<'a> {
     host: &'a Host,
     pool: Pool,
@@ -158,9 +155,9 @@ impl Service<proxy::Refusal> for CodeTools<'_> {
         match self.pool.call_by_name(&call.method, call.params.as_deref(), &call.options()) {
             Some(outcome) => outcome.map_err(|error| {
                 let server = error.parts().0.rsplit_once(": ").unwrap_or_default().0;
-                proxy::Refusal(raw(&self.host.judge(call, &error).naming(server)))
+                proxy::Refusal(raw(self.host.judge(call, &error).naming(server)))
             }),
-            None if call.method == "ping" => Ok(raw(&json!({}))),
+            None if call.method == "ping" => Ok(raw(json!({}))),
             None => Err(RpcError::method_not_found(&call.method).into()),
         }
     }

@@ -58,6 +58,6 @@ impl Object {
 }
 
 /// For values that are JSON already, and so cannot fail to serialize.
-pub(super) fn raw(value: impl Serialize) -> Box<RawValue> {
+pub(crate) fn raw(value: impl Serialize) -> Box<RawValue> {
     to_raw_value(&value).unwrap_or_default()
 }

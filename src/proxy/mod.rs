@@ -36,6 +36,7 @@ use relay::Relay;
 #[cfg(all(unix, feature = "daemon"))]
 pub(crate) use {
     failure::Refusal,
+    json::raw,
     shared::{Seat, Shared, Tenancy, Terms},
 };
 
