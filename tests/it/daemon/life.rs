@@ -208,10 +208,14 @@ fn it_keeps_nothing_of_its_starter_and_gives_its_servers_nothing_of_its_own() {
 }
 
 #[test]
-fn it_is_no_child_of_a_library_user() {
+fn it_is_no_child_of_its_starter() {
     let (home, rig) = (Home::new(), Rig::new(&[]));
-    home.client(&rig).start().unwrap();
-    assert_ne!(ps(home.status().pid, "ppid"), std::process::id().to_string());
+    // The test itself may be the init that adopts it.
+    let mut starter = Running::start(home.on(&rig, &["batch"]));
+    starter.send(json!({ "id": 1, "tool": "read" }));
+    starter.answer();
+    let parent = ps(home.status().pid, "ppid").parse().unwrap();
+    assert!(!ps(parent, "comm").ends_with("steadfast"));
 }
 
 #[test]
