@@ -102,7 +102,8 @@ impl Command {
     fn resolved(process: &Process) -> io::Result<Self> {
         let inherited = env::vars_os().filter(|_| process.inherit_env);
         let vars: BTreeMap<_, _> = inherited.chain(process.env.clone()).collect();
-        let directory = std::path::absolute(process.current_dir.clone().unwrap_or(".".into()))?;
+        let directory = std::path::absolute(process.current_dir.clone().unwrap_or(".".into()))
+            .map_err(|why| io::Error::other(format!("cannot find its working directory: {why}")))?;
         // Without a PATH of its own it is looked for on ours, which the other process has not.
         let program = match vars.contains_key(OsStr::new("PATH")) {
             true => process.program.clone(),

@@ -192,3 +192,13 @@ fn a_server_is_initialized_with_its_hosts_revision_even_after_a_failed_start() {
     }
     assert_eq!(home.status().servers.len(), 2);
 }
+
+#[test]
+fn a_directory_that_was_removed_is_named_as_the_cause() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"mkdir "$0" && cd "$0" && rmdir "$0" && exec "$@""#, &rig.path("w")]);
+    shell.arg(STEADFAST).args(home.on(&rig, &["call", "read"]).get_args());
+    shell.env("STEADFAST_DIR", &home.dir).stderr(std::process::Stdio::piped());
+    run(shell).exits(3).says("cannot find its working directory");
+}
