@@ -178,9 +178,9 @@ fn what_was_left_behind_blocks_nothing_and_another_version_is_left_alone() {
 }
 
 #[test]
-fn a_daemon_whose_directory_is_removed_exits() {
+fn a_daemon_whose_directory_is_removed_exits_even_with_no_idle_timeout() {
     let home = Home::new();
-    let daemon = home.run_daemon(&[]);
+    let daemon = home.run_daemon(&["--idle-timeout", "off"]);
     fs::remove_dir_all(&home.dir).unwrap();
     daemon.wait().exits(0);
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
+use crate::daemon;
 use crate::status::Outcome;
-use crate::{daemon, units};
+use crate::units::{Period, period};
 
 const HELP: &str = "\
 The daemon starts by itself for `steadfast lsp` and for --shared, and exits when it is unused.
@@ -32,8 +33,8 @@ enum Command {
     /// Run the daemon in the foreground
     Run {
         /// Exit after this long with no connection and no server
-        #[arg(long, value_name = "DURATION", value_parser = units::duration, default_value = "30m")]
-        idle_timeout: Duration,
+        #[arg(long, value_name = "DURATION|off", value_parser = period, default_value = "30m")]
+        idle_timeout: Period,
         /// How a client starts it, with the lock as stdin. Another version's lock must not be kept
         #[arg(long, hide = true, value_name = "PROTOCOL_VERSION", value_parser = ["v1"])]
         detach: Option<String>,
@@ -45,7 +46,9 @@ impl Daemon {
         match self.command {
             Command::Status { json } => daemon::status(json),
             Command::Stop => daemon::stop(),
-            Command::Run { idle_timeout, detach } => daemon::run(idle_timeout, detach.is_some()),
+            Command::Run { idle_timeout, detach } => {
+                daemon::run(idle_timeout.0.unwrap_or(Duration::MAX), detach.is_some())
+            }
         }
     }
 }
