@@ -79,6 +79,7 @@ const GLANCE: Duration = Duration::from_millis(20);
 /// # Ok::<(), steadfast::Error>(())
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Http {
     url: String,
     headers: Vec<(String, String)>,
@@ -107,7 +108,6 @@ impl Http {
     }
 
     /// Adds a header to every request to the URL's origin. Its value is treated as a secret.
-    #[must_use]
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
@@ -120,7 +120,6 @@ impl Http {
     /// own, so it may block: calls wait for it until their deadlines, and are `NotSent`.
     ///
     /// Its error fails them as [`ErrorKind::Unauthorized`], and is in their chain of sources.
-    #[must_use]
     pub fn bearer_token<E: Into<Box<dyn Error + Send + Sync>>>(
         mut self,
         provider: impl Fn() -> Result<String, E> + Send + Sync + 'static,
@@ -132,7 +131,6 @@ impl Http {
 
     /// Trusts the certificates in a PEM file, besides Mozilla's roots. Each start reads it anew.
     #[cfg(feature = "tls")]
-    #[must_use]
     pub fn ca_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
         self.ca_files.push(path.into());
         self
