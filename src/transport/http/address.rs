@@ -68,6 +68,13 @@ impl Address {
         format!("{}://{}:{}", self.url.scheme(), self.host, self.port)
     }
 
+    /// Whether the two are the same URL, but for a slash at the end of the path.
+    pub(super) fn differs_by_slash(&self, other: &Self) -> bool {
+        let (own, others) = (self.url.path().as_str(), other.url.path().as_str());
+        (own.strip_suffix('/') == Some(others) || others.strip_suffix('/') == Some(own))
+            && (self.origin(), self.url.query()) == (other.origin(), other.url.query())
+    }
+
     pub(super) fn is_loopback(&self) -> bool {
         match self.host.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(ip) => ip.to_canonical().is_loopback() || ip.is_unspecified(),

@@ -38,6 +38,8 @@ pub(super) struct Exchange {
 struct State {
     /// Whether the server may act on the body.
     exposed: bool,
+    /// Whether a hop took the body and redirected it. No later hop can speak for that one.
+    passed_on: bool,
     /// Taken away by a cut, for good.
     line: Option<Agent>,
     /// Dropped once the exchange is settled or cut, which wakes its waits.
@@ -47,7 +49,7 @@ struct State {
 impl Exchange {
     pub(super) fn new(role: Role, line: Agent) -> Self {
         let (open, over) = bounded(0);
-        let state = State { exposed: false, line: Some(line), open: Some(open) };
+        let state = State { exposed: false, passed_on: false, line: Some(line), open: Some(open) };
         Self { role, state: Mutex::new(state), over }
     }
 
@@ -71,9 +73,16 @@ impl Exchange {
         Body { exchange: self, rest: bytes }
     }
 
-    /// Notes that the server's refusal proves that it did not act on the body.
+    /// Notes a redirect, after which the body stays exposed.
+    pub(super) fn passed_on(&self) {
+        let mut state = self.state.lock();
+        state.passed_on = state.exposed;
+    }
+
+    /// Notes that the last hop's refusal proves that it did not act on the body.
     pub(super) fn turned_away(&self) {
-        self.state.lock().exposed = false;
+        let mut state = self.state.lock();
+        state.exposed = state.passed_on;
     }
 
     /// Final only once the exchange is cut, or its own thread has stopped sending.

@@ -1,17 +1,19 @@
 //! One HTTP request, with the redirects and the fresh token that it may take.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::Read;
 
 use ureq::SendBody;
 use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
-use ureq::http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 
 use super::credentials::may_leave_home;
 use super::exchange::Exchange;
+use super::refusal::Refusal;
 use super::{Address, Fault, Session, cut_off, setback};
 use crate::error::{Delivery, ErrorKind};
-use crate::wire::too_large;
+use crate::wire::{RequestId, too_large};
 
 pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -22,6 +24,8 @@ pub(super) struct Fetch<'a> {
     pub(super) address: &'a Address,
     pub(super) headers: &'a HeaderMap,
     pub(super) body: Option<&'a [u8]>,
+    /// The request in the body, unless it is a handshake, which may well run twice.
+    pub(super) call: Option<RequestId>,
 }
 
 pub(super) struct Fetched {
@@ -34,7 +38,12 @@ pub(super) struct Fetched {
 }
 
 impl Fetch<'_> {
-    pub(super) fn run(&self, session: &Session, exchange: &Exchange) -> Result<Fetched, Fault> {
+    /// The inner error is a status other than 2xx, the outer one means that there is no response.
+    pub(super) fn run(
+        &self,
+        session: &Session,
+        exchange: &Exchange,
+    ) -> Result<Result<Fetched, Refusal>, Fault> {
         let tokens = session.credentials.tokens.as_ref();
         let (mut address, mut at_home) = (self.address.clone(), true);
         let (mut grant, mut refreshed, mut redirects) = (None, false, 0);
@@ -59,7 +68,21 @@ impl Fetch<'_> {
             let had_session_id = headers.contains_key(SESSION_ID);
             let response = self.once(session, exchange, &address, headers)?;
 
-            if response.status() == StatusCode::UNAUTHORIZED {
+            if let Some(location) = self.redirection(&response) {
+                exchange.passed_on();
+                redirects += 1;
+                if redirects > MAX_REDIRECTS {
+                    return Err(bad_redirect(format!("the limit is {MAX_REDIRECTS} in a row")));
+                }
+                address = address.follow(&location).map_err(bad_redirect)?;
+                continue;
+            }
+            let fetched = Fetched { response, address: address.clone(), at_home, had_session_id };
+            if fetched.status().is_success() {
+                return Ok(Ok(fetched));
+            }
+            let refusal = Refusal::read(session, exchange, fetched);
+            if refusal.is_denied_entry(self.call) {
                 // A refused GET proves nothing about the POST whose stream it was to resume.
                 if self.body.is_some() {
                     exchange.turned_away();
@@ -68,23 +91,18 @@ impl Fetch<'_> {
                     (grant, refreshed) = (Some(tokens.grant(grant.as_ref())?), true);
                     continue;
                 }
+            } else if let Some(grant) = grant.filter(|_| at_home && refusal.wants_another_token) {
+                grant.retire();
             }
-            let Some(location) = self.redirection(&response) else {
-                return Ok(Fetched { response, address, at_home, had_session_id });
-            };
-            redirects += 1;
-            if redirects > MAX_REDIRECTS {
-                return Err(bad_redirect(format!("the limit is {MAX_REDIRECTS} in a row")));
-            }
-            address = address.follow(location).map_err(bad_redirect)?;
+            return Ok(Err(refusal));
         }
     }
 
     /// The other redirects turn a POST into a GET, and may mean that it has run.
-    fn redirection<'r>(&self, response: &'r Response<ureq::Body>) -> Option<&'r str> {
+    fn redirection<'r>(&self, response: &'r Response<ureq::Body>) -> Option<Cow<'r, str>> {
         match (response.status().as_u16(), &self.method) {
             (307 | 308, _) | (301..=303, &Method::GET) => {
-                response.headers().get(LOCATION)?.to_str().ok()
+                response.headers().get(LOCATION).map(text_of)
             }
             _ => None,
         }
@@ -141,8 +159,8 @@ impl Fetched {
     }
 
     pub(super) fn is_event_stream(&self) -> bool {
-        let given = self.response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
-        let essence = given.and_then(|given| given.split(';').next());
+        let given = self.response.headers().get(CONTENT_TYPE).map(text_of);
+        let essence = given.as_deref().and_then(|given| given.split(';').next());
         essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"))
     }
 
@@ -153,9 +171,14 @@ impl Fetched {
             return Err(too_large("the response", limit));
         }
         let read = body.as_reader().take((limit as u64).saturating_add(1)).read_to_end(&mut bytes);
-        read.map_err(|error| setback(format!("the reply broke off: {error}")))?;
+        read.map_err(|error| setback(format!("the reply broke off: {error}")).with_source(error))?;
         if bytes.len() > limit { Err(too_large("the response", limit)) } else { Ok(bytes) }
     }
+}
+
+/// `HeaderValue::to_str` would give up at the first byte that is not ASCII.
+pub(super) fn text_of(value: &HeaderValue) -> Cow<'_, str> {
+    String::from_utf8_lossy(value.as_bytes())
 }
 
 fn bad_redirect(why: String) -> Fault {

@@ -6,18 +6,37 @@ use std::time::Duration;
 use crossbeam_channel::{bounded, select};
 
 use super::exchange::Exchange;
+use super::refusal::Refusal;
 use super::stream::Stream;
 use super::{Fault, Session};
 use crate::error::ErrorKind;
 
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Tries this transport, and returns whether the session now has an endpoint.
-pub(super) fn open(session: &Arc<Session>, asker: &Exchange) -> Result<bool, Fault> {
+/// Tries this transport after the refusal of a POST. Returns whether the session has an endpoint.
+pub(super) fn open(
+    session: &Arc<Session>,
+    asker: &Exchange,
+    post: &Refusal,
+) -> Result<bool, Fault> {
     let (found, outcome) = bounded(1);
     let reader = session.start_stream(move |session, exchange| {
         let mut stream = Stream::new(session, exchange);
-        let Ok(Ok(fetched)) = stream.get() else { return };
+        let opened = stream.get().and_then(|answer| {
+            answer.map_err(|refusal| {
+                refusal.retry_after.inspect(|pause| session.put_off_next_handshake(*pause));
+                refusal.fault()
+            })
+        });
+        let fetched = match opened {
+            Ok(fetched) => fetched,
+            // There is no such stream.
+            Err(fault) if fault.kind() == ErrorKind::InvalidReply => return,
+            Err(fault) => {
+                _ = found.send(Err(fault));
+                return;
+            }
+        };
         let base = fetched.address.clone();
         let mut source = stream.attach(fetched);
         let Some(first) = stream.next(&mut source).ok().filter(|it| it.event == "endpoint") else {
@@ -40,5 +59,12 @@ pub(super) fn open(session: &Arc<Session>, asker: &Exchange) -> Result<bool, Fau
     if outcome.is_none() {
         reader.cut();
     }
-    outcome.transpose().map(|found| found.is_some())
+    match outcome.transpose() {
+        Ok(found) => Ok(found.is_some()),
+        // The server's own error says more than the failure of a GET that it may not serve at all.
+        Err(fault) if fault.kind() == ErrorKind::ConnectionLost && post.error.is_some() => {
+            Ok(false)
+        }
+        Err(fault) => Err(fault.context(format_args!("{}, so HTTP+SSE was tried", post.fault()))),
+    }
 }

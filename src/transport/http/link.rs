@@ -185,8 +185,14 @@ impl HttpLink {
             let version = session.version.lock().clone();
             let headers: HeaderMap = version.map(|it| (VERSION, it)).into_iter().collect();
             let address = &session.home;
-            _ = Fetch { method: Method::DELETE, address, headers: &headers, body: None }
-                .run(session, exchange);
+            _ = Fetch {
+                method: Method::DELETE,
+                address,
+                headers: &headers,
+                body: None,
+                call: None,
+            }
+            .run(session, exchange);
         });
         if let Ok(Some(exchange)) = started {
             exchange.outlasts(DELETE_TIMEOUT);

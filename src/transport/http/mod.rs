@@ -115,9 +115,10 @@ impl Http {
 
     /// Sends `Authorization: Bearer` with the token that `provider` returns.
     ///
-    /// The token is kept until the server answers it with a 401. The provider is then asked once,
-    /// however many calls were refused, and each of them is sent again. It runs on a thread of its
-    /// own, so it may block: calls wait for it until their deadlines, and are `NotSent`.
+    /// The token is kept until the server answers it with a 401, or a 403 for `insufficient_scope`.
+    /// The provider is then asked once, however many calls were refused. Those that a 401 kept from
+    /// running are sent again. The provider runs on a thread of its own, so it may block: calls
+    /// wait for it until their deadlines, and are `NotSent`.
     ///
     /// Its error fails them as [`ErrorKind::Unauthorized`], and is in their chain of sources.
     pub fn bearer_token<E: Into<Box<dyn Error + Send + Sync>>>(

@@ -1,6 +1,7 @@
 //! One message, from its POST to its verdict.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use ureq::http::header::{ACCEPT, CONTENT_TYPE};
@@ -59,6 +60,14 @@ impl Post {
         self.headers.get(VERSION).is_some_and(|version| *version >= *MODERN)
     }
 
+    fn is_greeting(&self) -> bool {
+        HANDSHAKE.contains(&self.method.as_str())
+    }
+
+    fn call(&self) -> Option<RequestId> {
+        self.id.filter(|_| !self.is_greeting())
+    }
+
     /// Posts the message. `report` hears that a request has its reply, that the message was
     /// accepted, or why not, in which case the exchange knows the delivery.
     pub(super) fn run(
@@ -93,20 +102,22 @@ impl Post {
 
     fn post(&self, session: &Arc<Session>, exchange: &Exchange) -> Result<Taken, Fault> {
         let endpoint = session.endpoint.get();
-        let address = endpoint.unwrap_or(&session.home);
+        let address = endpoint.or(session.landing.get()).unwrap_or(&session.home);
         let (headers, body) = (&self.headers, Some(self.body.as_slice()));
-        let fetched =
-            Fetch { method: Method::POST, address, headers, body }.run(session, exchange)?;
-        if !fetched.status().is_success() {
-            let refusal = Refusal::read(session, exchange, fetched);
-            if self.may_be_http_sse(session, &refusal) && http_sse::open(session, exchange)? {
-                return self.post(session, exchange);
+        let fetch = Fetch { method: Method::POST, address, headers, body, call: self.call() };
+        match fetch.run(session, exchange)? {
+            Ok(receipt) if self.id.is_none() || endpoint.is_some() => {
+                return Ok(Taken::Accepted(Box::new(receipt)));
             }
-            self.refused(session, exchange, &refusal)?;
-        } else if self.id.is_none() || endpoint.is_some() {
-            return Ok(Taken::Accepted(Box::new(fetched)));
-        } else {
-            self.receive(session, exchange, fetched)?;
+            Ok(fetched) => self.receive(session, exchange, fetched)?,
+            Err(refusal) => {
+                if self.may_be_http_sse(session, &refusal)
+                    && http_sse::open(session, exchange, &refusal)?
+                {
+                    return self.post(session, exchange);
+                }
+                self.refused(session, exchange, &refusal)?;
+            }
         }
         Ok(Taken::Replied)
     }
@@ -117,6 +128,10 @@ impl Post {
         exchange: &Exchange,
         mut fetched: Fetched,
     ) -> Result<(), Fault> {
+        if self.is_greeting() && fetched.at_home && fetched.address.differs_by_slash(&session.home)
+        {
+            session.landing.get_or_init(|| fetched.address.clone());
+        }
         if self.method == "initialize"
             && fetched.at_home
             && let Some(id) = fetched.response.headers().get(SESSION_ID)
@@ -149,8 +164,8 @@ impl Post {
             session.give_up(refusal.lost_session());
             return Err(refusal.lost_session());
         }
-        let (status, fault) = (refusal.status, refusal.fault());
-        let is_greeting = HANDSHAKE.contains(&self.method.as_str());
+        let (status, mut fault, is_greeting) =
+            (refusal.status, refusal.fault(), self.is_greeting());
         if let Some(pause) = refusal.retry_after.filter(|_| is_greeting) {
             session.put_off_next_handshake(pause);
         }
@@ -158,6 +173,13 @@ impl Post {
             // A handshake would take a JSON-RPC error for a sign of the server's era.
             let error = refusal.error.clone().filter(|_| !is_greeting);
             return Err(error.into_iter().fold(fault, Fault::with_source));
+        }
+        if refusal.is_denied_entry(self.call()) {
+            return Err(fault);
+        }
+        if status == StatusCode::UNAUTHORIZED && session.credentials.tokens.is_some() {
+            // It may have run, so only the client can tell whether to try the next token.
+            fault = fault.retry_after(Duration::ZERO);
         }
         // A gateway's 5xx says nothing of the call, even if it is dressed as a reply.
         let from_server = status.is_client_error()
@@ -167,6 +189,9 @@ impl Post {
             let replied = refusal.body.iter().any(|body| session.deliver_reply(body, self.id));
             return if replied { Ok(()) } else { Err(fault) };
         };
+        if fault.kind() == ErrorKind::Unauthorized {
+            return Err(fault.with_source(error.clone()));
+        }
         let reply = json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string();
         if concerns_one_call(error) {
             session.deliver(reply.as_bytes());

@@ -9,7 +9,7 @@ use ureq::http::header::{CONTENT_ENCODING, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::contents::Contents;
 use super::exchange::Exchange;
-use super::fetch::Fetched;
+use super::fetch::{Fetched, text_of};
 use super::{Fault, Session, scrub, setback};
 use crate::error::{ErrorKind, RpcError};
 use crate::wire::{self, RequestId};
@@ -31,15 +31,16 @@ pub(super) struct Refusal {
     /// The JSON-RPC error in the body, whatever its id, without secrets.
     pub(super) error: Option<RpcError>,
     pub(super) retry_after: Option<Duration>,
+    /// Whether it says that the token is invalid, or lacks a scope.
+    pub(super) wants_another_token: bool,
     had_session_id: bool,
     summary: String,
 }
 
 impl Refusal {
     pub(super) fn read(session: &Session, exchange: &Exchange, mut fetched: Fetched) -> Self {
-        // A stream may never end, and a 401 has said it all in its head.
-        let readable = fetched.status() != StatusCode::UNAUTHORIZED
-            && !fetched.is_event_stream()
+        // A stream may never end.
+        let readable = !fetched.is_event_stream()
             && !fetched.response.headers().contains_key(CONTENT_ENCODING);
         let body = readable.then(|| fetched.read(session.inbox.max_message_size()).ok()).flatten();
         // A body of no stated length seems whole when its connection is cut.
@@ -50,8 +51,11 @@ impl Refusal {
     pub(super) fn new(session: &Session, fetched: &Fetched, body: Option<Vec<u8>>) -> Self {
         let (status, headers) = (fetched.status(), fetched.response.headers());
         let mut summary = format!("the server answered {status}");
-        let challenges = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
-        let challenges = session.redact(&challenges.collect::<Vec<_>>().join(", "));
+        let challenges = headers.get_all(WWW_AUTHENTICATE).iter().map(text_of);
+        let challenges = challenges.collect::<Vec<_>>().join(", ");
+        let wants_another_token = status == StatusCode::UNAUTHORIZED
+            || (status == StatusCode::FORBIDDEN && challenges.contains("insufficient_scope"));
+        let challenges = session.redact(&challenges).replace(char::is_control, " ");
         if !challenges.is_empty() {
             summary += &format!(", and asks for {challenges:.CHALLENGE_SHOWN$}");
         }
@@ -64,11 +68,19 @@ impl Refusal {
             summary += &format!(": {}", wire::excerpt(text.as_bytes()));
         }
         let retry_after = headers.get(RETRY_AFTER).and_then(|it| pause(it.to_str().ok()?));
-        Self { status, body, error, had_session_id: fetched.had_session_id, retry_after, summary }
+        let had_session_id = fetched.had_session_id;
+        Self { status, body, error, retry_after, wants_another_token, had_session_id, summary }
     }
 
     pub(super) fn replies_to(&self, id: Option<RequestId>) -> bool {
         self.body.as_ref().is_some_and(|body| Contents::of(body).replies_to(id))
+    }
+
+    /// Whether it is a 401 that surely holds no reply to `call`. One that does may come from a tool
+    /// that ran, and passed on what its upstream said.
+    pub(super) fn is_denied_entry(&self, call: Option<RequestId>) -> bool {
+        self.status == StatusCode::UNAUTHORIZED
+            && (call.is_none() || (self.body.is_some() && !self.replies_to(call)))
     }
 
     /// Whether the server has forgotten the session, and so cannot have dispatched the message.

@@ -9,6 +9,7 @@ use ureq::http::HeaderValue;
 use super::contents::Contents;
 use super::crew::{Crew, MAX_THREADS};
 use super::exchange::{Exchange, Role};
+use super::fetch::text_of;
 use super::{Address, Credentials, Fault, Inbox, Lines, cut_off, scrub, setback};
 use crate::sync;
 use crate::wire::RequestId;
@@ -31,6 +32,9 @@ pub(super) struct Session {
     pub(super) version: Mutex<Option<HeaderValue>>,
     /// Where messages go, if the server speaks HTTP+SSE.
     pub(super) endpoint: OnceLock<Address>,
+    /// Where messages go, if a redirect of the handshake only added or removed a slash. A call that
+    /// took the redirect itself could never be `NotSent`.
+    pub(super) landing: OnceLock<Address>,
     /// Read over each spawn, so that a close sees every exchange.
     pub(super) closed: RwLock<bool>,
     /// The last value of `Authorization` that came from the token provider.
@@ -70,6 +74,7 @@ impl Session {
             id: OnceLock::new(),
             version: Mutex::default(),
             endpoint: OnceLock::new(),
+            landing: OnceLock::new(),
             closed: RwLock::default(),
             bearer: Mutex::default(),
             streak: Mutex::default(),
@@ -186,7 +191,7 @@ impl Session {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        let id = self.id.get().and_then(|id| id.to_str().ok()).map(str::to_owned);
+        let id = self.id.get().map(|id| text_of(id).into_owned());
         let in_endpoint = self.endpoint.get().into_iter().flat_map(Address::secrets);
         self.credentials.redact(text, in_endpoint.chain(id).collect())
     }

@@ -62,13 +62,13 @@ impl<'a> Stream<'a> {
             headers.insert("last-event-id", cursor);
         }
         let address = &self.session.home;
-        let fetched = Fetch { method: Method::GET, address, headers: &headers, body: None }
-            .run(self.session, self.exchange)?;
-        let is_stream = fetched.status().is_success() && fetched.is_event_stream();
-        Ok(if is_stream {
-            Ok(fetched)
-        } else {
-            Err(Refusal::read(self.session, self.exchange, fetched))
+        let fetch =
+            Fetch { method: Method::GET, address, headers: &headers, body: None, call: None };
+        Ok(match fetch.run(self.session, self.exchange)? {
+            Ok(other) if !other.is_event_stream() => {
+                Err(Refusal::read(self.session, self.exchange, other))
+            }
+            outcome => outcome,
         })
     }
 
@@ -82,7 +82,11 @@ impl<'a> Stream<'a> {
             let mut bytes = match source.fill_buf() {
                 Ok([]) => return Err(setback("the server ended the event stream")),
                 Ok(bytes) => bytes,
-                Err(error) => return Err(setback(format!("the event stream broke: {error}"))),
+                Err(error) => {
+                    return Err(
+                        setback(format!("the event stream broke: {error}")).with_source(error)
+                    );
+                }
             };
             let before = bytes.len();
             let event = self.decoder.next(&mut bytes);
@@ -134,7 +138,8 @@ impl<'a> Stream<'a> {
                 Err(unreachable) => fault = unreachable,
             }
         }
-        Err(setback(format!("the event stream broke, and could not be resumed: {fault}")))
+        let story = format!("the event stream broke, and could not be resumed: {fault}");
+        Err(setback(story).with_source(fault))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Whom to trust: Mozilla's roots, and the user's own.
 
-use std::error::Error;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ pub(super) fn config(ca_files: &[PathBuf]) -> Result<TlsConfig, Fault> {
     for path in ca_files {
         roots.extend(read(path).map_err(|error| {
             misconfigured(format!("cannot use the CA file {}: {error}", path.display()))
+                .with_source(error)
         })?);
     }
     Ok(TlsConfig::builder()
@@ -33,14 +34,18 @@ pub(super) fn is_objection(error: &ureq::Error) -> bool {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<Certificate<'static>>, Box<dyn Error>> {
+fn read(path: &Path) -> io::Result<Vec<Certificate<'static>>> {
     let pem = std::fs::read(path)?;
     let mut roots = Vec::new();
     for root in CertificateDer::pem_slice_iter(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem)) {
-        let root = root?;
+        let root = root.map_err(io::Error::other)?;
         // ureq would skip a damaged one in silence.
-        RootCertStore::empty().add(root.clone())?;
+        RootCertStore::empty().add(root.clone()).map_err(io::Error::other)?;
         roots.push(Certificate::from_der(&root).to_owned());
     }
-    if roots.is_empty() { Err("it holds no certificate in PEM form".into()) } else { Ok(roots) }
+    if roots.is_empty() {
+        Err(io::Error::other("it holds no certificate in PEM form"))
+    } else {
+        Ok(roots)
+    }
 }

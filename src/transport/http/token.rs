@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::{Receiver, bounded, select};
@@ -34,14 +35,15 @@ impl Error for NoToken {
 
 pub(super) struct Tokens {
     provider: Arc<Provider>,
-    /// The newest first. The one before it may still be on its way to being refused.
-    grants: Mutex<[Option<Arc<Grant>>; 2]>,
+    /// The newest first. A server may yet quote the others, in its answer to a slow call.
+    grants: Mutex<[Option<Arc<Grant>>; 16]>,
 }
 
 /// One call of the provider.
 pub(super) struct Grant {
     token: OnceLock<Result<String, Fault>>,
     pending: Receiver<()>,
+    retired: AtomicBool,
 }
 
 impl Tokens {
@@ -53,17 +55,18 @@ impl Tokens {
 
     /// The grant to use now. `refused` is the one that has just earned this caller a 401.
     pub(super) fn grant(&self, refused: Option<&Arc<Grant>>) -> Result<Arc<Grant>, Fault> {
-        let [newest, previous] = &mut *self.grants.lock();
-        let usable = newest.as_ref().filter(|newest| match refused {
+        let mut grants = self.grants.lock();
+        let usable = grants[0].as_ref().filter(|newest| match refused {
             // Even a failed refresh is shared, or each refused caller would ask for its own.
             Some(refused) => !Arc::ptr_eq(newest, refused),
-            None => !matches!(newest.token.get(), Some(Err(_))),
+            None => !newest.retired.load(Relaxed) && !matches!(newest.token.get(), Some(Err(_))),
         });
         if let Some(usable) = usable {
             return Ok(usable.clone());
         }
         let grant = self.ask()?;
-        *previous = newest.replace(grant.clone());
+        grants.rotate_right(1);
+        grants[0] = Some(grant.clone());
         Ok(grant)
     }
 
@@ -79,7 +82,7 @@ impl Tokens {
     /// The thread is never joined, since the provider may block for ever. There is at most one.
     fn ask(&self) -> Result<Arc<Grant>, Fault> {
         let (working, pending) = bounded(0);
-        let grant = Arc::new(Grant { token: OnceLock::new(), pending });
+        let grant = Arc::new(Grant { token: OnceLock::new(), pending, retired: false.into() });
         let (provider, shared) = (self.provider.clone(), grant.clone());
         sync::spawn("token", move || {
             shared.token.get_or_init(|| match sync::contain(|| provider()) {
@@ -89,12 +92,17 @@ impl Tokens {
             });
             drop(working);
         })
-        .map_err(|error| failed(&format!("cannot spawn a thread: {error}")))?;
+        .map_err(|error| failed(&format!("cannot spawn a thread: {error}")).with_source(error))?;
         Ok(grant)
     }
 }
 
 impl Grant {
+    /// Makes the next request ask the provider again.
+    pub(super) fn retire(&self) {
+        self.retired.store(true, Relaxed);
+    }
+
     /// Waits for the value of `Authorization`, for as long as the exchange is wanted.
     pub(super) fn header(&self, exchange: &Exchange) -> Result<HeaderValue, Fault> {
         select! {

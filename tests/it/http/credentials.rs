@@ -1,17 +1,18 @@
 //! Tokens, custom headers and secrets: who gets them, and who must not.
 
-use std::error::Error as _;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use steadfast::Delivery::NotSent;
+use steadfast::Delivery::{Answered, NotSent, Unknown};
 use steadfast::ErrorKind::*;
 use steadfast::{CallOptions, Http, Request, RpcError};
 
-use super::{Kind, Mock, NOTHING, builder, charge, charge_with, crowd, fails, is_alone, says};
+use super::{
+    Kind, Mock, NOTHING, builder, charge, charge_with, crowd, fails, is_alone, says, stems_from,
+};
 
 /// Gives `http` a provider that passes `grant` the number of the call, and returns their count.
 fn counted(
@@ -66,6 +67,51 @@ fn a_fresh_token_that_is_refused_ends_the_call() {
     assert_eq!((asked.load(SeqCst), mock.seen("tools/call").len()), (2, 2));
 }
 
+#[test]
+fn a_token_that_falls_short_is_replaced_for_the_next_call() {
+    for (status, error, grants) in
+        [(403, "insufficient_scope", 2), (401, "invalid_token", 2), (403, "other", 1)]
+    {
+        let mock = Mock::new(Kind::Legacy, move |visit| {
+            if visit.key() == "a" {
+                let challenge = format!("WWW-Authenticate: Bearer error=\"{error}\"");
+                visit.respond(status, &[&challenge], &visit.error(-32001, "no"));
+            }
+        });
+        let (http, asked) = counted(mock.http(), |nth| Ok(format!("token{nth}")));
+        let client = builder(http).build();
+        fails(charge(&client, "a"), Answered, Unauthorized);
+        charge(&client, "b").unwrap();
+        charge(&client, "c").unwrap();
+        let calls = mock.seen("tools/call");
+        assert_eq!((calls.len(), asked.load(SeqCst)), (3, grants));
+        assert_eq!(calls[1].header("authorization").unwrap(), format!("Bearer token{grants}"));
+    }
+}
+
+#[test]
+fn a_token_stays_hidden_after_others_have_replaced_it() {
+    let mock = Mock::new(Kind::Legacy, |visit| match visit.key() {
+        "" => {}
+        "quote" => visit.respond(400, &[], "Bearer token1"),
+        _ => visit.respond(403, &["WWW-Authenticate: Bearer error=insufficient_scope"], ""),
+    });
+    let client = builder(counted(mock.http(), |nth| Ok(format!("token{nth}"))).0).build();
+    (0..3).for_each(|_| _ = fails(charge(&client, "a"), Unknown, Unauthorized));
+    says(&charge(&client, "quote").unwrap_err(), "Bearer ***");
+}
+
+#[test]
+fn a_handshake_gets_a_fresh_token_even_if_its_401_has_its_id() {
+    let mock = Mock::new(Kind::Modern, |visit| {
+        if visit.header("authorization") == Some("Bearer token1") {
+            visit.respond(401, &[], &visit.error(-32001, "expired"));
+        }
+    });
+    let (http, _) = counted(mock.http(), |nth| Ok(format!("token{nth}")));
+    assert_eq!(charge(&builder(http).attempts(1).build(), "a").unwrap(), "a");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_401_that_cuts_an_upload_short_is_heard() {
@@ -99,8 +145,7 @@ fn the_error_of_a_provider_is_a_source_and_never_the_reply_of_the_server() {
     let mock = Mock::new(Kind::Modern, |_| {});
     let http = mock.http().bearer_token(|| Err(RpcError::new(7, "sealed")));
     let error = fails(charge(&builder(http).build(), "a"), NotSent, Unauthorized);
-    let mut chain = std::iter::successors(error.source(), |&error| error.source());
-    assert!(chain.any(|source| source.is::<RpcError>()) && error.rpc().is_none());
+    assert!(stems_from::<RpcError>(&error) && error.rpc().is_none());
 }
 
 #[test]
@@ -269,7 +314,7 @@ fn a_404_from_another_origin_is_no_lost_session() {
             visit.respond(307, &[&elsewhere], "");
         }
     });
-    fails(charge(&mock.client(), "a"), steadfast::Delivery::Unknown, InvalidReply);
+    fails(charge(&mock.client(), "a"), Unknown, InvalidReply);
     assert_eq!(other.ledger(), ["a"]);
 }
 
@@ -388,6 +433,8 @@ fn a_bad_ca_file_is_named() {
         let http = mock.http().ca_file(path);
         assert!(http.check().unwrap_err().to_string().contains(name), "{name}");
         let client = builder(http).build();
-        says(&fails(charge(&client, "a"), NotSent, StartFailed), name);
+        let error = fails(charge(&client, "a"), NotSent, StartFailed);
+        says(&error, name);
+        assert!(stems_from::<std::io::Error>(&error), "{error:?}");
     }
 }

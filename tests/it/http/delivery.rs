@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use steadfast::Delivery::{Answered, NotSent, Unknown};
 use steadfast::ErrorKind::*;
+use steadfast::mcp::Client;
 use steadfast::{Delivery, ErrorKind, Http, Request, State};
 
 use super::mock::rpc_error;
-use super::{Kind, Mock, NOTHING, Visit, builder, charge, crowd, fails, look, says};
+use super::{Kind, Mock, NOTHING, Visit, builder, charge, crowd, fails, look, says, stems_from};
 use crate::support::{Port, eventually};
 
 const NO_VALID_ID: &str = "Bad Request: No valid session ID provided";
@@ -24,6 +25,10 @@ fn runs_then(kind: Kind, mishap: impl Fn(&mut Visit<'_>) + Send + Sync + 'static
             mishap(visit);
         }
     })
+}
+
+fn with_token(mock: &Mock) -> Client {
+    builder(mock.http().bearer_token(|| Ok::<_, String>("t".into()))).build()
 }
 
 /// Checks that `mishap` is `Unknown`, and that only an idempotent call is replayed after it.
@@ -99,12 +104,72 @@ fn a_401_is_not_sent_and_says_what_the_server_asks_for() {
         let mock = Mock::new(Kind::Modern, move |visit| {
             if visit.method() == refused {
                 let challenge = format!("WWW-Authenticate: {CHALLENGE}");
-                visit.respond(401, &[&challenge], &visit.error(-32001, "who are you?"));
+                let id = if visit.is_call() { &Value::Null } else { &visit.json["id"] };
+                visit.respond(401, &[&challenge], &rpc_error(id, -32001, "who are you?"));
             }
         });
         says(&fails(charge(&mock.client(), "a"), NotSent, Unauthorized), CHALLENGE);
         assert_eq!(mock.ledger(), NOTHING);
     }
+}
+
+#[test]
+fn a_result_is_the_reply_whatever_refusal_it_comes_in() {
+    for status in [400, 401, 403, 404] {
+        let mock = Mock::new(Kind::Legacy, move |visit| {
+            if visit.is_call() {
+                visit.respond(status, &["WWW-Authenticate: Bearer"], &visit.run());
+            }
+        });
+        assert_eq!(charge(&with_token(&mock), "a").unwrap(), "a");
+        assert_eq!(mock.ledger(), ["a"], "{status}");
+    }
+}
+
+#[test]
+fn a_401_that_may_come_from_the_tool_is_sent_again_only_if_idempotent() {
+    type Mishap = fn(&mut Visit<'_>);
+    let mishaps: [(Delivery, Mishap); 4] = [
+        (Answered, |visit| visit.respond(401, &[], &visit.error(-32001, "the upstream said 401"))),
+        (Unknown, |visit| visit.respond(401, &["Content-Type: text/event-stream"], "data: {}\n\n")),
+        (Unknown, |visit| visit.respond(401, &["Content-Encoding: br"], "?")),
+        (Unknown, |visit| {
+            visit.write("HTTP/1.1 401 X\r\nContent-Length: 99\r\n\r\n{\"jsonrpc\":");
+            visit.hang_up();
+        }),
+    ];
+    for (delivery, mishap) in mishaps {
+        let mock = runs_then(Kind::Legacy, mishap);
+        let client = with_token(&mock);
+        fails(charge(&client, "charge"), delivery, Unauthorized);
+        look(&client, "look").unwrap();
+        assert_eq!(mock.ledger(), ["charge", "look", "look"]);
+        is_final(Kind::Legacy, (delivery, Unauthorized), mishap);
+    }
+}
+
+#[test]
+fn a_403_with_a_json_rpc_error_keeps_its_challenge_and_the_session() {
+    let mock = runs_then(Kind::Legacy, |visit| {
+        visit.respond(403, &["WWW-Authenticate: Bearer scope=pay"], &visit.error(-32001, "no"));
+    });
+    let client = mock.client();
+    for key in ["a", "b", "c", "d"] {
+        let error = fails(look(&client, key), Answered, Unauthorized);
+        says(&error, "scope=pay");
+        assert_eq!(error.rpc().unwrap().code, -32001);
+    }
+    assert_eq!((mock.ledger().len(), client.epoch()), (4, 1));
+}
+
+#[test]
+fn a_gateway_that_forbids_the_probe_is_greeted_with_initialize() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        if visit.method() == "server/discover" {
+            visit.respond(403, &[], &visit.error(-32001, "the method is not allowed"));
+        }
+    });
+    assert_eq!(charge(&mock.client(), "a").unwrap(), "a");
 }
 
 #[test]
@@ -211,7 +276,7 @@ fn a_json_rpc_error_in_a_refusal_is_the_reply() {
     is_final(Kind::Legacy, answered, |visit| visit.respond(404, &[], &visit.error(-32601, "no")));
     is_final(Kind::Legacy, answered, |visit| visit.respond(500, &[], &visit.error(-32603, "no")));
     is_final(Kind::Legacy, answered, |visit| visit.respond(400, &[], &visit.error(1, NO_VALID_ID)));
-    for status in [200, 400, 403] {
+    for status in [200, 400] {
         is_final(Kind::Modern, answered, move |visit| {
             visit.respond(status, &[], &rpc_error(&Value::Null, -32600, "no"));
         });
@@ -340,7 +405,7 @@ fn a_failed_resumption_is_unknown_whatever_the_get_is_told() {
                 if status == 0 { visit.hang_up() } else { visit.respond(status, &[], body) }
             }
         });
-        let client = builder(mock.http().bearer_token(|| Ok::<_, String>("t".into()))).build();
+        let client = with_token(&mock);
         says(&fails(charge(&client, "charge"), Unknown, ConnectionLost), "could not be resumed");
         charge(&client, "next").unwrap();
         assert_eq!(mock.ledger(), ["charge", "next"], "{status}");
@@ -354,6 +419,72 @@ fn a_redirect_that_leads_nowhere_is_unknown() {
     let mock = runs_then(Kind::Modern, move |visit| visit.respond(307, &[&location], ""));
     fails(charge(&mock.client(), "a"), Unknown, ConnectionLost);
     assert_eq!(mock.ledger(), ["a"]);
+}
+
+#[test]
+fn a_refusal_after_a_redirect_does_not_clear_the_first_hop() {
+    for (status, kind) in [(401, Unauthorized), (404, ConnectionLost)] {
+        let mock = Mock::new(Kind::Legacy, move |visit| {
+            if visit.path == "/next" {
+                visit.respond(status, &[], "");
+            } else if visit.is_call() {
+                visit.run();
+                visit.respond(307, &["Location: /next"], "");
+            }
+        });
+        fails(charge(&with_token(&mock), "a"), Unknown, kind);
+        assert_eq!(mock.ledger(), ["a"]);
+    }
+}
+
+#[test]
+fn calls_skip_a_redirect_that_only_adds_a_slash_and_so_survive_a_lost_session() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        if visit.path == "/mcp" {
+            visit.respond(307, &["Location: /mcp/"], "");
+        } else if visit.is_call() && visit.header("mcp-session-id") == Some("session1") {
+            visit.respond(404, &[], "");
+        }
+    });
+    charge(&mock.client(), "a").unwrap();
+    let paths: Vec<_> = mock.seen("tools/call").into_iter().map(|seen| seen.path).collect();
+    assert_eq!(paths, ["/mcp/", "/mcp/"]);
+    assert_eq!(mock.ledger(), ["a"]);
+}
+
+#[test]
+fn any_other_redirect_is_asked_for_each_time() {
+    for target in ["/other/", "/mcp/?ticket=1"] {
+        let mock = Mock::new(Kind::Modern, move |visit| {
+            if visit.path == "/mcp" {
+                visit.respond(307, &[&format!("Location: {target}")], "");
+            }
+        });
+        charge(&mock.client(), "a").unwrap();
+        let paths: Vec<_> = mock.seen("tools/call").into_iter().map(|seen| seen.path).collect();
+        assert_eq!(paths, ["/mcp", target]);
+    }
+}
+
+#[test]
+fn a_reply_that_breaks_off_has_the_io_error_as_a_source() {
+    let mishaps: [fn(&mut Visit<'_>); 3] = [
+        |visit| visit.write("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"),
+        |visit| visit.open_stream("data: {"),
+        |visit| visit.open_stream("id: 1\nretry: 10\ndata:\n\n"),
+    ];
+    for mishap in mishaps {
+        let mock = Mock::new(Kind::Legacy, move |visit| {
+            if visit.is_call() {
+                mishap(visit);
+                visit.hang_up();
+            } else if visit.header("last-event-id").is_some() {
+                visit.hang_up();
+            }
+        });
+        let error = fails(charge(&mock.client(), "a"), Unknown, ConnectionLost);
+        assert!(stems_from::<std::io::Error>(&error), "{error:?}");
+    }
 }
 
 #[test]

@@ -58,6 +58,11 @@ fn says(error: &Error, words: &str) {
     assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
 }
 
+fn stems_from<E: std::error::Error + 'static>(error: &Error) -> bool {
+    let first = std::error::Error::source(error);
+    std::iter::successors(first, |&error| error.source()).any(|source| source.is::<E>())
+}
+
 /// Whether this test has a process to itself. If not, it has now passed in one with `variables`.
 fn is_alone(variables: &[(&str, &str)]) -> bool {
     const MARK: &str = "STEADFAST_TEST_ALONE";

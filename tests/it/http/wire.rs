@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use steadfast::mcp::Era;
 use steadfast::{CallOptions, Delivery, ErrorKind, Request};
 
@@ -105,6 +105,46 @@ fn a_url_that_is_no_mcp_server_says_what_it_answered() {
         });
         says(&fails(charge(&mock.client(), "a"), Delivery::NotSent, ErrorKind::StartFailed), words);
     }
+}
+
+#[test]
+fn a_refusal_of_the_http_sse_stream_is_reported() {
+    use ErrorKind::{RateLimited, StartFailed, Unauthorized};
+    for (status, kind) in
+        [(401, Unauthorized), (403, Unauthorized), (429, RateLimited), (503, StartFailed)]
+    {
+        let mock = Mock::new(Kind::HttpSse, move |visit| {
+            if visit.verb == "GET" {
+                visit.respond(status, &["WWW-Authenticate: Bearer scope=pay"], "");
+            }
+        });
+        let client = builder(mock.http()).attempts(1).build();
+        let error = fails(charge(&client, "a"), Delivery::NotSent, kind);
+        ["405", &status.to_string(), "scope=pay"].iter().for_each(|words| says(&error, words));
+    }
+}
+
+#[test]
+fn a_header_that_is_not_ascii_is_still_read() {
+    let mock = Mock::new(Kind::Legacy, |visit| match (visit.method(), visit.key()) {
+        ("initialize", _) => {
+            let reply = visit.result(json!({ "protocolVersion": "2025-11-25" }));
+            visit.respond(200, &["Mcp-Session-Id: clé-secrète"], &reply);
+        }
+        (_, "challenge") => {
+            visit.respond(401, &["WWW-Authenticate: Bearer a=\"expiré\u{9b}\", b=clé-secrète"], "");
+        }
+        (_, "stream") => {
+            let event = format!("data: {}\n\ndata: {{}}\n\n", visit.run());
+            visit.respond(200, &["Content-Type: text/event-stream; by=é"], &event);
+        }
+        (_, "moved") => visit.respond(307, &["Location: /é"], ""),
+        _ => {}
+    });
+    let client = mock.client();
+    says(&charge(&client, "challenge").unwrap_err(), "a=\"expiré \", b=***");
+    assert_eq!(charge(&client, "stream").unwrap(), "stream");
+    says(&charge(&client, "moved").unwrap_err(), "redirect was not followed: the URL is invalid");
 }
 
 #[test]
