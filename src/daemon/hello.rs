@@ -10,7 +10,8 @@ use crate::lsp::Caller;
 use crate::transport::recipe::Recipe;
 
 /// In the names of the socket, the lock and the log. Raise it with any change to what is sent,
-/// here and in the command's `--detach`.
+/// here and in the command's `--detach`. Only a new `ErrorKind`, or a new member that an older
+/// release may ignore and a newer can do without, needs none.
 pub(super) const VERSION: u32 = 1;
 /// The most bytes in either line.
 pub(super) const MAX_HELLO: usize = 8 << 20;

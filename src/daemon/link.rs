@@ -18,10 +18,10 @@ use super::Daemon;
 use super::dial::Dial;
 use super::hello::{Hello, SLACK};
 use super::verdict::Verdict;
-use crate::ErrorKind;
 use crate::transport::worker::Worker;
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, Transport, fd};
 use crate::wire::{Framing, Piece, RequestId, Splitter};
+use crate::{Delivery, ErrorKind, RpcError};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
 const FULL_PAUSE: Duration = Duration::from_millis(250);
@@ -135,15 +135,25 @@ struct Frame<'a> {
 
 fn take(inbox: &Inbox, line: &[u8]) {
     let Frame { id, error, stderr, restarted } = serde_json::from_slice(line).unwrap_or_default();
-    let verdict = error.and_then(|error| serde_json::from_str::<Verdict>(error.get()).ok());
+    let verdict = error.and_then(|error| match Verdict::deserialize(error) {
+        Err(_) if is_plain(error) => None,
+        read => Some(read.ok()),
+    });
     match (id, verdict, stderr) {
-        (_, Some(verdict), _) if verdict.ends_start() => inbox.fail_connection(verdict.open().1),
+        (_, Some(Some(it)), _) if it.ends_start() => inbox.fail_connection(it.open().1),
         (Some(id), Some(verdict), _) => {
-            let (delivery, fault) = verdict.open();
+            let why = "the daemon's verdict cannot be read; run `steadfast daemon stop`";
+            let unreadable = || (Delivery::Unknown, Fault::new(ErrorKind::InvalidReply, why));
+            let (delivery, fault) = verdict.map_or_else(unreadable, Verdict::open);
             inbox.fail_request(id, delivery, fault);
         }
         (_, _, Some(text)) => inbox.stderr((text + "\n").as_bytes()),
         _ if restarted => inbox.gap(),
         _ => inbox.message(line),
     }
+}
+
+/// The daemon's own answer, such as to a greeting of the other era, as opposed to a verdict.
+fn is_plain(error: &RawValue) -> bool {
+    RpcError::deserialize(error).is_ok_and(|it| it.data.unwrap_or_default()["delivery"].is_null())
 }

@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::Fault;
@@ -23,6 +23,7 @@ pub(super) struct Verdict {
 #[derive(Serialize, Deserialize)]
 struct Details {
     delivery: Delivery,
+    #[serde(deserialize_with = "kind_or_invalid")]
     kind: ErrorKind,
     /// The server could not be greeted, so the client's own start has failed.
     #[serde(default)]
@@ -35,6 +36,12 @@ struct Details {
     after_quote: Option<String>,
     exit_status: Option<i32>,
     stderr: Option<String>,
+}
+
+/// A daemon of a later release may know more kinds.
+fn kind_or_invalid<'de, D: Deserializer<'de>>(kind: D) -> Result<ErrorKind, D::Error> {
+    let kind = serde_json::Value::deserialize(kind)?;
+    Ok(ErrorKind::deserialize(kind).unwrap_or(ErrorKind::InvalidReply))
 }
 
 impl Verdict {

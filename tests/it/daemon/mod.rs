@@ -8,6 +8,7 @@ mod life;
 mod real_sandbox;
 mod routing;
 mod sharing;
+mod versions;
 
 use std::fs;
 use std::path::PathBuf;
