@@ -153,8 +153,11 @@ impl<'a> Dial<'a> {
             .spawn()
             .map_err(about("start the daemon", executable))?;
         let status = loop {
-            if let Some(status) = child.try_wait()? {
-                break status;
+            match child.try_wait() {
+                Ok(Some(status)) => break status,
+                Ok(None) => {}
+                // It has exited, and a process that ignores SIGCHLD is not told how.
+                Err(_) => return Ok(()),
             }
             self.pause().inspect_err(|_| _ = child.kill().and_then(|()| child.wait()))?;
         };

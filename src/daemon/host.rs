@@ -33,6 +33,8 @@ const GLANCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 const WATCHED_GLANCE: Timespec = Timespec { tv_sec: 300, tv_nsec: 0 };
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// After this many in a row, a daemon that serves nobody makes way for one that can.
+const MAX_FAILED_ACCEPTS: u32 = 10;
 
 pub(super) struct Host {
     pub(super) door: Door,
@@ -122,6 +124,7 @@ impl Host {
         scope: &'scope Scope<'scope, '_>,
     ) -> Vec<Weak<UnixStream>> {
         let mut sockets: Vec<Weak<UnixStream>> = Vec::new();
+        let mut failures = 0_u32;
         loop {
             let mut watched = vec![
                 PollFd::new(&closed, PollFlags::IN),
@@ -141,8 +144,8 @@ impl Host {
                 self.door.close();
                 return sockets;
             }
+            sockets.retain(|socket| socket.strong_count() > 0);
             let accepted = listener.socket.accept().and_then(|(mut socket, _)| {
-                sockets.retain(|socket| socket.strong_count() > 0);
                 if sockets.len() >= MAX_SOCKETS {
                     _ = socket.write_all(&hello::line(&full())?);
                     return Ok(());
@@ -160,12 +163,20 @@ impl Host {
                 };
                 named("guest").spawn_scoped(scope, attend).map(drop)
             });
-            if let Some(error) = accepted.err().filter(|it| it.kind() != io::ErrorKind::WouldBlock)
-            {
-                // Out of descriptors or threads. The listener stays ready, so this would spin.
+            let Some(error) = accepted.err().filter(|it| it.kind() != io::ErrorKind::WouldBlock)
+            else {
+                failures = 0;
+                continue;
+            };
+            failures = failures.saturating_add(1);
+            if failures == 1 {
                 self.log.note(format_args!("cannot accept a client: {error}"));
-                thread::sleep(ACCEPT_PAUSE);
+            } else if failures >= MAX_FAILED_ACCEPTS && sockets.is_empty() {
+                self.door.close();
+                return sockets;
             }
+            // Out of descriptors or threads. The listener stays ready, so this would spin.
+            thread::sleep(ACCEPT_PAUSE);
         }
     }
 }

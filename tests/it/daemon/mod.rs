@@ -3,6 +3,8 @@
 mod code_tools;
 mod delivery;
 mod guards;
+#[cfg(target_os = "linux")]
+mod inheritance;
 mod life;
 #[cfg(target_os = "linux")]
 mod real_sandbox;

@@ -20,7 +20,7 @@ mod process;
 #[cfg(target_os = "linux")]
 mod proof;
 mod recovery;
-mod reexec;
+pub mod reexec;
 mod replay;
 mod scripted;
 mod shutdown;

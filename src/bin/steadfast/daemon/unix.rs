@@ -3,6 +3,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, io};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use steadfast::daemon::{Daemon, ServerStatus};
 use steadfast::{lsp, mcp};
@@ -10,6 +11,9 @@ use steadfast::{lsp, mcp};
 use crate::interrupt::Interrupt;
 use crate::print::{self, escape};
 use crate::status::{Failure, Outcome, Status};
+
+/// Enough for every connection that the daemon takes, each with a server of its own.
+const DESCRIPTORS: u64 = 4096;
 
 fn ours() -> Result<Daemon, Failure> {
     let unknown = |error| Failure::new(Status::NotSent, format!("cannot find myself: {error}"));
@@ -57,6 +61,7 @@ pub fn stop() -> Outcome {
 
 pub fn run(idle_timeout: Duration, detach: bool) -> Outcome {
     close_inherited();
+    make_room();
     if detach {
         spawn_detached(idle_timeout).map_err(failed)?;
     } else {
@@ -80,4 +85,11 @@ fn close_inherited() {
     let listed = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let all: Vec<RawFd> = listed.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
     all.into_iter().filter(|fd| *fd > 2).for_each(|fd| _ = nix::unistd::close(fd));
+}
+
+/// The starter's limit was meant for one command. Servers inherit ours, so it is no higher than need be.
+fn make_room() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(DESCRIPTORS).min(DESCRIPTORS);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(wanted)), maximum });
 }
