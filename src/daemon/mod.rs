@@ -51,12 +51,12 @@ pub use status::{ServerStatus, Status};
 
 /// Where a user's daemon is, and how to start it. Making one does nothing yet.
 ///
-/// ```no_run
+/// ```
 /// use steadfast::daemon::Daemon;
 ///
-/// if let Some(status) = Daemon::new("steadfast").status()? {
-///     println!("process {} hosts {} servers", status.pid, status.servers.len());
-/// }
+/// let directory = tempfile::tempdir()?;
+/// let daemon = Daemon::new("steadfast").directory(directory.path());
+/// assert_eq!(daemon.status()?, None); // only a call starts one
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -93,6 +93,7 @@ impl Daemon {
     ///
     /// Returns when it is stopped, when `stop` is cancelled, or after `idle_timeout` with no
     /// connection and no server. Fails with [`io::ErrorKind::AddrInUse`] if another daemon runs.
+    #[doc(hidden)]
     pub fn run(&self, idle_timeout: Duration, stop: &CancelToken) -> io::Result<()> {
         host::run(&self.place()?, idle_timeout, stop)
     }

@@ -44,11 +44,15 @@ pub(crate) use {
 ///
 /// The host and the server may each be of either era. `docs/proxy.md` has the details.
 ///
-/// ```no_run
+/// ```
 /// use steadfast::{Process, Proxy, mcp};
 ///
 /// let client = mcp::Client::builder(Process::new("mcp-server-git")).build();
-/// Proxy::new(client).serve(std::io::stdin().lock(), std::io::stdout())?;
+///
+/// // For a real host, these are `stdin().lock()` and `stdout()`. A ping starts no server.
+/// let (input, mut output) = (r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#, Vec::new());
+/// Proxy::new(client).serve(input.as_bytes(), &mut output)?;
+/// assert_eq!(output.trim_ascii(), br#"{"jsonrpc":"2.0","id":1,"result":{}}"#);
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Debug)]
