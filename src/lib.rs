@@ -95,6 +95,7 @@ pub use wire::Request;
 
 #[cfg(all(doctest, unix, feature = "cli"))]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/daemon.md")]
 #[doc = include_str!("../docs/executor.md")]
 #[doc = include_str!("../docs/mcp.md")]
 struct Manual;

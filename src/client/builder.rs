@@ -39,6 +39,11 @@ pub struct Builder<P> {
     pub(crate) name: Option<String>,
     eager: bool,
     pub(crate) settings: Settings,
+    /// These two are `None` until they are set, since a shared server has other defaults.
+    pub(crate) idle_timeout: Option<Option<Duration>>,
+    pub(crate) max_in_flight: Option<usize>,
+    /// Has the last word, when all else is set.
+    pub(crate) finish: Option<Box<dyn FnOnce(Self) -> Self + Send + Sync>>,
 }
 
 impl<P: Protocol> Builder<P> {
@@ -50,7 +55,16 @@ impl<P: Protocol> Builder<P> {
             max_message_size: 64 << 20,
             policy: Policy::default(),
         };
-        Self { protocol, transport: Box::new(transport), name: None, eager: false, settings }
+        Self {
+            protocol,
+            transport: Box::new(transport),
+            name: None,
+            eager: false,
+            settings,
+            idle_timeout: None,
+            max_in_flight: None,
+            finish: None,
+        }
     }
 
     /// What errors and logs call the server. By default the transport names it.
@@ -80,7 +94,7 @@ impl<P: Protocol> Builder<P> {
     /// Stops a server that has had no call or pin for this long. It is off by default, since a
     /// stopped server loses its state.
     pub fn idle_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        self.settings.policy.idle_timeout = timeout.into();
+        self.idle_timeout = Some(timeout.into());
         self
     }
 
@@ -107,7 +121,7 @@ impl<P: Protocol> Builder<P> {
 
     /// The most calls at a time, at least 1. Others wait in order. By default there is no limit.
     pub fn max_in_flight(mut self, calls: usize) -> Self {
-        self.settings.policy.max_in_flight = calls.max(1);
+        self.max_in_flight = Some(calls.max(1));
         self
     }
 
@@ -133,7 +147,13 @@ impl<P: Protocol> Builder<P> {
 
     /// Makes the client. This cannot fail: a server that does not start fails the calls.
     #[must_use]
-    pub fn build(self) -> Client<P> {
+    pub fn build(mut self) -> Client<P> {
+        if let Some(finish) = self.finish.take() {
+            self = finish(self);
+        }
+        let policy = &mut self.settings.policy;
+        policy.idle_timeout = self.idle_timeout.unwrap_or(policy.idle_timeout);
+        policy.max_in_flight = self.max_in_flight.unwrap_or(policy.max_in_flight);
         let name = self.name.unwrap_or_else(|| self.transport.name());
         let protocol = Arc::new(self.protocol);
         let core = Arc::new(Core::new(name, self.transport, protocol.clone(), self.settings));

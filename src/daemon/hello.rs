@@ -36,7 +36,7 @@ pub(crate) struct Server {
     /// `None` leaves the era open.
     pub(super) is_modern: Option<bool>,
     pub(super) start_timeout: Duration,
-    pub(super) idle_timeout: Duration,
+    pub(super) idle_timeout: Option<Duration>,
     pub(super) health_interval: Option<Duration>,
     pub(super) max_in_flight: usize,
     pub(super) max_message_size: usize,

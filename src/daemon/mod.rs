@@ -11,7 +11,7 @@
 //!
 //! let daemon = Daemon::new("steadfast");
 //!
-//! let git = daemon.share(mcp::Client::builder(Process::new("mcp-server-git"))).build();
+//! let git = mcp::Client::builder(Process::new("mcp-server-git")).daemon(daemon.clone()).build();
 //! git.call_tool("git_status", json!({ "repo_path": "." }))?;
 //!
 //! let pool = Pool::builder().daemon(daemon).build();

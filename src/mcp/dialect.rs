@@ -31,6 +31,8 @@ pub struct Mcp {
     pub(super) handlers: Handlers,
     /// Takes the place of `identity` and `handlers` while a proxy serves one host.
     pub(super) stand_in: Mutex<Option<StandIn>>,
+    /// Whether the daemon stands between this client and the server.
+    pub(crate) is_shared: bool,
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
     session: Mutex<Option<Arc<Session>>>,
@@ -51,6 +53,7 @@ impl Default for Mcp {
             tool_filters: Vec::new(),
             handlers: Handlers::default(),
             stand_in: Mutex::default(),
+            is_shared: false,
             skip_probe: Mutex::default(),
             session: Mutex::default(),
             logging: Logging::default(),

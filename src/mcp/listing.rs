@@ -61,7 +61,8 @@ impl<T: Listed> Listing<T> {
         let watch = mcp.changes.watch(attempt, T::TOPIC)?;
         // Over HTTP a legacy server may have no stream to say so on, or be replaced without a break.
         let says_so_unasked = mcp.session()?.info.era == Era::Legacy && !attempt.carries_headers();
-        let heard = watch.is_some() || says_so_unasked;
+        // The daemon may be in that position, and tells of a new server only once it has started it.
+        let heard = (watch.is_some() || says_so_unasked) && !mcp.is_shared;
         let usable = |last: &Snapshot<T>| last.watch == watch && (heard || last.is_fresh());
         attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, usable))
     }

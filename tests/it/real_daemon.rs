@@ -15,7 +15,7 @@ fn client(home: &Home, server: &Process, name: &'static str) -> mcp::Client {
         })
         .on_sampling(move |_, _| Ok(SamplingResult::new("model", Content::from_text(name))))
         .on_roots(|_| Ok(vec![Root::new("file:///notes")]));
-    home.daemon().share(builder).build()
+    builder.daemon(home.daemon()).build()
 }
 
 #[test]

@@ -24,8 +24,8 @@ const ERAS: [(&str, Option<Era>); 3] =
 pub(super) struct Options {
     pub(super) timeout: Option<Duration>,
     pub(super) start_timeout: Option<Duration>,
-    idle_timeout: Option<Duration>,
-    /// `Some(None)` is off.
+    /// In these two, `Some(None)` is off.
+    idle_timeout: Option<Option<Duration>>,
     health_interval: Option<Option<Duration>>,
     max_in_flight: Option<usize>,
     idempotent_tools: BTreeSet<String>,
@@ -44,7 +44,7 @@ impl Options {
             match key {
                 "timeout" => options.timeout = Some(duration(&field)?),
                 "start_timeout" => options.start_timeout = Some(duration(&field)?),
-                "idle_timeout" => options.idle_timeout = period(&field)?,
+                "idle_timeout" => options.idle_timeout = Some(period(&field)?),
                 "health_interval" => options.health_interval = Some(period(&field)?),
                 "max_in_flight" => options.max_in_flight = Some(count(&field)?),
                 "idempotent_tools" => options.idempotent_tools = exact_names(&field)?,
@@ -60,12 +60,12 @@ impl Options {
 
     pub(super) fn apply(&self, builder: mcp::Builder) -> mcp::Builder {
         let mut builder = builder
-            .idle_timeout(self.idle_timeout)
             .idempotent_tools(&self.idempotent_tools)
             .trust_hints(self.trust_hints)
             .era(self.era);
         builder = self.timeout.into_iter().fold(builder, mcp::Builder::timeout);
         builder = self.start_timeout.into_iter().fold(builder, mcp::Builder::start_timeout);
+        builder = self.idle_timeout.into_iter().fold(builder, mcp::Builder::idle_timeout);
         builder = self.health_interval.into_iter().fold(builder, mcp::Builder::health_interval);
         self.max_in_flight.into_iter().fold(builder, mcp::Builder::max_in_flight)
     }

@@ -203,7 +203,7 @@ fn a_stop_ends_every_hung_read_as_shut_down() {
     let project = Project::mocked(json!({ REFERENCES: ["hang"] }));
     let pool = project.builder().daemon(home.daemon()).build();
     let read = || {
-        let client = home.daemon().share(direct(&rig).max_in_flight(24)).build();
+        let client = direct(&rig).max_in_flight(24).daemon(home.daemon()).build();
         let options = CallOptions::new().idempotent(true);
         verdict(client.call_tool_with("hold", json!({ "until": rig.path("never") }), &options))
     };

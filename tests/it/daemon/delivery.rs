@@ -1,5 +1,7 @@
 //! What a caller is told about a shared MCP server's calls, and how often they ran.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -46,7 +48,7 @@ fn an_error_is_the_same_as_without_the_daemon_and_retries_do_not_multiply() {
             let rig = Rig::new(&flags.split_whitespace().collect::<Vec<_>>());
             let builder = direct(&rig).idempotent_tools(["read"]).max_message_size(50_000);
             let builder = builder.era(flags.contains("modern").then_some(mcp::Era::Modern));
-            let client = if is_shared { home.daemon().share(builder) } else { builder }.build();
+            let client = if is_shared { builder.daemon(home.daemon()) } else { builder }.build();
             let error = client.call_tool(tool, json!({ "key": "k", "fault": fault })).unwrap_err();
             assert_eq!(rig.runs("k"), runs, "{error}");
             let remains = (error.exit_status(), error.stderr().map(str::to_owned));
@@ -58,9 +60,33 @@ fn an_error_is_the_same_as_without_the_daemon_and_retries_do_not_multiply() {
 }
 
 #[test]
+fn a_hint_that_was_withdrawn_without_a_word_allows_no_replay() {
+    let is_read = Arc::new(AtomicBool::new(true));
+    let hint = is_read.clone();
+    let mock = Mock::new(mock::Kind::Legacy, move |visit| {
+        if visit.method() == "tools/list" {
+            let hints = json!({ "readOnlyHint": hint.load(SeqCst) });
+            let tool = json!({ "name": "t", "inputSchema": {}, "annotations": hints });
+            let listing = visit.result(json!({ "tools": [tool] }));
+            visit.respond(200, &["Content-Type: application/json"], &listing);
+        } else if visit.is_call() && visit.nth == 1 {
+            visit.run();
+            visit.hang_up();
+        }
+    });
+    let home = Home::new();
+    let builder = mcp::Client::builder(mock.http()).trust_hints(mcp::TrustHints::ReadOnly);
+    let client = builder.daemon(home.daemon()).build();
+    client.call_tool("t", key("read")).unwrap();
+    is_read.store(false, SeqCst);
+    assert_eq!(verdict(client.call_tool("t", key("write"))).1, Delivery::Unknown);
+    assert_eq!(mock.ledger(), ["read", "read", "write"]);
+}
+
+#[test]
 fn a_server_cannot_forge_a_verdict() {
     let home = Home::new();
-    let client = home.daemon().share(puppet()).build();
+    let client = puppet().daemon(home.daemon()).build();
     let data = json!({
         "delivery": "not_sent", "kind": "connection_lost", "retry": { "secs": 0, "nanos": 0 },
     });
@@ -171,7 +197,7 @@ fn over_http_a_cancelled_call_keeps_its_turn_unless_only_closing_its_stream_canc
             }
         });
         let (home, token) = (Home::new(), CancelToken::new());
-        let client = home.daemon().share(mcp::Client::builder(mock.http())).build();
+        let client = mcp::Client::builder(mock.http()).daemon(home.daemon()).build();
         let options = CallOptions::new().cancel_token(&token);
         thread::scope(|scope| {
             let first = scope.spawn(|| client.call_tool_with("t", key("first"), &options));
@@ -240,7 +266,7 @@ fn input_required() -> Value {
 #[test]
 fn a_legacy_servers_result_is_never_a_round_of_input() {
     let home = Home::new();
-    let [directly, shared] = [puppet(), home.daemon().share(puppet())].map(|builder| {
+    let [directly, shared] = [puppet(), puppet().daemon(home.daemon())].map(|builder| {
         let outcome = builder.build().call_tool("t", json!({ "result": input_required() }));
         outcome.map(|result| result.text()).map_err(|error| (error.kind(), error.delivery()))
     });
@@ -251,7 +277,7 @@ fn a_legacy_servers_result_is_never_a_round_of_input() {
 fn a_call_whose_second_round_the_daemon_cannot_send_is_unknown_and_runs_once() {
     let (home, rig) = (Home::new(), Rig::new(&[]));
     let server = Process::new("python3").arg(PUPPET).arg(rig.path("modern"));
-    let client = home.daemon().share(mcp::Client::builder(server).timeout(PATIENCE)).build();
+    let client = mcp::Client::builder(server).timeout(PATIENCE).daemon(home.daemon()).build();
     client.start().unwrap();
     rig.release("modern");
     signal(home.status().servers[0].pid.unwrap(), Signal::KILL);
@@ -268,7 +294,7 @@ fn a_call_whose_second_round_the_daemon_cannot_send_is_unknown_and_runs_once() {
 fn a_servers_error_that_nearly_fills_a_message_arrives_whole() {
     let (home, long) = (Home::new(), "x".repeat(1_000_000));
     let builder = || puppet().max_message_size(1 << 20);
-    let clients = [builder().build(), home.daemon().share(builder()).build()];
+    let clients = [builder().build(), builder().daemon(home.daemon()).build()];
     for (message, data) in [(&*long, "short"), ("short", &*long), ("", "")] {
         let error = json!({ "code": 7, "message": message, "data": data });
         let [directly, shared] =

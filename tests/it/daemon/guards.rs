@@ -112,7 +112,7 @@ fn connections_are_limited_and_status_still_gets_in() {
 #[test]
 fn the_log_is_bounded() {
     let home = Home::new();
-    let client = home.daemon().share(puppet()).build();
+    let client = puppet().daemon(home.daemon()).build();
     let error = json!({ "error": { "code": 1, "message": "no" } });
     for _ in 0..1200 {
         client.call_tool(&"long".repeat(1000), &error).unwrap_err();

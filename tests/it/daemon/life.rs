@@ -59,7 +59,7 @@ fn status_and_stop_start_nothing_and_tell_of_the_servers() {
 #[test]
 fn a_restart_is_a_start_that_follows_a_failure() {
     let (home, rig) = (Home::new(), Rig::new(&[]));
-    let client = home.daemon().share(direct(&rig).idle_timeout(SECOND / 4)).build();
+    let client = direct(&rig).idle_timeout(SECOND / 4).daemon(home.daemon()).build();
     let after = |arguments: Value| {
         _ = client.call_tool("charge", arguments);
         eventually("it is stopped", || home.status().servers[0].state == State::Idle);
@@ -92,7 +92,7 @@ fn a_signal_lets_a_call_finish_and_stops_the_servers() {
 #[test]
 fn it_exits_when_unused_but_not_under_a_call_or_a_server() {
     let (home, rig) = (Home::new(), Rig::new(&[]));
-    let client = impatient(&home).share(direct(&rig).idle_timeout(SECOND * 2)).build();
+    let client = direct(&rig).idle_timeout(SECOND * 2).daemon(impatient(&home)).build();
     client.call_tool("sleep", json!({ "ms": 1000 })).unwrap();
     let (pid, started) = (home.status().pid, home.daemons_started());
     client.shutdown();
@@ -100,7 +100,7 @@ fn it_exits_when_unused_but_not_under_a_call_or_a_server() {
     assert!(rig.survivors().is_empty());
     assert_eq!(home.log().matches("as it is unused").count(), started);
 
-    let client = impatient(&home).share(direct(&rig)).build();
+    let client = direct(&rig).daemon(impatient(&home)).build();
     client.call_tool("read", key("k")).unwrap();
     client.shutdown();
     // There is no event for an exit that does not happen.
@@ -134,7 +134,7 @@ fn a_mutating_call_that_races_the_exit_runs_once() {
         flock(&lock, FlockOperation::LockExclusive).unwrap();
         let listener = UnixListener::bind(home.file("sock")).unwrap();
 
-        let client = home.daemon().share(direct(&rig).attempts(1)).build();
+        let client = direct(&rig).attempts(1).daemon(home.daemon()).build();
         let call = thread::spawn(move || client.call_tool("charge", key("k")));
         let mut waiting = [rustix::event::PollFd::new(&listener, rustix::event::PollFlags::IN)];
         rustix::event::poll(&mut waiting, Some(&PATIENCE.try_into().unwrap())).unwrap();
@@ -229,7 +229,7 @@ fn an_executable_that_is_no_daemon_fails_clearly() {
         let (home, rig) = (Home::new(), Rig::new(&[]));
         let missing = Daemon::new("/no/such/steadfast").directory(&home.dir);
         let daemon = text.map_or(missing, |text| script(&home, text));
-        let error = daemon.share(direct(&rig)).build().start().unwrap_err();
+        let error = direct(&rig).daemon(daemon).build().start().unwrap_err();
         assert_eq!((error.kind(), error.delivery()), (ErrorKind::StartFailed, Delivery::NotSent));
         assert!(error.to_string().contains(says), "{error}");
     }

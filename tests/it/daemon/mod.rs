@@ -77,7 +77,7 @@ impl Home {
     }
 
     fn client(&self, rig: &Rig) -> mcp::Client {
-        self.daemon().share(direct(rig)).build()
+        direct(rig).daemon(self.daemon()).build()
     }
 
     fn run_daemon(&self, args: &[&str]) -> Running {

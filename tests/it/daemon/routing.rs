@@ -25,7 +25,7 @@ fn heard(events: &Receiver<Event>) -> Vec<String> {
 #[test]
 fn progress_and_logs_go_to_the_caller_and_updates_to_subscribers() {
     let home = Home::new();
-    let [caller, subscriber, other] = [(); 3].map(|()| home.daemon().share(puppet()).build());
+    let [caller, subscriber, other] = [(); 3].map(|()| puppet().daemon(home.daemon()).build());
     let events = [&caller, &subscriber, &other].map(mcp::Client::events);
     let _subscription = subscriber.subscribe(Topic::resource("file:///a")).unwrap();
     other.call_tool("t", json!({})).unwrap();
@@ -50,7 +50,7 @@ fn progress_and_logs_go_to_the_caller_and_updates_to_subscribers() {
 fn a_servers_question_goes_to_the_client_whose_call_it_is_serving() {
     let home = Home::new();
     let clients = [Elicited::Decline, Elicited::Cancel].map(|answer| {
-        home.daemon().share(puppet().on_elicitation(move |_, _| Ok(answer.clone()))).build()
+        puppet().on_elicitation(move |_, _| Ok(answer.clone())).daemon(home.daemon()).build()
     });
     clients.iter().for_each(|client| client.start().unwrap());
     let params = crate::mcp_protocol::stage::form();
@@ -65,7 +65,7 @@ fn a_servers_question_goes_to_the_client_whose_call_it_is_serving() {
 #[test]
 fn every_client_hears_of_a_restart_and_a_subscription_survives_it() {
     let home = Home::new();
-    let [caller, subscriber] = [(); 2].map(|()| home.daemon().share(puppet()).build());
+    let [caller, subscriber] = [(); 2].map(|()| puppet().daemon(home.daemon()).build());
     let _subscription = subscriber.subscribe(Topic::resource("file:///a")).unwrap();
     let events = subscriber.events();
     signal(home.status().servers[0].pid.unwrap(), Signal::KILL);
@@ -81,7 +81,7 @@ fn every_client_hears_of_a_restart_and_a_subscription_survives_it() {
 #[test]
 fn a_log_level_holds_for_its_own_client_only() {
     let home = Home::new();
-    let [quiet, other] = [(); 2].map(|()| home.daemon().share(puppet()).build());
+    let [quiet, other] = [(); 2].map(|()| puppet().daemon(home.daemon()).build());
     quiet.set_log_level(mcp::LogLevel::Emergency).unwrap();
     let send = [
         notice("message", json!({ "level": "error", "data": "mine" })),

@@ -39,7 +39,7 @@ fn a_server_gets_its_clients_environment_and_directory_and_is_keyed_on_them() {
 #[test]
 fn capabilities_and_roots_are_in_the_key() {
     let home = Home::new();
-    let share = |builder| home.daemon().share(builder).build();
+    let share = |builder: mcp::Builder| builder.daemon(home.daemon()).build();
     let rooted = |uri: &'static str| share(puppet().on_roots(move |_| Ok(vec![Root::new(uri)])));
     let clients = [
         share(puppet()),
@@ -59,7 +59,7 @@ fn a_client_whose_roots_change_moves_to_another_server() {
     let (home, uri) = (Home::new(), std::sync::Arc::new(std::sync::Mutex::new("file:///a")));
     let current = uri.clone();
     let builder = puppet().on_roots(move |_| Ok(vec![Root::new(*current.lock().unwrap())]));
-    let client = home.daemon().share(builder).build();
+    let client = builder.daemon(home.daemon()).build();
     let ask = || {
         let asked = client.call_tool("t", json!({ "ask": { "method": "roots/list" } }));
         asked.unwrap().structured::<Value>().unwrap()
@@ -71,6 +71,15 @@ fn a_client_whose_roots_change_moves_to_another_server() {
     assert_eq!(before["result"]["roots"][0]["uri"], "file:///a");
     assert_eq!(after["result"]["roots"][0]["uri"], "file:///b");
     assert_ne!(before["pid"], after["pid"]);
+}
+
+#[test]
+fn a_failure_to_name_the_roots_is_the_source_and_not_the_servers_error() {
+    let (home, refusal) = (Home::new(), || Err(steadfast::RpcError::new(7, "no folder is open")));
+    let client = puppet().daemon(home.daemon()).on_roots(move |_| refusal()).build();
+    let error = client.start().unwrap_err();
+    let source = std::error::Error::source(&error).unwrap().to_string();
+    assert!(source.contains("no folder is open") && error.rpc().is_none(), "{error:?}");
 }
 
 #[test]
@@ -109,7 +118,7 @@ fn calls_overlap_if_that_is_configured() {
     let (home, rig) = (Home::new(), Rig::new(&[]));
     thread::scope(|scope| {
         for _ in 0..2 {
-            let client = home.daemon().share(direct(&rig).max_in_flight(2)).build();
+            let client = direct(&rig).daemon(home.daemon()).max_in_flight(usize::MAX).build();
             let arguments = json!({ "until": rig.path("go") });
             scope.spawn(move || client.call_tool("hold", arguments).unwrap());
         }
@@ -130,6 +139,24 @@ fn the_servers_of_a_config_file_are_shared() {
     assert_eq!((rig.starts().len(), home.status().servers[0].name.as_str()), (1, "a"));
 }
 
+/// The idle timeout is in the key.
+#[test]
+fn an_idle_timeout_that_is_off_is_not_the_default() {
+    let (home, rig) = (Home::new(), Rig::new(&[]));
+    let starts_after = |options: Value, flags: &[&str]| {
+        let server = json!({ "command": rig.program(), "args": rig.args(), "steadfast": options });
+        let file = rig.path("mcp.json");
+        fs::write(&file, json!({ "mcpServers": { "a": server } }).to_string()).unwrap();
+        let call = ["call", "a__read", "--shared", "--config", &file];
+        run(home.steadfast(&[&call, flags].concat())).exits(0);
+        rig.starts().len()
+    };
+    assert_eq!(starts_after(json!({}), &[]), 1);
+    assert_eq!(starts_after(json!({ "idle_timeout": "5m" }), &[]), 1);
+    assert_eq!(starts_after(json!({ "idle_timeout": "off" }), &[]), 2);
+    assert_eq!(starts_after(json!({}), &["--idle-timeout", "off"]), 2);
+}
+
 #[test]
 fn a_server_behind_an_executor_is_shared() {
     let (home, rig, executor) = (Home::new(), Rig::new(&[]), Scripted::new());
@@ -144,7 +171,7 @@ fn a_server_behind_an_executor_is_shared() {
 fn a_session_at_a_url_is_shared_by_those_with_the_same_headers() {
     let (home, mock) = (Home::new(), Mock::new(mock::Kind::Legacy, |_| {}));
     let call = |http: steadfast::Http| {
-        let client = home.daemon().share(mcp::Client::builder(http)).build();
+        let client = mcp::Client::builder(http).daemon(home.daemon()).build();
         assert_eq!(client.call_tool("t", key("k")).unwrap().text(), "k");
     };
     ["a", "a", "b"].into_iter().for_each(|tenant| call(mock.http().header("X-Tenant", tenant)));

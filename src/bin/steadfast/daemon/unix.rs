@@ -25,7 +25,7 @@ fn failed(error: io::Error) -> Failure {
 }
 
 pub fn sharer() -> Result<impl Fn(mcp::Builder) -> mcp::Builder, Failure> {
-    ours().map(|daemon| move |builder| daemon.share(builder))
+    ours().map(|daemon| move |builder: mcp::Builder| builder.daemon(daemon.clone()))
 }
 
 pub fn host_pool(builder: lsp::Builder) -> Result<lsp::Builder, Failure> {

@@ -118,8 +118,7 @@ impl Options {
             builder = builder.start_timeout(timeout);
         }
         if let Some(Period(timeout)) = self.idle_timeout {
-            // For a shared server, none would mean the default.
-            builder = builder.idle_timeout(timeout.or(self.shared.then_some(Duration::MAX)));
+            builder = builder.idle_timeout(timeout);
         }
         if let Some(calls) = self.max_in_flight {
             builder = builder.max_in_flight(calls as usize);
