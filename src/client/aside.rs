@@ -76,7 +76,7 @@ impl Attempt<'_> {
         if self.core.guarded.lock().machine.is_closing() {
             return Err(Fault::shut_down());
         }
-        self.core.dispatcher.run(Errand::Consultation, job).map_err(Fault::permanent)?;
+        self.core.dispatcher.run(Errand::Consultation, Box::new(job)).map_err(Fault::permanent)?;
         self.core.wait_for(|guarded, now| match (slot.lock().take(), patience.check_at(now)) {
             (Some(outcome), _) => {
                 Poll::Ready(outcome.map_err(|panic| Fault::panicked("the handler", &panic)))
@@ -114,7 +114,7 @@ impl Attempt<'_> {
 impl Peer {
     /// Runs the protocol's own work on a thread that a shutdown joins.
     pub(crate) fn spawn(&self, job: impl FnOnce() + Send + 'static) -> Result<(), Fault> {
-        self.with(|core, _| core.dispatcher.run(Errand::Upkeep, job)).unwrap_or(Ok(()))
+        self.with(|core, _| core.dispatcher.run(Errand::Upkeep, Box::new(job))).unwrap_or(Ok(()))
     }
 
     /// Talks to this server without a lease, so that it neither starts one nor keeps one up.

@@ -43,11 +43,7 @@ struct Handler {
 }
 
 impl Dispatcher {
-    pub(super) fn run(
-        &self,
-        errand: Errand,
-        job: impl FnOnce() + Send + 'static,
-    ) -> Result<(), Fault> {
+    pub(super) fn run(&self, errand: Errand, job: Box<dyn FnOnce() + Send>) -> Result<(), Fault> {
         let Crew { handlers, finished: false } = &mut *self.0.lock() else {
             return Err(Fault::shut_down());
         };

@@ -46,7 +46,7 @@ impl Frame {
                 0
             }
             Framing::ContentLength => {
-                json.splice(..0, format!("Content-Length: {length}\r\n\r\n").into_bytes());
+                json = [format!("Content-Length: {length}\r\n\r\n").as_bytes(), &json].concat();
                 json.len() - length
             }
         };
