@@ -92,11 +92,13 @@ impl Client {
     /// assert_eq!(client.complete(&typed)?.values(), ["Ruby", "Rust"]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn complete(&self, request: &CompletionRequest) -> Result<CompletionResult, Error> {
         self.complete_with(request, &CallOptions::new())
     }
 
     /// Like [`complete`](Self::complete), with options.
+    #[inline]
     pub fn complete_with(
         &self,
         request: &CompletionRequest,

@@ -66,12 +66,14 @@ impl Content {
     }
 
     /// What a `resource` block embeds.
+    #[inline]
     pub fn resource(&self) -> Option<ResourceContents> {
         ResourceContents::deserialize(self.get("resource").filter(|_| self.kind() == "resource")?)
             .ok()
     }
 
     /// What a `resource_link` block points to.
+    #[inline]
     pub fn link(&self) -> Option<Resource> {
         (self.kind() == "resource_link").then(|| Resource::deserialize(&self.0).ok())?
     }

@@ -22,6 +22,9 @@
 //!
 //! `docs/mcp.md` has the details, and the departures from the specification.
 
+// Calls that bring their own decoders are `#[inline]`, so that only a program that uses them
+// compiles them.
+
 mod changes;
 mod completion;
 mod content;

@@ -33,6 +33,7 @@ pub enum Notification {
 
 impl Notification {
     /// `None` for any other event, and for a notification that lacks what its kind must have.
+    #[inline]
     pub fn from_event(event: &Event) -> Option<Self> {
         let Event::Notification { method, params } = event else { return None };
         let params = params.as_deref().unwrap_or(RawValue::NULL);

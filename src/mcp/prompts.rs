@@ -121,11 +121,13 @@ impl PromptResult {
 
 impl Client {
     /// All the server's prompts, listed as [`list_tools`](Self::list_tools) does.
+    #[inline]
     pub fn list_prompts(&self) -> Result<Vec<Prompt>, Error> {
         self.list_prompts_with(&CallOptions::new())
     }
 
     /// Like [`list_prompts`](Self::list_prompts), with options.
+    #[inline]
     pub fn list_prompts_with(&self, options: &CallOptions) -> Result<Vec<Prompt>, Error> {
         self.list(&self.protocol().prompts, options)
     }
@@ -139,6 +141,7 @@ impl Client {
     /// assert_eq!(prompt.messages()[0].content.text(), Some("Review this Rust code."));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn get_prompt(
         &self,
         name: &str,
@@ -148,6 +151,7 @@ impl Client {
     }
 
     /// Like [`get_prompt`](Self::get_prompt), with options.
+    #[inline]
     pub fn get_prompt_with(
         &self,
         name: &str,

@@ -196,21 +196,25 @@ impl Client {
     /// assert_eq!(client.read_resource(&resources[0].uri)?.text(), "Buy milk");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn list_resources(&self) -> Result<Vec<Resource>, Error> {
         self.list_resources_with(&CallOptions::new())
     }
 
     /// Like [`list_resources`](Self::list_resources), with options.
+    #[inline]
     pub fn list_resources_with(&self, options: &CallOptions) -> Result<Vec<Resource>, Error> {
         self.list(&self.protocol().resources, options)
     }
 
     /// All the server's resource templates, listed as [`list_tools`](Self::list_tools) does.
+    #[inline]
     pub fn list_resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
         self.list_resource_templates_with(&CallOptions::new())
     }
 
     /// Like [`list_resource_templates`](Self::list_resource_templates), with options.
+    #[inline]
     pub fn list_resource_templates_with(
         &self,
         options: &CallOptions,
@@ -219,11 +223,13 @@ impl Client {
     }
 
     /// Reads a resource.
+    #[inline]
     pub fn read_resource(&self, uri: &str) -> Result<ResourceResult, Error> {
         self.read_resource_with(uri, &CallOptions::new())
     }
 
     /// Like [`read_resource`](Self::read_resource), with options.
+    #[inline]
     pub fn read_resource_with(
         &self,
         uri: &str,

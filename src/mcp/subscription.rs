@@ -113,11 +113,13 @@ impl Client {
     /// # assert_eq!(reads, 1);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn subscribe(&self, topic: Topic) -> Result<Subscription, Error> {
         self.subscribe_with(topic, &CallOptions::new())
     }
 
     /// Like [`subscribe`](Self::subscribe), with options.
+    #[inline]
     pub fn subscribe_with(
         &self,
         topic: Topic,

@@ -179,11 +179,13 @@ impl Client {
     /// allowed that with `ttlMs`, and has neither restarted nor announced a change.
     ///
     /// An entry that cannot be used is left out, with an [`Event::Skipped`](crate::Event::Skipped).
+    #[inline]
     pub fn list_tools(&self) -> Result<Vec<Tool>, Error> {
         self.list_tools_with(&CallOptions::new())
     }
 
     /// Like [`list_tools`](Self::list_tools), with options.
+    #[inline]
     pub fn list_tools_with(&self, options: &CallOptions) -> Result<Vec<Tool>, Error> {
         let mcp = self.protocol();
         self.run(
@@ -194,6 +196,7 @@ impl Client {
     }
 
     /// The tools as they were last listed. This starts nothing, so it works while Idle.
+    #[inline]
     pub fn cached_tools(&self) -> Option<Vec<Tool>> {
         Some(self.protocol().visible(&self.protocol().tools.last()?))
     }
