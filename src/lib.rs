@@ -97,5 +97,6 @@ pub use wire::Request;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/daemon.md")]
 #[doc = include_str!("../docs/executor.md")]
+#[doc = include_str!("../docs/http.md")]
 #[doc = include_str!("../docs/mcp.md")]
 struct Manual;

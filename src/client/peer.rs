@@ -86,7 +86,9 @@ impl Peer {
                 peer.refuse(&owned_id, &Fault::panicked("the handler", &panic));
             }
         };
-        if let Some(Err(fault)) = self.with(|core, _| core.dispatcher.run(Errand::Answer, Box::new(job))) {
+        if let Some(Err(fault)) =
+            self.with(|core, _| core.dispatcher.run(Errand::Answer, Box::new(job)))
+        {
             self.refuse(id, &fault);
         }
     }

@@ -18,14 +18,13 @@ use super::Daemon;
 use super::dial::Dial;
 use super::hello::{Hello, SLACK};
 use super::verdict::Verdict;
-use crate::transport::worker::Worker;
+use crate::transport::worker::{READER_EXIT, Worker};
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, Transport, fd};
 use crate::wire::{Framing, Piece, RequestId, Splitter};
 use crate::{Delivery, ErrorKind, RpcError};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
 const FULL_PAUSE: Duration = Duration::from_millis(250);
-const READER_EXIT: Duration = Duration::from_secs(5);
 /// The daemon gives up a fifth of the time early, up to this, so that its verdict arrives in time.
 const MAX_MARGIN: Duration = Duration::from_millis(500);
 

@@ -9,6 +9,9 @@ use crate::error::ErrorKind;
 use crate::lock::Mutex;
 use crate::sync::{self, JoinHandle};
 
+/// How long a reader that was told to finish may take over what it still has.
+pub(crate) const READER_EXIT: Duration = Duration::from_secs(5);
+
 pub(crate) struct Worker {
     thread: Mutex<Option<JoinHandle<()>>>,
     running: Receiver<()>,

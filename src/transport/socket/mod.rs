@@ -8,17 +8,14 @@ mod platform;
 use std::io::ErrorKind::{InvalidFilename, InvalidInput};
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::net::{self, Shutdown};
 
-use super::worker::Worker;
+use super::worker::{READER_EXIT, Worker};
 use super::{Fault, Inbox, Link, Outgoing, SendError, Stop, Transport, fd};
 use crate::error::ErrorKind;
-
-const READER_EXIT: Duration = Duration::from_secs(5);
 
 /// Connects to a server that somebody else runs, and connects again when that is lost.
 ///

@@ -10,12 +10,11 @@ use rustix::process::Signal;
 use super::group::{self, Group, Pipes};
 use super::output;
 use crate::lock::Mutex;
-use crate::transport::worker::Worker;
+use crate::transport::worker::{READER_EXIT, Worker};
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, fd};
 
 /// The time to exit after stdin is closed, and again after `SIGTERM`.
 const GRACE: Duration = Duration::from_secs(2);
-const READER_EXIT: Duration = Duration::from_secs(5);
 
 pub(in crate::transport) struct Running {
     pid: u32,
