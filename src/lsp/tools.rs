@@ -16,6 +16,7 @@ pub(super) const DEFAULT_LIMIT: usize = 200;
 /// Something that [`Pool::call`] can do. Only this crate implements it.
 ///
 /// A tool and its output serialize as the arguments and the result of the MCP tool of its name.
+/// Arguments with an unknown member do not deserialize.
 ///
 /// ```
 /// use serde_json::json;
@@ -92,6 +93,17 @@ tools! {
     InstallDecisionRequest "install_decision" false Pool::decide => ServerStatus;
 }
 
+/// An unknown member is refused, or a misspelt `dryRun` would make a real edit. So an option that
+/// is not set must be left out, for the sake of a daemon that is older than the option.
+macro_rules! request {
+    ($request:item) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        #[must_use]
+        $request
+    };
+}
+
 /// A place in a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -129,11 +141,13 @@ impl From<&Location> for Position {
     }
 }
 
-/// Lists the defined servers, whether they are installed, and where they run. It starts nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-#[must_use]
-pub struct StatusRequest {}
+request! {
+    /// Lists the defined servers, whether they are installed, and where they run. It starts
+    /// nothing.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub struct StatusRequest {}
+}
 
 impl StatusRequest {
     /// It has no arguments.
@@ -142,14 +156,16 @@ impl StatusRequest {
     }
 }
 
-/// Checks the text that is on disk now. The gravest findings come first.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-pub struct DiagnosticsRequest {
-    pub(super) file_path: PathBuf,
-    pub(super) severity: Option<Severity>,
-    pub(super) limit: Option<usize>,
+request! {
+    /// Checks the text that is on disk now. The gravest findings come first.
+    #[serde(rename_all = "camelCase")]
+    pub struct DiagnosticsRequest {
+        pub(super) file_path: PathBuf,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) severity: Option<Severity>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) limit: Option<usize>,
+    }
 }
 
 impl DiagnosticsRequest {
@@ -169,13 +185,14 @@ impl DiagnosticsRequest {
     }
 }
 
-/// Finds where a symbol is defined.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[must_use]
-pub struct GotoDefinitionRequest {
-    #[serde(flatten)]
-    pub(super) at: Position,
-    pub(super) limit: Option<usize>,
+request! {
+    /// Finds where a symbol is defined.
+    pub struct GotoDefinitionRequest {
+        #[serde(flatten)]
+        pub(super) at: Position,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) limit: Option<usize>,
+    }
 }
 
 impl GotoDefinitionRequest {
@@ -190,15 +207,17 @@ impl GotoDefinitionRequest {
     }
 }
 
-/// Finds every use of a symbol in its workspace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-pub struct FindReferencesRequest {
-    #[serde(flatten)]
-    pub(super) at: Position,
-    pub(super) include_declaration: Option<bool>,
-    pub(super) limit: Option<usize>,
+request! {
+    /// Finds every use of a symbol in its workspace.
+    #[serde(rename_all = "camelCase")]
+    pub struct FindReferencesRequest {
+        #[serde(flatten)]
+        pub(super) at: Position,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) include_declaration: Option<bool>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) limit: Option<usize>,
+    }
 }
 
 impl FindReferencesRequest {
@@ -218,15 +237,18 @@ impl FindReferencesRequest {
     }
 }
 
-/// Lists the symbols of a file, or searches those of a workspace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-pub struct SymbolsRequest {
-    pub(super) file_path: PathBuf,
-    pub(super) scope: Option<Scope>,
-    pub(super) query: Option<String>,
-    pub(super) limit: Option<usize>,
+request! {
+    /// Lists the symbols of a file, or searches those of a workspace.
+    #[serde(rename_all = "camelCase")]
+    pub struct SymbolsRequest {
+        pub(super) file_path: PathBuf,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) scope: Option<Scope>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) query: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) limit: Option<usize>,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -259,13 +281,13 @@ impl SymbolsRequest {
     }
 }
 
-/// Asks what a [`RenameRequest`] would rename. The list has one name, or none if nothing can be
-/// renamed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[must_use]
-pub struct PrepareRenameRequest {
-    #[serde(flatten)]
-    pub(super) at: Position,
+request! {
+    /// Asks what a [`RenameRequest`] would rename. The list has one name, or none if nothing can
+    /// be renamed.
+    pub struct PrepareRenameRequest {
+        #[serde(flatten)]
+        pub(super) at: Position,
+    }
 }
 
 impl PrepareRenameRequest {
@@ -275,15 +297,16 @@ impl PrepareRenameRequest {
     }
 }
 
-/// Renames a symbol throughout its workspace, on disk. It is never replayed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-pub struct RenameRequest {
-    #[serde(flatten)]
-    pub(super) at: Position,
-    pub(super) new_name: String,
-    pub(super) dry_run: Option<bool>,
+request! {
+    /// Renames a symbol throughout its workspace, on disk. It is never replayed.
+    #[serde(rename_all = "camelCase")]
+    pub struct RenameRequest {
+        #[serde(flatten)]
+        pub(super) at: Position,
+        pub(super) new_name: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) dry_run: Option<bool>,
+    }
 }
 
 impl RenameRequest {
@@ -298,12 +321,12 @@ impl RenameRequest {
     }
 }
 
-/// Formats a file on disk. It is never replayed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[must_use]
-pub struct FormatRequest {
-    pub(super) file_path: PathBuf,
+request! {
+    /// Formats a file on disk. It is never replayed.
+    #[serde(rename_all = "camelCase")]
+    pub struct FormatRequest {
+        pub(super) file_path: PathBuf,
+    }
 }
 
 impl FormatRequest {
@@ -313,13 +336,13 @@ impl FormatRequest {
     }
 }
 
-/// Saves what the user said about installing a server, so that they are not asked again. It
-/// installs nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[must_use]
-pub struct InstallDecisionRequest {
-    pub(super) server_id: String,
-    pub(super) decision: Decision,
+request! {
+    /// Saves what the user said about installing a server, so that they are not asked again. It
+    /// installs nothing.
+    pub struct InstallDecisionRequest {
+        pub(super) server_id: String,
+        pub(super) decision: Decision,
+    }
 }
 
 impl InstallDecisionRequest {

@@ -1,5 +1,6 @@
 //! The language-server tools against `mock_server.py`, which needs `python3`.
 
+mod api;
 #[cfg(feature = "cli")]
 mod command;
 mod config;

@@ -70,7 +70,7 @@ fn bad_lines_are_answered_and_the_rest_go_on() {
 fn a_failure_tells_a_model_what_it_may_do() {
     let project = Project::mocked(json!({ RENAME: ["crash"] }));
     for (arguments, delivery, says) in [
-        (json!({ "newName": "x", "dry_run": true }), "not_sent", "no parameter \"dry_run\""),
+        (json!({ "newName": "x", "dry_run": true }), "not_sent", "unknown field `dry_run`"),
         (json!({ "newName": "x", "line": "1" }), "not_sent", "line does not fit"),
         (json!({}), "not_sent", "newName"),
         (json!({ "newName": "x" }), "unknown", "Do not repeat it blindly"),
