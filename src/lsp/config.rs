@@ -91,7 +91,7 @@ fn check(definition: &Definition) -> Result<(), String> {
         Err("an id is made of ASCII letters, digits, - and _".to_owned())
     } else if program.is_empty() {
         Err("it needs a command, such as [\"my-server\", \"--stdio\"]".to_owned())
-    } else if lookup::is_path(program.as_ref()) && !Path::new(program).is_absolute() {
+    } else if lookup::is_path(program) && !Path::new(program).is_absolute() {
         Err("its program must be a name on PATH or an absolute path".to_owned())
     } else if extensions.is_empty() {
         Err("it needs extensions, such as { py = \"python\" }".to_owned())

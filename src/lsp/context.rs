@@ -1,6 +1,7 @@
 //! The surroundings of a caller, and the server that they lead to for a file.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
@@ -16,7 +17,7 @@ pub(super) struct Context {
     pub(super) directory: PathBuf,
     pub(super) env: Environment,
     /// If not empty, this serves every file.
-    pub(super) command: Vec<String>,
+    pub(super) command: Vec<OsString>,
 }
 
 /// All that decides which process serves a file.
@@ -119,7 +120,7 @@ impl Context {
     /// `clangd-14`.
     pub(super) fn named_by_command<'a>(&self, known: &'a [Definition]) -> Option<&'a Definition> {
         let named = |word| known.iter().find(|it| program_name(it.program()) == program_name(word));
-        self.command.iter().map(String::as_str).find_map(named)
+        self.command.iter().map(OsString::as_os_str).find_map(named)
     }
 
     /// Chooses the first installed server that has `tool`.
@@ -190,7 +191,7 @@ impl Context {
 
     pub(super) fn find_program(&self, definition: &Definition) -> Option<PathBuf> {
         let program = definition.program();
-        if lookup::is_path(program.as_ref()) {
+        if lookup::is_path(program) {
             return lookup::runnable(self.directory.join(program));
         }
         let path = self.env_of(definition).remove("PATH")?;
@@ -199,8 +200,8 @@ impl Context {
 }
 
 /// Without its directory, its version or the extension that makes it run on Windows.
-fn program_name(program: &str) -> &str {
-    let name = program.rsplit(std::path::is_separator).next().unwrap_or(program);
+fn program_name(program: &OsStr) -> String {
+    let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
     let stem = [".exe", ".cmd"].iter().find_map(|extension| name.strip_suffix(extension));
-    stem.unwrap_or(name).trim_end_matches(|c: char| c.is_ascii_digit() || c == '-')
+    stem.unwrap_or(&name).trim_end_matches(|c: char| c.is_ascii_digit() || c == '-').to_owned()
 }

@@ -42,7 +42,8 @@ pub(super) fn load(state: Option<&Path>, id: &str) -> Option<Decision> {
 /// What to do about a server that is not installed.
 pub(super) fn advice(state: Option<&Path>, definition: &Definition) -> String {
     let id = &definition.id;
-    let missing = format!("{id} is not installed: {} was not found", definition.program());
+    let missing =
+        format!("{id} is not installed: {} was not found", definition.program().display());
     let Some(hint) = &definition.install_hint else { return missing };
     match load(state, id) {
         None => format!(

@@ -1,9 +1,10 @@
 //! What is known about one kind of server, and where its workspaces begin.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::files::read_bytes;
@@ -14,7 +15,8 @@ use super::files::read_bytes;
 pub(super) struct Definition {
     #[serde(skip)]
     pub(super) id: String,
-    pub(super) command: Vec<String>,
+    #[serde(deserialize_with = "words")]
+    pub(super) command: Vec<OsString>,
     pub(super) env: BTreeMap<String, String>,
     pub(super) extensions: BTreeMap<String, String>,
     pub(super) root_markers: Vec<String>,
@@ -28,6 +30,11 @@ pub(super) struct Definition {
     pub(super) priority: i32,
     pub(super) warm_up_ms: u32,
     pub(super) disabled: bool,
+}
+
+/// Serde's own form of an `OsString` is not text.
+fn words<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<OsString>, D::Error> {
+    Ok(Vec::<String>::deserialize(from)?.into_iter().map(Into::into).collect())
 }
 
 impl Default for Definition {
@@ -53,8 +60,8 @@ impl Default for Definition {
 }
 
 impl Definition {
-    pub(super) fn program(&self) -> &str {
-        self.command.first().map_or("", String::as_str)
+    pub(super) fn program(&self) -> &OsStr {
+        self.command.first().map(OsString::as_os_str).unwrap_or_default()
     }
 
     /// The LSP language id of a file that this server handles.

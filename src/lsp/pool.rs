@@ -63,14 +63,15 @@ pub struct Builder {
 
 impl Builder {
     /// Serves every file with this program and its arguments, instead of choosing by extension.
-    pub fn command(mut self, command: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn command(mut self, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.context.command = command.into_iter().map(Into::into).collect();
         self
     }
 
-    /// What relative paths start from. By default it is the current directory at this moment.
-    pub fn current_dir(mut self, directory: impl AsRef<Path>) -> Self {
-        self.context.directory.push(directory);
+    /// What relative paths start from. By default it is the current directory at this moment,
+    /// which is also where a relative `directory` starts.
+    pub fn current_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.context.directory = env::current_dir().unwrap_or_default().join(directory.into());
         self
     }
 
@@ -101,6 +102,7 @@ impl Builder {
     }
 
     /// Makes the pool. This cannot fail: a bad config file fails the calls.
+    #[must_use]
     pub fn build(self) -> Pool {
         let Self { context, timeout, idle_timeout, .. } = self;
         Pool {

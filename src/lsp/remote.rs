@@ -21,7 +21,7 @@ use crate::{CallOptions, Client, Delivery, Error, Request, State};
 pub(crate) struct Caller {
     directory: OsString,
     env: Vec<(OsString, OsString)>,
-    command: Vec<String>,
+    command: Vec<OsString>,
     idle_timeout: Option<Duration>,
 }
 

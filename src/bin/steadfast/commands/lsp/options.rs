@@ -1,5 +1,6 @@
 //! What every `lsp` command takes, and the pool that it leads to.
 
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -30,7 +31,7 @@ pub struct Options {
 
     /// After --, the server to run instead of the one for the file's extension
     #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<String>,
+    command: Vec<OsString>,
 }
 
 pub fn position(text: &str) -> Result<Position, String> {
