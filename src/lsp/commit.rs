@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tempfile::TempPath;
 
 use super::files::{read_bytes, stage};
-use super::os;
+use super::{caused, invalid, os};
 use crate::error::Fault;
 
 /// Two servers can edit one file. The second must see the first's write when it checks.
@@ -29,9 +29,9 @@ pub(super) enum Failure {
     /// The call ended before the first file was replaced.
     Stopped(Fault),
     /// Every file is as it was.
-    Clean(String),
+    Clean(Fault),
     /// Some files hold the edit, and the message says where their old contents are.
-    Partial(String),
+    Partial(Fault),
 }
 
 /// `proceed` can stop it until the first file is replaced. From then on it runs to its end.
@@ -49,14 +49,14 @@ fn commit_with(
     mut proceed: impl FnMut() -> Result<(), Fault>,
     mut rename: impl FnMut(&Path, &Path) -> io::Result<()>,
 ) -> Result<(), Failure> {
-    let failed = |path: &Path, error| format!("cannot write {}: {error}", path.display());
+    let failed = |path: &Path, error| caused(format!("cannot write {}", path.display()), error);
     let mut staged = Vec::new();
     for rewrite in rewrites {
         proceed().map_err(Failure::Stopped)?;
         let copies = stage_both(rewrite);
         staged.push(copies.map_err(|error| Failure::Clean(failed(&rewrite.path, error)))?);
     }
-    let busy = || Failure::Clean("another edit was still being written".to_owned());
+    let busy = || Failure::Clean(invalid("another edit was still being written"));
     let _writing = WRITING.try_lock_until(deadline).ok_or_else(busy)?;
     for Rewrite { path, old, .. } in rewrites {
         expect(path, old).map_err(|error| Failure::Clean(failed(path, error)))?;
@@ -75,18 +75,22 @@ fn commit_with(
 
 fn roll_back(
     done: Vec<(&Rewrite, TempPath)>,
-    cause: String,
+    cause: Fault,
     mut rename: impl FnMut(&Path, &Path) -> io::Result<()>,
 ) -> Failure {
-    let mut stuck = String::new();
+    let mut stuck = Vec::new();
     for (Rewrite { path, new, .. }, mut old) in done {
         if let Err(error) = expect(path, new).and_then(|()| rename(&old, path)) {
             old.disable_cleanup(true);
             let (path, old) = (path.display(), old.display());
-            stuck += &format!("; {path} was edited and not restored ({error}): it was as in {old}");
+            stuck.push(format!("{path} was edited and not restored ({error}): it was as in {old}"));
         }
     }
-    if stuck.is_empty() { Failure::Clean(cause) } else { Failure::Partial(cause + &stuck) }
+    if stuck.is_empty() {
+        Failure::Clean(cause)
+    } else {
+        Failure::Partial(cause.remark(stuck.join("; ")))
+    }
 }
 
 fn expect(path: &Path, contents: &str) -> io::Result<()> {
@@ -168,7 +172,9 @@ mod tests {
     #[test]
     fn a_failed_restore_keeps_the_old_contents() {
         let (outcome, left) = attempt(&[3, 4]);
-        assert!(matches!(outcome, Err(Failure::Partial(why)) if why.contains(".steadfast-")));
+        assert!(
+            matches!(outcome, Err(Failure::Partial(why)) if why.message().contains(".steadfast-"))
+        );
         assert_eq!(left, ["A", "a", "b", "c"]);
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::definition::Definition;
 use super::files::read_bytes;
-use super::{invalid, tools};
+use super::{caused, invalid, tools};
 use crate::error::Fault;
 use crate::transport::process::lookup;
 
@@ -30,12 +30,16 @@ struct Config {
 /// The enabled definitions, the preferred ones first. A file that does not exist adds nothing.
 pub(super) fn load(file: Option<&Path>) -> Result<Vec<Definition>, Fault> {
     let name = file.unwrap_or(Path::new("lsp.toml")).display();
-    let text = match file.map(read_bytes) {
-        Some(Ok(bytes)) => String::from_utf8(bytes).map_err(|_| "it is not UTF-8".to_owned()),
-        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => Err(error.to_string()),
-        _ => Ok(String::new()),
+    let bytes = match file.map(read_bytes) {
+        Some(Ok(bytes)) => bytes,
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(caused(name, error));
+        }
+        _ => Vec::new(),
     };
-    text.and_then(|text| combine(&text)).map_err(|why| invalid(format!("{name}: {why}")))
+    let not_text = |error| invalid(format!("{name}: it is not UTF-8")).with_source(error);
+    combine(str::from_utf8(&bytes).map_err(not_text)?)
+        .map_err(|why| invalid(format!("{name}: {why}")))
 }
 
 fn combine(user: &str) -> Result<Vec<Definition>, String> {
@@ -58,7 +62,8 @@ fn combine(user: &str) -> Result<Vec<Definition>, String> {
     Ok(definitions)
 }
 
-/// The parser's own message quotes the line or the value, which may hold a secret.
+/// The parser's own error quotes the line or the value, which may hold a secret. So it is neither
+/// shown nor kept as a source.
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     toml::from_str(text).map_err(|error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start).min(text.len())];

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use super::definition::Definition;
-use super::{config, decisions, invalid, os};
+use super::{caused, config, decisions, invalid, os};
 use crate::error::{ErrorKind, Fault};
 use crate::system::{Environment, HOME, identity, real_path};
 use crate::transport::process::lookup;
@@ -88,7 +88,7 @@ impl Context {
                 _ => real_path(&full),
             }
         };
-        resolve().map_err(|error| invalid(format!("cannot read {}: {error}", path.display())))
+        resolve().map_err(|error| caused(format!("cannot read {}", path.display()), error))
     }
 
     /// The definitions that could serve `file`, the preferred one first.

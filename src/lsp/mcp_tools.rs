@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest,
     InstallDecisionRequest, Pool, PrepareRenameRequest, RenameRequest, StatusRequest,
-    SymbolsRequest, Tool, invalid, refused,
+    SymbolsRequest, Tool, bad_arguments, bad_result, invalid, refused,
 };
 use crate::serve::{self, Call, Service};
 use crate::{CallOptions, Error, RpcError};
@@ -86,7 +86,6 @@ fn run<T: Tool>(
     arguments: Value,
     options: &CallOptions,
 ) -> Result<Value, Error> {
-    let bad = |why: String| refused::<T>(invalid(format!("invalid arguments: {why}")));
     // Serde's own error for a wrong type does not name the parameter.
     for (name, value) in arguments.as_object().into_iter().flatten() {
         let Some(expected) = schema["properties"].get(name) else { continue };
@@ -96,14 +95,12 @@ fn run<T: Tool>(
             _ => value.is_string(),
         };
         if !fits && !value.is_null() {
-            return Err(bad(format!("{name} does not fit {expected}")));
+            let why = format!("invalid arguments: {name} does not fit {expected}");
+            return Err(refused::<T>(invalid(why)));
         }
     }
-    let tool: T = serde_json::from_value(arguments).map_err(|error| bad(error.to_string()))?;
-    serde_json::to_value(pool.call_with(&tool, options)?).map_err(|error| {
-        let fault = invalid(format!("the call was made, but its result is not text: {error}"));
-        Error::new("lsp", T::NAME, crate::Delivery::Answered, fault)
-    })
+    let tool: T = serde_json::from_value(arguments).map_err(bad_arguments::<T>)?;
+    serde_json::to_value(pool.call_with(&tool, options)?).map_err(bad_result::<T>)
 }
 
 const INSTRUCTIONS: &str = "Code tools backed by language servers. They work on files as saved on \

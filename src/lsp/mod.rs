@@ -71,6 +71,8 @@ pub use tools::{
     SymbolsRequest, Tool,
 };
 
+use std::fmt::Display;
+
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
@@ -80,16 +82,29 @@ fn invalid(message: impl Into<String>) -> Fault {
     Fault::new(ErrorKind::InvalidInput, message)
 }
 
+/// An [`invalid`] input whose message ends with its source's.
+fn caused(what: impl Display, source: impl std::error::Error + Send + Sync + 'static) -> Fault {
+    invalid(format!("{what}: {source}")).with_source(source)
+}
+
 /// The error of a tool that ends before it asks for a server.
 fn refused<T: Tool>(fault: Fault) -> Error {
     Error::new("lsp", T::NAME, Delivery::NotSent, fault)
 }
 
+fn bad_arguments<T: Tool>(error: serde_json::Error) -> Error {
+    refused::<T>(caused("invalid arguments", error))
+}
+
+/// A path that is not Unicode has no JSON form.
+fn bad_result<T: Tool>(error: serde_json::Error) -> Error {
+    let fault = caused("the call was made, but its result is not text", error);
+    Error::new("lsp", T::NAME, Delivery::Answered, fault)
+}
+
 fn decode<T: DeserializeOwned>(method: &str, result: &RawValue) -> Result<T, Fault> {
     serde_json::from_str(result.get()).map_err(|error| {
-        Fault::new(
-            ErrorKind::InvalidReply,
-            format!("cannot decode the answer to {method}: {error}"),
-        )
+        caused(format!("cannot decode the answer to {method}"), error)
+            .with_kind(ErrorKind::InvalidReply)
     })
 }

@@ -11,7 +11,7 @@ use super::commit::Rewrite;
 use super::locate::location;
 use super::session::Session;
 use super::text::{Encoding, Text};
-use super::{Location, Replacement, uri};
+use super::{Location, Replacement, caused, invalid, uri};
 use crate::ErrorKind;
 use crate::protocol::Fault;
 use crate::system::real_path;
@@ -114,18 +114,20 @@ impl Plan {
         let mut by_name: BTreeMap<PathBuf, Vec<Step>> = BTreeMap::new();
         for step in steps.into_iter().filter(|step| !step.edits.is_empty()) {
             let path = uri::to_nearby_path(&step.uri, &session.lsp.launch.root);
-            let path = path.ok_or_else(|| refusal(format!("{} is not a file", step.uri)))?;
+            let path =
+                path.ok_or_else(|| refusal(invalid(format!("{} is not a file", step.uri))))?;
             by_name.entry(path).or_default().push(step);
         }
         for (path, steps) in by_name {
-            let about = |why: String| refusal(format!("{}: {why}", path.display()));
-            let real = real_path(&path).map_err(|error| about(error.to_string()))?;
+            let about = |why: String| refusal(invalid(why).context(path.display()));
+            let real = real_path(&path).map_err(|error| refusal(caused(path.display(), error)))?;
             let root = &session.lsp.launch.root;
             if !real.starts_with(root) {
                 return Err(about(format!("it is outside the workspace {}", root.display())));
             }
             let steps = merged(steps).map_err(about)?;
-            let mut draft = draft(session, &path, &real, &steps).map_err(about)?;
+            let old = Arc::new(Text::read(&real).map_err(refusal)?);
+            let mut draft = draft(session, &path, old, &steps).map_err(about)?;
             for step in &steps {
                 proceed(session)?;
                 draft.apply(&real, &step.edits, session.server.encoding()).map_err(about)?;
@@ -158,22 +160,21 @@ pub(super) fn proceed(session: &mut Session<'_, '_>) -> Result<(), Fault> {
     session.attempt.pause(Duration::ZERO).map_err(|fault| fault.remark(UNCHANGED))
 }
 
-pub(super) fn refusal(why: String) -> Fault {
-    unwritten(&format!("the server's edit was refused: {why}"))
+pub(super) fn refusal(cause: Fault) -> Fault {
+    unwritten(cause.context("the server's edit was refused"))
 }
 
-pub(super) fn unwritten(why: &str) -> Fault {
-    Fault::new(ErrorKind::EditFailed, format!("{why}; {UNCHANGED}"))
+pub(super) fn unwritten(cause: Fault) -> Fault {
+    cause.with_kind(ErrorKind::EditFailed).remark(UNCHANGED)
 }
 
-/// Reads a file, and makes sure that it is the text from which `steps` start.
+/// Makes sure that `old` is the text from which `steps` start.
 fn draft(
     session: &Session<'_, '_>,
     path: &Path,
-    real: &Path,
+    old: Arc<Text>,
     steps: &[Step],
 ) -> Result<Draft, String> {
-    let old = Arc::new(Text::read(real).map_err(|fault| fault.to_string())?);
     let open = session.lsp.documents.get(path).filter(|_| session.server.takes_documents());
     let unchanged = match &open {
         Some(document) => document.text == old,

@@ -16,8 +16,8 @@ use super::session::Session;
 use super::text::Text;
 use super::tools::Seal;
 use super::{
-    InstallDecisionRequest, Listing, ServerStatus, StatusRequest, Tool, Workspace, decisions,
-    invalid, refused,
+    InstallDecisionRequest, Listing, ServerStatus, StatusRequest, Tool, Workspace, caused,
+    decisions, invalid, refused,
 };
 use crate::protocol::Fault;
 use crate::{CallOptions, Client, Error, ErrorKind, State};
@@ -308,8 +308,8 @@ impl Pool {
         let state = self.context.state_directory().ok_or_else(nowhere)?;
         // The last step is an atomic rename, so a failure has saved nothing.
         decisions::save(&state, server_id, *decision).map_err(|error| {
-            let why = format!("cannot save the decision in {}: {error}", state.display());
-            refused(Fault::new(ErrorKind::EditFailed, why))
+            let why = format!("cannot save the decision in {}", state.display());
+            refused(caused(why, error).with_kind(ErrorKind::EditFailed))
         })?;
         Ok(self.describe(definition))
     }

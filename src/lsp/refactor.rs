@@ -92,10 +92,10 @@ pub(super) fn rename(
         }
         let mut plan = Plan::default();
         for edit in offered.into_iter().flatten().chain(answer) {
-            plan.add(session, steps(edit).map_err(refusal)?)?;
+            plan.add(session, steps(edit).map_err(invalid).map_err(refusal)?)?;
         }
         if plan.is_empty() {
-            return Err(unwritten("the server found nothing to rename at this position"));
+            return Err(unwritten(invalid("the server found nothing to rename at this position")));
         }
         carry_out(session, plan, tool.dry_run == Some(true))
     })
@@ -135,11 +135,11 @@ fn carry_out(session: &mut Session<'_, '_>, plan: Plan, dry_run: bool) -> Result
         let outcome = commit(&rewrites, session.attempt.deadline(), || proceed(session));
         outcome.map_err(|failure| match failure {
             Failure::Stopped(fault) => fault,
-            Failure::Clean(why) => unwritten(&why),
-            Failure::Partial(why) => {
+            Failure::Clean(fault) => unwritten(fault),
+            Failure::Partial(fault) => {
                 // Neither done nor undone: this makes the delivery `Unknown`.
                 session.attempt.checkpoint();
-                Fault::new(ErrorKind::EditFailed, why)
+                fault.with_kind(ErrorKind::EditFailed)
             }
         })?;
     }

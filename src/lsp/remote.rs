@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::context::Context;
-use super::{Pool, Tool, decode, invalid, refused};
+use super::{Pool, Tool, bad_arguments, bad_result, decode};
 use crate::daemon::{Daemon, Hello, Hop, MAX_UNUSED, ServerStatus};
 use crate::protocol::{Attempt, Fault, Greeting, Protocol, RequestId};
 use crate::transport::recipe::steady;
-use crate::{CallOptions, Client, Delivery, Error, Request, State};
+use crate::{CallOptions, Client, Error, Request, State};
 
 /// All that the daemon needs to act as the caller's own pool would. It holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,12 +73,9 @@ pub(super) fn answer<T: Tool>(
     params: Option<&RawValue>,
     options: &CallOptions,
 ) -> Result<Box<RawValue>, Error> {
-    let tool: T = serde_json::from_str(params.map_or("{}", RawValue::get))
-        .map_err(|error| refused::<T>(invalid(format!("invalid arguments: {error}"))))?;
-    to_raw_value(&pool.call_with(&tool, options)?).map_err(|error| {
-        let fault = invalid(format!("the call was made, but its result is not text: {error}"));
-        Error::new("lsp", T::NAME, Delivery::Answered, fault)
-    })
+    let tool: T =
+        serde_json::from_str(params.map_or("{}", RawValue::get)).map_err(bad_arguments::<T>)?;
+    to_raw_value(&pool.call_with(&tool, options)?).map_err(bad_result::<T>)
 }
 
 /// The daemon's language servers.

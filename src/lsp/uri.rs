@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use gen_lsp_types::TextDocumentIdentifier;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::{invalid, os};
+use super::{caused, os};
 use crate::error::Fault;
 
 const ESCAPED: &AsciiSet =
@@ -40,7 +40,7 @@ pub(super) fn to_nearby_path(uri: &impl ToString, root: &Path) -> Option<PathBuf
 pub(super) fn document(path: &Path) -> Result<TextDocumentIdentifier, Fault> {
     // Through serde, since any crate in a build can switch `Uri` to another type with a feature.
     let uri = serde_json::from_value(from_path(path).into());
-    uri.map(|uri| TextDocumentIdentifier { uri }).map_err(|error| invalid(error.to_string()))
+    uri.map(|uri| TextDocumentIdentifier { uri }).map_err(|error| caused(path.display(), error))
 }
 
 #[cfg(all(test, unix))]

@@ -55,6 +55,7 @@ impl Session<'_, '_> {
             let answer = self.send::<lsp::ExecuteCommandRequest>(Role::Read, &params)?;
             let response = Response::deserialize(answer.unwrap_or_default()).map_err(|error| {
                 Fault::new(ErrorKind::InvalidReply, format!("no answer to {check}: {error}"))
+                    .with_source(error)
             })?;
             found.extend(response.body.into_iter().map(convert));
         }

@@ -54,7 +54,7 @@ pub fn imitate(file: &File, original: &Path) -> io::Result<()> {
     let (own, like) = (file.metadata()?, fs::metadata(original)?);
     if (own.uid(), own.gid()) != (like.uid(), like.gid()) {
         fchown(file, Some(like.uid()), Some(like.gid())).map_err(|error| {
-            io::Error::other(format!("its owner and group cannot be kept: {error}"))
+            io::Error::new(error.kind(), format!("its owner and group cannot be kept: {error}"))
         })?;
     }
     // Its own names too, since a new file inherits the default access list of its directory.

@@ -1,13 +1,12 @@
 //! The text of a source file, and positions in it.
 
-use std::io;
 use std::ops::Range;
 use std::path::Path;
 
 use gen_lsp_types::{self as lsp, TextEdit};
 
 use super::files::read_bytes;
-use super::invalid;
+use super::{caused, invalid};
 use crate::error::Fault;
 
 const BOM: &str = "\u{feff}";
@@ -73,11 +72,11 @@ pub(super) struct Text {
 
 impl Text {
     pub(super) fn read(path: &Path) -> Result<Self, Fault> {
-        let unreadable = |why: io::Error| invalid(format!("cannot read {}: {why}", path.display()));
+        let unreadable = |error| caused(format!("cannot read {}", path.display()), error);
         let bytes = read_bytes(path).map_err(unreadable)?;
         let contents = str::from_utf8(&bytes).map_err(|error| {
             let line = memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() + 1;
-            invalid(format!("{} is not UTF-8: see line {line}", path.display()))
+            invalid(format!("{} is not UTF-8: see line {line}", path.display())).with_source(error)
         })?;
         Ok(Self::new(contents))
     }

@@ -1,13 +1,17 @@
 //! What a program sees of the library's types.
 
+use std::error::Error as _;
 use std::fmt::Debug;
+use std::os::unix::fs::PermissionsExt;
+use std::str::Utf8Error;
+use std::{fs, io};
 
 use serde_json::{Value, json};
-use steadfast::ErrorKind;
 use steadfast::lsp::{self, Decision, Tool};
+use steadfast::{Error, ErrorKind};
 
 use super::project::Project;
-use super::{MOCK, references, rename, start};
+use super::{MOCK, REFERENCES, RENAME, references, rename, start};
 
 #[test]
 fn every_request_refuses_an_unknown_member_and_leaves_out_what_is_not_set() {
@@ -50,4 +54,42 @@ fn a_second_directory_replaces_the_first() {
     // The file is found before its server is.
     let error = pool.call(&lsp::FormatRequest::new("api.rs")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NotInstalled, "{error}");
+}
+
+#[test]
+fn an_error_keeps_its_source_unless_that_may_hold_a_secret() {
+    #[track_caller]
+    fn check<S: std::error::Error + 'static>(error: Error, kind: ErrorKind) {
+        assert!(error.kind() == kind && error.source().is_some_and(|it| it.is::<S>()), "{error:?}");
+    }
+    use ErrorKind::{EditFailed, InvalidInput, InvalidReply};
+
+    let project = Project::mocked(json!({}));
+    let place = json!({ "line": 0, "character": 0 });
+    let edit = json!({ "range": { "start": place, "end": place }, "newText": "x" });
+    let of = |file| json!({ "result": { "changes": { project.uri(file): [edit] } } });
+    project.script(json!({ REFERENCES: [{ "result": 5 }], RENAME: [of("gone.w"), of("latin.x")] }));
+    project.write("latin.x", b"caf\xe9");
+    let pool = project.pool();
+    let format = |file| pool.call(&lsp::FormatRequest::new(file)).unwrap_err();
+    check::<io::Error>(format("gone.w"), InvalidInput);
+    check::<Utf8Error>(format("latin.x"), InvalidInput);
+    check::<serde_json::Error>(pool.call(&references()).unwrap_err(), InvalidReply);
+    check::<io::Error>(pool.call(&rename()).unwrap_err(), EditFailed);
+    check::<Utf8Error>(pool.call(&rename()).unwrap_err(), EditFailed);
+    fs::set_permissions(project.root.join("a.w"), fs::Permissions::from_mode(0o444)).unwrap();
+    check::<io::Error>(format("a.w"), EditFailed);
+
+    fs::write(project.home.join("lsp-decisions"), "").unwrap();
+    let decision = lsp::InstallDecisionRequest::new("mock", Decision::Allowed);
+    check::<io::Error>(pool.call(&decision).unwrap_err(), EditFailed);
+
+    let status = |config: &str| {
+        let pool = project.builder().env("STEADFAST_LSP_CONFIG", config).build();
+        pool.call(&lsp::StatusRequest::new()).unwrap_err()
+    };
+    check::<io::Error>(status("."), InvalidInput);
+    check::<Utf8Error>(status("latin.x"), InvalidInput);
+    project.write("bad.toml", "key = 'secret");
+    assert!(!format!("{:?}", status("bad.toml")).contains("secret"));
 }
