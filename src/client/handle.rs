@@ -147,6 +147,12 @@ impl<P: Protocol> Client<P> {
         self.0.core.guarded.lock().machine.state()
     }
 
+    /// Whether it was shut down for good, which its state does not tell from an idle stop.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    pub(crate) fn is_shut_down(&self) -> bool {
+        self.0.core.guarded.lock().machine.is_closing()
+    }
+
     /// How many times a server has been spawned.
     pub fn epoch(&self) -> u64 {
         self.0.core.guarded.lock().machine.epoch()

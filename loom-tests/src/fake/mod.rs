@@ -12,7 +12,6 @@ use crate::client::{Attempt, Builder, CallOptions, Client, Greeting, Mirror, Pro
 use crate::error::{Delivery, Fault};
 use crate::explore::actor;
 use crate::invariant::Invariant::*;
-use crate::lifecycle::State;
 use crate::wire::{Request, RequestId};
 use crate::world::settle;
 
@@ -138,7 +137,7 @@ impl Rig {
         ledger.client_closed = true;
         OneOpenEpoch.holds(ledger.all_stopped(), "a server outlived the shutdown");
         drop(ledger);
-        CloseIsFinal.holds(self.state() == State::ShuttingDown, "the client left ShuttingDown");
+        CloseIsFinal.holds(self.is_shut_down(), "the client left ShuttingDown");
     }
 
     /// Ends every model: lets the server run whatever it still can, and audits each verdict.
