@@ -12,7 +12,7 @@ use crate::{State, mcp};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ServerStatus {
-    /// It has a client in this state, and no failure is known.
+    /// It has a client in this state, and no failure is known. `ShuttingDown` is an idle stop.
     Usable(State),
     /// The registry's last use found that it crashed or cannot start. The next use tries again.
     Failed(Error),
@@ -20,6 +20,8 @@ pub enum ServerStatus {
     Misconfigured(ConfigError),
     /// The file turns it off.
     Disabled,
+    /// The registry or this client was shut down, for good.
+    ShutDown,
 }
 
 pub(super) struct Slot {
@@ -102,6 +104,7 @@ impl Slot {
         };
         let failure = self.failure.lock().clone().filter(|(epoch, _)| *epoch == client.epoch());
         match (client.state(), failure) {
+            _ if client.is_shut_down() => ServerStatus::ShutDown,
             (State::Idle | State::Recovering, Some((_, error))) => ServerStatus::Failed(error),
             (state, _) => ServerStatus::Usable(state),
         }

@@ -170,3 +170,15 @@ fn shutdown_does_not_queue_behind_a_reload_but_outlasts_it() {
         busy.release("go");
     });
 }
+
+#[test]
+fn a_server_that_was_shut_down_is_not_reported_as_usable() {
+    let rig = Rig::new(&[]);
+    let registry = registry(json!({ "a": entry(&rig, json!({})), "b": entry(&rig, json!({})) }));
+    let statuses = || Vec::from_iter(registry.statuses().into_iter().map(|it| it.1));
+    use ServerStatus::{ShutDown, Usable};
+    registry.client("a").unwrap().shutdown();
+    assert!(matches!(statuses()[..], [ShutDown, Usable(State::Idle)]), "{registry:?}");
+    registry.shutdown();
+    assert!(matches!(statuses()[..], [ShutDown, ShutDown]), "{registry:?}");
+}
