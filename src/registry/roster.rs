@@ -40,11 +40,6 @@ impl Roster {
     pub(super) fn unknown(&self, name: &str, flaw: &str) -> Error {
         let names: Vec<_> = self.0.iter().map(|slot| slot.name()).collect();
         let message = format!("{flaw}; the servers are {names:?}");
-        Error::new(
-            name,
-            "lookup",
-            Delivery::NotSent,
-            Fault::new(ErrorKind::InvalidRequest, message),
-        )
+        Error::new(name, "lookup", Delivery::NotSent, Fault::new(ErrorKind::InvalidInput, message))
     }
 }

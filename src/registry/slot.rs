@@ -73,7 +73,7 @@ impl Slot {
     pub(super) fn client(&self) -> Result<&mcp::Client, Error> {
         self.client.as_ref().map_err(|error| {
             let fault =
-                Fault::new(ErrorKind::StartFailed, error.to_string()).with_source(error.clone());
+                Fault::new(ErrorKind::InvalidInput, error.to_string()).with_source(error.clone());
             Error::new(&self.name, "start", Delivery::NotSent, fault)
         })
     }

@@ -182,3 +182,17 @@ fn a_server_that_was_shut_down_is_not_reported_as_usable() {
     registry.shutdown();
     assert!(matches!(statuses()[..], [ShutDown, ShutDown]), "{registry:?}");
 }
+
+#[test]
+fn an_unknown_disabled_or_misconfigured_server_is_invalid_input() {
+    let registry = registry(json!({ "off": { "command": "x", "disabled": true }, "bad": {} }));
+    for name in ["none", "off", "bad"] {
+        let called = registry.call_tool(&format!("{name}__read"), ()).unwrap_err();
+        for error in [called, registry.client(name).unwrap_err()] {
+            assert_eq!(
+                (error.kind(), error.delivery()),
+                (ErrorKind::InvalidInput, Delivery::NotSent)
+            );
+        }
+    }
+}
