@@ -22,9 +22,14 @@ impl Pool {
     /// Returns once `input` has ended and every call has been answered. If either stream fails,
     /// the calls are cancelled. The servers stay up until the pool is dropped.
     ///
-    /// ```no_run
+    /// ```
     /// let pool = steadfast::lsp::Pool::builder().build();
-    /// pool.serve(std::io::stdin().lock(), std::io::stdout())?;
+    /// // A real host is on `stdin().lock()` and `stdout()`.
+    /// let input = br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+    /// let mut output = Vec::new();
+    /// pool.serve(&input[..], &mut output)?;
+    /// let answer: serde_json::Value = serde_json::from_slice(&output)?;
+    /// assert_eq!(answer["result"]["tools"][0]["name"], "status");
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn serve(&self, input: impl BufRead, output: impl Write + Send) -> io::Result<()> {
