@@ -10,13 +10,17 @@ use crate::cli::driver::run;
 use crate::library::reexec;
 
 #[test]
-fn a_low_limit_on_descriptors_is_raised() {
+fn a_low_limit_on_descriptors_is_raised_or_refused() {
     let (home, rig) = (Home::new(), Rig::new(&[]));
-    let mut shell = Command::new("sh");
-    shell.args(["-c", r#"ulimit -Sn 32 && exec "$0" "$@""#, STEADFAST]);
-    shell.args(home.on(&rig, &["call", "read"]).get_args()).env("STEADFAST_DIR", &home.dir);
-    shell.stdout(Stdio::null());
-    run(shell).exits(0);
+    let call_under = |limit: &str| {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#), STEADFAST]);
+        shell.args(home.on(&rig, &["call", "read"]).get_args()).env("STEADFAST_DIR", &home.dir);
+        shell.stdout(Stdio::null()).stderr(Stdio::piped());
+        run(shell)
+    };
+    call_under("-n 20").exits(3).says("the daemon needs 256 open files, and the limit is 20");
+    call_under("-Sn 32").exits(0);
     let _silent = [(); 40].map(|()| UnixStream::connect(home.file("sock")).unwrap());
     home.status();
     assert!(!home.log().contains("cannot accept"), "{}", home.log());

@@ -14,6 +14,8 @@ use crate::status::{Failure, Outcome, Status};
 
 /// Enough for every connection that the daemon takes, each with a server of its own.
 const DESCRIPTORS: u64 = 4096;
+/// With fewer it would hold the lock, and fail the calls of clients that could start a better one.
+const MIN_DESCRIPTORS: u64 = 256;
 
 fn ours() -> Result<Daemon, Failure> {
     let unknown = |error| Failure::new(Status::NotSent, format!("cannot find myself: {error}"));
@@ -61,7 +63,7 @@ pub fn stop() -> Outcome {
 
 pub fn run(idle_timeout: Duration, detach: bool) -> Outcome {
     close_inherited();
-    make_room();
+    make_room().map_err(failed)?;
     if detach {
         spawn_detached(idle_timeout).map_err(failed)?;
     } else {
@@ -88,8 +90,13 @@ fn close_inherited() {
 }
 
 /// The starter's limit was meant for one command. Servers inherit ours, so it is no higher than need be.
-fn make_room() {
+fn make_room() -> io::Result<()> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(DESCRIPTORS).min(DESCRIPTORS);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(wanted)), maximum });
+    let room = maximum.unwrap_or(DESCRIPTORS).min(DESCRIPTORS);
+    if room < MIN_DESCRIPTORS {
+        let why = format!("the daemon needs {MIN_DESCRIPTORS} open files, and the limit is {room}");
+        return Err(io::Error::other(why));
+    }
+    _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(room)), maximum });
+    Ok(())
 }
