@@ -95,8 +95,10 @@ pub use wire::Request;
 
 #[cfg(all(doctest, unix, feature = "cli"))]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/configuration.md")]
 #[doc = include_str!("../docs/daemon.md")]
 #[doc = include_str!("../docs/executor.md")]
 #[doc = include_str!("../docs/http.md")]
+#[doc = include_str!("../docs/lsp.md")]
 #[doc = include_str!("../docs/mcp.md")]
 struct Manual;
