@@ -74,7 +74,9 @@ impl Host {
         let say = |welcome| { output }.write_all(&hello::line(&welcome)?);
         // The parser's own message may quote a secret.
         let Ok(hello) = serde_json::from_slice(&read_line(&mut input, MAX_HELLO)?) else {
-            let why = format!("the daemon expects a hello of at most {MAX_HELLO} bytes");
+            let why = format!(
+                "the daemon expects a hello of at most {MAX_HELLO} bytes, in its own format"
+            );
             return say(Welcome::Refused(why.clone())).and(Err(io::Error::other(why)));
         };
         let admit = || match self.door.admit() {

@@ -58,3 +58,47 @@ pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
     line.push(b'\n');
     Ok(line)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::de::DeserializeOwned;
+    use serde_json::json;
+
+    use super::*;
+
+    fn is_kept<T: Serialize + DeserializeOwned>(line: Value) {
+        assert_eq!(json!(serde_json::from_value::<T>(line.clone()).unwrap()), line);
+    }
+
+    /// Another release may be at the other end.
+    #[test]
+    fn the_lines_of_this_version_never_change() {
+        assert_eq!(VERSION, 1);
+        let (text, span) = (json!({ "Unix": [97] }), json!({ "secs": 1, "nanos": 0 }));
+        let command = json!({
+            "program": text, "args": [text], "env": [[text, text]], "inherit_env": false,
+            "directory": text,
+        });
+        let mut recipes = vec![json!({ "Process": { "local": command, "remote": command } })];
+        if cfg!(feature = "http") {
+            recipes.push(json!({ "Http": { "url": "http://a", "headers": [["b", "c"]] } }));
+        }
+        for recipe in recipes {
+            is_kept::<Hello>(json!({ "mcp": { "name": "a", "server": {
+                "recipe": recipe, "roots": null, "is_modern": true, "start_timeout": span,
+                "idle_timeout": null, "health_interval": span, "max_in_flight": 1,
+                "max_message_size": 2,
+            } } }));
+        }
+        is_kept::<Hello>(json!({ "lsp": {
+            "directory": text, "env": [[text, text]], "command": [text], "idle_timeout": span,
+        } }));
+        is_kept::<Vec<Hello>>(json!(["status", "stop"]));
+        is_kept::<Vec<Welcome>>(
+            json!(["admitted", "stopping", { "full": "a" }, { "refused": "b" }]),
+        );
+        is_kept::<Welcome>(json!({ "status": { "pid": 1, "servers": [{
+            "name": "a", "state": "Running", "pid": 2, "epoch": 3, "restarts": 2, "in_flight": 0,
+        }] } }));
+    }
+}

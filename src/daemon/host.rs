@@ -151,8 +151,7 @@ impl Host {
                     return Ok(());
                 }
                 let socket = Arc::new(socket);
-                sockets.push(Arc::downgrade(&socket));
-                let present = present.clone();
+                let (weak, present) = (Arc::downgrade(&socket), present.clone());
                 let attend = move || {
                     let _present = present;
                     match sync::contain(|| self.attend(socket)) {
@@ -161,7 +160,10 @@ impl Host {
                         Err(_) => self.log.note("dropped a client after a panic"),
                     }
                 };
-                named("guest").spawn_scoped(scope, attend).map(drop)
+                // Its `EAGAIN` would pass for having nobody to accept.
+                named("guest").spawn_scoped(scope, attend).map_err(io::Error::other)?;
+                sockets.push(weak);
+                Ok(())
             });
             let Some(error) = accepted.err().filter(|it| it.kind() != io::ErrorKind::WouldBlock)
             else {

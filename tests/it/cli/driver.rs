@@ -120,8 +120,12 @@ impl Running {
         serde_json::from_str(&self.stdout.recv_timeout(PATIENCE).unwrap()).unwrap()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn has_exited(&mut self) -> bool {

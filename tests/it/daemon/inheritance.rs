@@ -26,20 +26,36 @@ fn a_low_limit_on_descriptors_is_raised_or_refused() {
     assert!(!home.log().contains("cannot accept"), "{}", home.log());
 }
 
+/// A thread needs a stack, and this daemon has had no client whose stack it could use again.
 #[test]
-fn a_daemon_that_can_accept_nobody_makes_way_for_another() {
-    let (home, rig) = (Home::new(), Rig::new(&[]));
-    let daemon = home.run_daemon(&[]);
-    let few = Rlimit { current: Some(3), maximum: Some(3) };
-    prlimit(Pid::from_raw(home.status().pid as i32), Resource::Nofile, few).unwrap();
-    run(home.on(&rig, &["call", "charge", "key=k"])).exits(0);
-    daemon.wait().exits(0);
-    assert_eq!((rig.runs("k"), home.log().matches("cannot accept").count()), (1, 1));
+fn a_daemon_with_no_descriptor_or_thread_for_anybody_makes_way_for_another() {
+    for resource in [Resource::Nofile, Resource::As] {
+        let (home, rig) = (Home::new(), Rig::new(&[]));
+        let daemon = home.run_daemon(&[]);
+        eventually("it accepts", || {
+            let mut threads =
+                fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
+            threads.any(|thread| {
+                let stat = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
+                stat.contains("(steadfast-porte) S")
+            })
+        });
+        let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
+        let size = status.split_whitespace().skip_while(|word| *word != "VmSize:").nth(1);
+        let kib: u64 = size.unwrap().parse().unwrap();
+        let limit = if resource == Resource::As { (kib + 1024) << 10 } else { 3 };
+        let few = Rlimit { current: Some(limit), maximum: Some(limit) };
+        prlimit(Some(daemon.pid()), resource, few).unwrap();
+        run(home.on(&rig, &["call", "charge", "key=k"])).exits(0);
+        daemon.wait().exits(0);
+        assert_eq!((rig.runs("k"), home.log().matches("cannot accept").count()), (1, 1));
+    }
 }
 
 #[test]
-fn a_library_user_that_ignores_sigchld_can_start_it() {
+fn a_starters_ignored_and_blocked_signals_reach_neither_daemon_nor_server() {
     const IGNORING: &str = "import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 signal.signal(signal.SIGCHLD, signal.SIG_IGN); os.execv(sys.argv[1], sys.argv[1:])";
     reexec::alone_with(
         |test| {
@@ -51,8 +67,12 @@ signal.signal(signal.SIGCHLD, signal.SIG_IGN); os.execv(sys.argv[1], sys.argv[1:
         },
         || {
             let home = Home::new();
-            let pool = steadfast::lsp::Pool::builder().daemon(home.daemon()).build();
-            pool.call(&steadfast::lsp::StatusRequest::default()).unwrap();
+            let rig = Rig::new(&[]);
+            let crash = serde_json::json!({ "fault": "crash-after" });
+            let error = home.client(&rig).call_tool("charge", crash).unwrap_err();
+            assert_eq!(error.exit_status().and_then(|status| status.code()), Some(3));
+            signal(home.status().pid, Signal::TERM);
+            eventually("the daemon has exited", || home.log().contains("exited\n"));
             assert_eq!(home.daemons_started(), 1);
         },
     );

@@ -1,10 +1,13 @@
 use std::os::fd::RawFd;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs, io};
 
+use nix::sys::signal::SigSet;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
+use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use steadfast::daemon::{Daemon, ServerStatus};
 use steadfast::{lsp, mcp};
 
@@ -75,10 +78,20 @@ pub fn run(idle_timeout: Duration, detach: bool) -> Outcome {
 /// The daemon is left an orphan, in a session that it does not lead and so can get no terminal.
 fn spawn_detached(idle_timeout: Duration) -> io::Result<()> {
     rustix::process::setsid()?;
+    reset_signals_for_exec()?;
     let idle_timeout = humantime::format_duration(idle_timeout).to_string();
     let mut daemon = Command::new(env::current_exe()?);
     daemon.args(["daemon", "run", "--idle-timeout", &idle_timeout]);
     daemon.stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+}
+
+/// What the starter ignored or blocked would hold for all clients' servers. `exec` keeps a signal
+/// ignored, but gives one that has a handler its default.
+fn reset_signals_for_exec() -> io::Result<()> {
+    for signal in [SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    Ok(SigSet::empty().thread_set_mask()?)
 }
 
 /// A pipe of the starter's, such as a shell's `3>&1`, would stay open in the daemon and its
