@@ -132,6 +132,9 @@ impl Client {
 pub(super) fn if_listed<T>(listed: Result<Arc<[T]>, Fault>) -> Result<Arc<[T]>, Fault> {
     listed.or_else(|fault| match fault.kind() {
         ErrorKind::Server | ErrorKind::InvalidReply => Ok(Arc::default()),
+        ErrorKind::Unauthorized if fault.rpc().is_some() && fault.retry().is_none() => {
+            Ok(Arc::default())
+        }
         _ => Err(fault),
     })
 }

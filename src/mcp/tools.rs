@@ -11,7 +11,7 @@ use super::{Client, Content, Topic, headers};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
 use crate::protocol::Protocol;
-use crate::wire::Request;
+use crate::wire::{Members, Request};
 
 /// A tool that a server offers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,8 +136,10 @@ impl ToolResult {
                 is_error: present(&members, "isError").map(decode).transpose()?,
             })
         })?;
+        // Go writes an empty list as null.
         let is_blank =
-            matches!(parts, Parts { content: None, structured_content: None, is_error: None });
+            matches!(parts, Parts { content: None, structured_content: None, is_error: None })
+                && !split(&raw).is_ok_and(|members: Members<'_>| members.contains_key("content"));
         // serde would also read the parts from an array.
         if is_blank || !raw.get().starts_with('{') {
             return Err(Fault::new(ErrorKind::InvalidReply, "the tool's result has no `content`"));

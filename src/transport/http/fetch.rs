@@ -81,7 +81,14 @@ impl Fetch<'_> {
             if fetched.status().is_success() {
                 return Ok(Ok(fetched));
             }
-            let refusal = Refusal::read(session, exchange, fetched);
+            // Such a body may never end, and there is no call whose reply it could hold.
+            let is_needless = self.call.is_none()
+                && fetched.status() == StatusCode::UNAUTHORIZED
+                && fetched.response.body().content_length().is_none();
+            let refusal = match is_needless {
+                true => Refusal::new(session, &fetched, None),
+                false => Refusal::read(session, exchange, fetched),
+            };
             if refusal.is_denied_entry(self.call) {
                 // A refused GET proves nothing about the POST whose stream it was to resume.
                 if self.body.is_some() {

@@ -26,7 +26,7 @@ const LONGEST_QUOTED: usize = 1 << 20;
 
 pub(super) struct Refusal {
     pub(super) status: StatusCode,
-    /// `None` if it could not be read to its end, and so might hold anything.
+    /// `None` if it could not be read, and so might hold anything.
     pub(super) body: Option<Vec<u8>>,
     /// The JSON-RPC error in the body, whatever its id, without secrets.
     pub(super) error: Option<RpcError>,
@@ -44,7 +44,7 @@ impl Refusal {
             && !fetched.response.headers().contains_key(CONTENT_ENCODING);
         let body = readable.then(|| fetched.read(session.inbox.max_message_size()).ok()).flatten();
         // A body of no stated length seems whole when its connection is cut.
-        let body = body.filter(|body| exchange.is_open() && !is_unfinished_json(body));
+        let body = body.filter(|body| exchange.is_open() && !may_hide_a_reply(body));
         Self::new(session, &fetched, body)
     }
 
@@ -64,8 +64,8 @@ impl Refusal {
         if let Some(error) = &error {
             summary += &format!(": {}", wire::excerpt(error.message.as_bytes()));
         } else if (1..=LONGEST_QUOTED).contains(&text.len()) {
-            let text = session.redact(&String::from_utf8_lossy(text));
-            summary += &format!(": {}", wire::excerpt(text.as_bytes()));
+            let clean = scrub::noise(session, text);
+            summary += &format!(": {}", wire::excerpt(clean.as_deref().unwrap_or(text)));
         }
         let retry_after = headers.get(RETRY_AFTER).and_then(|it| pause(it.to_str().ok()?));
         let had_session_id = fetched.had_session_id;
@@ -117,9 +117,12 @@ impl Refusal {
     }
 }
 
-fn is_unfinished_json(body: &[u8]) -> bool {
-    matches!(body.trim_ascii().first(), Some(b'{' | b'['))
-        && serde_json::from_slice::<IgnoredAny>(body).is_err_and(|error| error.is_eof())
+/// Whether it is JSON that was cut short, or a message that is damaged, as by a `NaN`.
+fn may_hide_a_reply(body: &[u8]) -> bool {
+    serde_json::from_slice::<IgnoredAny>(body).is_err_and(|error| {
+        (error.is_eof() && matches!(body.trim_ascii().first(), Some(b'{' | b'[')))
+            || memchr::memmem::find(body, b"jsonrpc").is_some()
+    })
 }
 
 fn error_in(body: &[u8]) -> Option<RpcError> {

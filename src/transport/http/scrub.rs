@@ -14,9 +14,22 @@ pub(super) fn error_response(session: &Session, json: &[u8]) -> Option<Vec<u8>> 
     let mut response: Value = serde_json::from_slice(json).ok()?;
     let error = response.get_mut("error")?;
     let is_for_the_user = error["code"] == URL_ELICITATION_REQUIRED;
-    let mut pending = vec![if is_for_the_user { error.get_mut("message")? } else { error }];
-    let mut changed = false;
-    // String by string, since a secret may be escaped, or be a word of JSON such as `true`.
+    let words = if is_for_the_user { error.get_mut("message")? } else { error };
+    redact_strings(session, words).then(|| response.to_string().into_bytes())
+}
+
+/// What is no message at all, without its secrets, or `None` if it quotes none.
+pub(super) fn noise(session: &Session, bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut json = serde_json::from_slice(bytes).unwrap_or_default();
+    let given = String::from_utf8_lossy(bytes);
+    let text = if redact_strings(session, &mut json) { &json.to_string() } else { &*given };
+    Some(session.redact(text)).filter(|clean| *clean != given).map(String::into_bytes)
+}
+
+/// One by one, since a secret may be escaped, or be a word of JSON such as `true`. Returns whether
+/// there was any.
+fn redact_strings(session: &Session, json: &mut Value) -> bool {
+    let (mut pending, mut changed) = (vec![json], false);
     while let Some(value) = pending.pop() {
         match value {
             Value::Array(items) => pending.extend(items),
@@ -29,11 +42,5 @@ pub(super) fn error_response(session: &Session, json: &[u8]) -> Option<Vec<u8>> 
             _ => {}
         }
     }
-    changed.then(|| response.to_string().into_bytes())
-}
-
-/// What is no message at all, without its secrets, or `None` if it quotes none.
-pub(super) fn noise(session: &Session, bytes: &[u8]) -> Option<Vec<u8>> {
-    let text = String::from_utf8_lossy(bytes);
-    Some(session.redact(&text)).filter(|clean| *clean != text).map(String::into_bytes)
+    changed
 }

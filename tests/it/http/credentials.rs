@@ -102,6 +102,26 @@ fn a_token_stays_hidden_after_others_have_replaced_it() {
 }
 
 #[test]
+fn a_token_is_hidden_however_a_gateway_escapes_it() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        if visit.is_call() {
+            visit.respond(401, &[], r#"{"detail":"bad token hunter2\/a\u002Bb"}"#);
+        }
+    });
+    let client = builder(counted(mock.http(), |_| Ok("hunter2/a+b".into())).0).build();
+    says(&fails(charge(&client, "a"), NotSent, Unauthorized), "bad token ***");
+}
+
+#[test]
+fn a_handshake_does_not_wait_for_the_end_of_a_401() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        visit.write("HTTP/1.1 401 X\r\nWWW-Authenticate: Bearer realm=a\r\n\r\nand so on");
+        visit.await_hang_up();
+    });
+    says(&fails(charge(&mock.client(), "a"), NotSent, Unauthorized), "realm=a");
+}
+
+#[test]
 fn a_handshake_gets_a_fresh_token_even_if_its_401_has_its_id() {
     let mock = Mock::new(Kind::Modern, |visit| {
         if visit.header("authorization") == Some("Bearer token1") {

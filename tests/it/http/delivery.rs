@@ -149,6 +149,35 @@ fn a_401_that_may_come_from_the_tool_is_sent_again_only_if_idempotent() {
 }
 
 #[test]
+fn a_refusal_with_a_damaged_reply_in_it_proves_nothing() {
+    type Damage = fn(String) -> String;
+    let damages: [Damage; 3] = [
+        |reply| reply.replace("-32001", "NaN"),
+        |reply| reply.replace("no", "n\no"),
+        |reply| reply + "<br>Warning",
+    ];
+    for (status, kind) in [(401, Unauthorized), (404, InvalidReply)] {
+        for damage in damages {
+            let mock = runs_then(Kind::Legacy, move |visit| {
+                visit.respond(status, &[], &damage(visit.error(-32001, "no")));
+            });
+            fails(charge(&with_token(&mock), "a"), Unknown, kind);
+            assert_eq!(mock.ledger(), ["a"]);
+        }
+    }
+}
+
+#[test]
+fn a_server_that_forbids_listing_its_tools_may_still_run_them() {
+    let mock = Mock::new(Kind::Modern, |visit| {
+        if visit.method() == "tools/list" {
+            visit.respond(403, &[], &visit.error(-32001, "no"));
+        }
+    });
+    assert_eq!(charge(&mock.client(), "a").unwrap(), "a");
+}
+
+#[test]
 fn a_403_with_a_json_rpc_error_keeps_its_challenge_and_the_session() {
     let mock = runs_then(Kind::Legacy, |visit| {
         visit.respond(403, &["WWW-Authenticate: Bearer scope=pay"], &visit.error(-32001, "no"));

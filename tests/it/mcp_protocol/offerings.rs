@@ -282,4 +282,6 @@ fn a_reply_with_no_part_of_a_tools_result_is_no_success() {
         let client = Stage::on(LEGACY, "tools/call", move |_| Act::Verbatim(reply)).client();
         assert_eq!(verdict(client.call_tool("t", ())), (InvalidReply, Answered), "{reply}");
     }
+    let from_go = Stage::on(LEGACY, "tools/call", |_| Act::Reply(json!({ "content": null })));
+    assert!(from_go.client().call_tool("t", ()).unwrap().content().is_empty());
 }
