@@ -6,7 +6,12 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
+// Here a pipe relies on SIGPIPE being ignored, as it is when a Rust program starts.
+#[cfg(not(target_os = "linux"))]
+use rustix::io::write as write_without_sigpipe;
 
+#[cfg(target_os = "linux")]
+use super::sigpipe::write_without_sigpipe;
 use super::{Fault, Outgoing, SendError};
 
 /// How often a blocked write or connect looks whether it is still wanted.
@@ -86,27 +91,4 @@ pub(super) fn drain(fd: impl AsFd, buffer: &mut [u8], sink: &mut dyn FnMut(&[u8]
 
 pub(super) fn lost(what: &str, error: io::Error) -> Fault {
     Fault::lost(format!("{what}: {error}")).with_source(error)
-}
-
-/// A host may have restored SIGPIPE's default, which is to die. The signal is sent to the writing
-/// thread, so it is blocked there and then taken off the queue.
-#[cfg(target_os = "linux")]
-fn write_without_sigpipe(fd: BorrowedFd<'_>, bytes: &[u8]) -> Result<usize, Errno> {
-    use nix::sys::signal::{SigSet, SigmaskHow, Signal, raise};
-
-    let sigpipe = SigSet::from(Signal::SIGPIPE);
-    let mask = sigpipe.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|_| Errno::INVAL)?;
-    let written = rustix::io::write(fd, bytes);
-    // Raising it once more is absorbed by the pending one, and ensures that `wait` cannot block.
-    if written == Err(Errno::PIPE) && raise(Signal::SIGPIPE).is_ok() {
-        _ = sigpipe.wait();
-    }
-    _ = mask.thread_set_mask();
-    written
-}
-
-/// On another Unix, a pipe relies on SIGPIPE being ignored, as it is when a Rust program starts.
-#[cfg(not(target_os = "linux"))]
-fn write_without_sigpipe(fd: BorrowedFd<'_>, bytes: &[u8]) -> Result<usize, Errno> {
-    rustix::io::write(fd, bytes)
 }

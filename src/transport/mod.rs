@@ -11,6 +11,8 @@ mod http;
 pub(crate) mod process;
 #[cfg(all(unix, feature = "daemon"))]
 pub(crate) mod recipe;
+#[cfg(target_os = "linux")]
+mod sigpipe;
 mod socket;
 pub(crate) mod worker;
 
