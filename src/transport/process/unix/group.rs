@@ -139,8 +139,10 @@ fn has_living_member(group: Pid) -> bool {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
         let mut fields =
             stat.rsplit(|byte| *byte == b')').next()?.trim_ascii().split(|byte| *byte == b' ');
-        let (state, its_group) = (fields.next()?, fields.nth(1)?);
-        Some(!matches!(state, b"Z" | b"X") && its_group == group.to_string().as_bytes())
+        let (state, its_group, threads) = (fields.next()?, fields.nth(1)?, fields.nth(14)?);
+        // The state is only that of its first thread.
+        let is_dead = matches!(state, b"Z" | b"X") && matches!(threads, b"0" | b"1");
+        Some(!is_dead && its_group == group.to_string().as_bytes())
     };
     sys::test_kill_process_group(group).is_ok()
         && std::fs::read_dir("/proc")
@@ -151,4 +153,28 @@ fn has_living_member(group: Pid) -> bool {
 #[cfg(not(target_os = "linux"))]
 fn has_living_member(group: Pid) -> bool {
     sys::test_kill_process_group(group).is_ok()
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_lives_until_its_last_thread_has_ended() {
+        const FIRST_THREAD_ENDS: &str = "import ctypes, os, threading
+threading.Thread(target=os.read, args=(0, 1)).start(); ctypes.CDLL(None).pthread_exit(None)";
+        let mut python = Command::new("python3");
+        python.args(["-c", FIRST_THREAD_ENDS]).stdin(Stdio::piped()).process_group(0);
+        let mut python = python.spawn().unwrap();
+        let (pid, deadline) = (Pid::from_child(&python), Instant::now() + Duration::from_secs(60));
+        while !std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") Z ") {
+            assert!(Instant::now() < deadline, "its first thread never ended");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let lived = has_living_member(pid);
+        python.kill().unwrap();
+        await_exit(pid);
+        assert_eq!((lived, has_living_member(pid)), (true, false));
+        python.wait().unwrap();
+    }
 }
