@@ -31,7 +31,10 @@ fn a_low_limit_on_descriptors_is_raised_or_refused() {
 fn a_daemon_with_no_descriptor_or_thread_for_anybody_makes_way_for_another() {
     for resource in [Resource::Nofile, Resource::As] {
         let (home, rig) = (Home::new(), Rig::new(&[]));
-        let daemon = home.run_daemon(&[]);
+        // Stacks so large that a limit can refuse one, and leave room for all that malloc maps.
+        let mut command = home.steadfast(&["daemon", "run"]);
+        command.env("RUST_MIN_STACK", (1 << 30).to_string());
+        let daemon = Running::start(command);
         eventually("it accepts", || {
             let mut threads =
                 fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
@@ -43,7 +46,7 @@ fn a_daemon_with_no_descriptor_or_thread_for_anybody_makes_way_for_another() {
         let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
         let size = status.split_whitespace().skip_while(|word| *word != "VmSize:").nth(1);
         let kib: u64 = size.unwrap().parse().unwrap();
-        let limit = if resource == Resource::As { (kib + 1024) << 10 } else { 3 };
+        let limit = if resource == Resource::As { (kib << 10) + (1 << 29) } else { 3 };
         let few = Rlimit { current: Some(limit), maximum: Some(limit) };
         prlimit(Some(daemon.pid()), resource, few).unwrap();
         run(home.on(&rig, &["call", "charge", "key=k"])).exits(0);
