@@ -44,14 +44,11 @@ mod client;
 mod connection;
 mod error;
 mod lifecycle;
-mod lock;
-mod patience;
 mod progress;
 #[cfg(feature = "proxy")]
 mod proxy;
 #[cfg(any(feature = "proxy", feature = "lsp"))]
 mod serve;
-mod spin;
 mod sync;
 #[cfg(any(feature = "config", feature = "lsp"))]
 mod system;
@@ -82,10 +79,10 @@ pub use client::{Builder, CallOptions, Client, Counters, Event, PinGuard, WeakCl
 pub use crossbeam_channel;
 pub use error::{Delivery, Error, ErrorKind, RpcError};
 pub use lifecycle::{State, Transition};
-pub use patience::CancelToken;
 pub use progress::Progress;
 #[cfg(feature = "proxy")]
 pub use proxy::Proxy;
+pub use sync::CancelToken;
 #[cfg(feature = "executor")]
 pub use transport::Executor;
 #[cfg(feature = "http")]

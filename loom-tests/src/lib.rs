@@ -19,8 +19,6 @@ shipped! {
     door = "../../src/daemon/door.rs";
     error = "../../src/error/mod.rs";
     lifecycle = "../../src/lifecycle/mod.rs";
-    lock = "../../src/lock.rs";
-    patience = "../../src/patience.rs";
     progress = "../../src/progress.rs";
     wire = "../../src/wire/mod.rs";
 }

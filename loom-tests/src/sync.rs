@@ -1,11 +1,19 @@
-//! Stands in for `src/sync.rs`, item for item.
+//! Stands in for `src/sync/mod.rs`, item for item. Its `deadline` and `threads` are the shipped files.
+
+#[allow(dead_code)]
+#[path = "../../src/sync/deadline.rs"]
+mod deadline;
+#[allow(dead_code)]
+#[path = "../../src/sync/threads.rs"]
+pub mod threads;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use loom::sync::MutexGuard as LoomGuard;
+pub use deadline::CancelToken;
+pub(crate) use deadline::{Deadline, Expired, Wake, after};
 
 pub use crate::world::now;
 use crate::world::{self, Signal, Touch};
@@ -17,7 +25,8 @@ const STACK: usize = 16 * 1024;
 pub struct Mutex<T>(loom::sync::Mutex<T>);
 
 pub struct MutexGuard<'a, T> {
-    guard: LoomGuard<'a, T>,
+    /// `None` while a condition variable has unlocked it.
+    guard: Option<loom::sync::MutexGuard<'a, T>>,
     mutex: &'a Mutex<T>,
 }
 
@@ -27,7 +36,7 @@ impl<T> Mutex<T> {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        MutexGuard { guard: self.0.lock().unwrap(), mutex: self }
+        MutexGuard { guard: Some(self.0.lock().unwrap()), mutex: self }
     }
 }
 
@@ -35,13 +44,13 @@ impl<T> std::ops::Deref for MutexGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.guard
+        self.guard.as_ref().unwrap()
     }
 }
 
 impl<T> std::ops::DerefMut for MutexGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.guard
+        self.guard.as_mut().unwrap()
     }
 }
 
@@ -49,20 +58,24 @@ impl<T> std::ops::DerefMut for MutexGuard<'_, T> {
 pub struct Condvar(Touch);
 
 impl Condvar {
-    pub fn wait<'a, T>(
-        &self,
-        guard: MutexGuard<'a, T>,
-        until: Option<Instant>,
-    ) -> MutexGuard<'a, T> {
+    pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
+        self.sleep(guard, None);
+    }
+
+    pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, until: Instant) -> bool {
+        self.sleep(guard, Some(until));
+        now() >= until
+    }
+
+    fn sleep<T>(&self, guard: &mut MutexGuard<'_, T>, until: Option<Instant>) {
         self.0.touch();
         if until.is_some_and(|until| now() >= until) {
-            return guard;
+            return;
         }
         // loom does not switch threads at an unlock, so unlocking and sleeping are one step.
-        let mutex = guard.mutex;
-        drop(guard);
+        guard.guard = None;
         world::sleep(Signal::At(std::ptr::from_ref(self).addr()), until);
-        mutex.lock()
+        *guard = guard.mutex.lock();
     }
 
     pub fn notify_one(&self) {

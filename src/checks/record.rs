@@ -1,7 +1,7 @@
 //! Every history of a call, up to five steps, against what its verdict must mean.
 
 use crate::Delivery::{self, Answered, NotSent, Unknown};
-use crate::client::record::Record;
+use crate::client::record::DeliveryRecord;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
@@ -23,7 +23,7 @@ const STEPS: [Step; 8] = [
     Checkpoint,
 ];
 
-fn explore(record: Record, history: &mut Vec<Step>) {
+fn explore(record: DeliveryRecord, history: &mut Vec<Step>) {
     let in_doubt = history.contains(&Write(Unknown));
     let sent =
         history.iter().any(|step| matches!(step, Read(what) | Write(what) if *what != NotSent));
@@ -56,5 +56,5 @@ fn explore(record: Record, history: &mut Vec<Step>) {
 
 #[test]
 fn every_history_gets_its_verdict() {
-    explore(Record::CLEAN, &mut Vec::new());
+    explore(DeliveryRecord::CLEAN, &mut Vec::new());
 }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 
-use super::{CallOptions, Core, Course, Peer};
+use super::{CallOptions, CallState, Core, Peer};
 use crate::connection::{Connection, Purpose};
 use crate::error::{Delivery, ErrorKind, Fault};
-use crate::patience::after;
 use crate::sync;
+use crate::sync::after;
 use crate::wire::{Request, RequestId};
 
 /// A line to one running server, lent to a handshake, a goodbye or one attempt of a call.
@@ -21,7 +21,7 @@ use crate::wire::{Request, RequestId};
 pub struct Attempt<'a> {
     pub(super) core: &'a Arc<Core>,
     pub(super) connection: &'a Arc<Connection>,
-    pub(super) course: &'a mut Course,
+    pub(super) call: &'a mut CallState,
     pub(super) options: &'a CallOptions,
     pub(super) purpose: Purpose,
     pub(super) reserved_id: Option<RequestId>,
@@ -35,12 +35,12 @@ impl<'a> Attempt<'a> {
     pub(super) fn new(
         core: &'a Arc<Core>,
         connection: &'a Arc<Connection>,
-        course: &'a mut Course,
+        call: &'a mut CallState,
         options: &'a CallOptions,
         purpose: Purpose,
     ) -> Self {
         let (reserved_id, last_in_doubt, overtime) = (None, false, Duration::ZERO);
-        Self { core, connection, course, options, purpose, reserved_id, last_in_doubt, overtime }
+        Self { core, connection, call, options, purpose, reserved_id, last_in_doubt, overtime }
     }
 
     /// Sends a request and returns its result.
@@ -75,14 +75,14 @@ impl<'a> Attempt<'a> {
 
     /// Waits for `span`, but fails as soon as the call or the connection ends.
     pub fn pause(&mut self, span: Duration) -> Result<(), Fault> {
-        let paused = self.connection.pause(after(sync::now(), span), &self.course.patience);
+        let paused = self.connection.pause(after(sync::now(), span), &self.call.deadline);
         paused.map_err(|fault| self.interrupt(fault))
     }
 
     /// Declares that the last answer has been saved, and that another attempt would go on from
     /// it instead of repeating the request. Until the next answer, the delivery is `Unknown`.
     pub fn checkpoint(&mut self) {
-        self.course.record = self.course.record.checkpoint();
+        self.call.record = self.call.record.checkpoint();
     }
 
     /// Declares that the call may have an effect by other means than its requests, such as a
@@ -124,7 +124,7 @@ impl<'a> Attempt<'a> {
 
     /// When the call's time runs out.
     pub fn deadline(&self) -> Instant {
-        self.course.patience.deadline
+        self.call.deadline.at
     }
 
     /// A handle on this server that outlives the attempt.

@@ -1,7 +1,7 @@
 //! Events, counters and the log. This only watches, so it is outside the checked core.
 
-use crate::lock::Mutex;
 use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 

@@ -5,9 +5,9 @@ use std::time::Instant;
 use super::Attempt;
 use crate::connection::{Abandoned, Failure, Outcome, Purpose, Wakeup};
 use crate::error::{Delivery, ErrorKind, Fault};
-use crate::patience::after;
 use crate::progress::Progress;
 use crate::sync;
+use crate::sync::after;
 use crate::wire::{Request, RequestId};
 
 impl Attempt<'_> {
@@ -24,7 +24,7 @@ impl Attempt<'_> {
 
     /// Ends the attempt between two requests.
     pub(super) fn interrupt(&mut self, fault: Fault) -> Fault {
-        self.course.record = self.course.record.interrupted();
+        self.call.record = self.call.record.interrupted();
         self.completed(Failure::not_sent(fault)).fault
     }
 
@@ -34,15 +34,15 @@ impl Attempt<'_> {
         success: Delivery,
         exchange: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Fault> {
-        let (before, idempotent) = (self.course.record, self.may_replay(request));
+        let (before, idempotent) = (self.call.record, self.may_replay(request));
         let counts = self.purpose == Purpose::Call;
         if counts {
             // Assume the worst first, so that a panic on the way leaves a true record.
-            self.course.record = before.after(Delivery::Unknown, idempotent);
+            self.call.record = before.after(Delivery::Unknown, idempotent);
         }
         let outcome = exchange(self);
         self.last_in_doubt = matches!(outcome, Err(Failure { delivery: Delivery::Unknown, .. }));
-        self.course.record = match &outcome {
+        self.call.record = match &outcome {
             Ok(_) if counts => before.after(success, idempotent),
             Err(failure) if counts => before.after(failure.delivery, idempotent),
             Ok(_) => before,
@@ -67,9 +67,9 @@ impl Attempt<'_> {
         id: Option<RequestId>,
         purpose: Purpose,
     ) -> Result<(), Failure> {
-        let letter = self.core.letter(request, id).map_err(Failure::not_sent)?;
+        let message = self.core.message(request, id).map_err(Failure::not_sent)?;
         let offered_at = sync::now();
-        self.connection.send(&letter, purpose, &self.course.patience).map_err(|failure| {
+        self.connection.send(&message, purpose, &self.call.deadline).map_err(|failure| {
             let failure = self.completed(failure);
             // Once a frozen server's pipe is full, this is the only way that calls time out.
             if failure.fault.kind() == ErrorKind::Timeout && self.purpose != Purpose::Greeting {
@@ -89,15 +89,15 @@ impl Attempt<'_> {
         if self.purpose == Purpose::Greeting || self.connection.fault().is_none() {
             return failure;
         }
-        let fault = self.connection.await_obituary(failure.delivery, &self.course.patience);
+        let fault = self.connection.await_final_fault(failure.delivery, &self.call.deadline);
         Failure { fault, ..failure }
     }
 
     pub(super) fn await_reply(&mut self, id: RequestId) -> Outcome {
         let reason = loop {
-            match self.connection.wait(id, &self.course.patience) {
+            match self.connection.wait(id, &self.call.deadline) {
                 Wakeup::Settled(outcome) => return outcome,
-                Wakeup::Impatient(reason) => break reason,
+                Wakeup::Expired(reason) => break reason,
                 Wakeup::Progress(report) => {
                     if let Err(panic) = self.progressed(&report) {
                         break Fault::panicked("the progress callback", &panic);
@@ -127,8 +127,8 @@ impl Attempt<'_> {
 
     fn progressed(&mut self, report: &Progress) -> Result<(), String> {
         let timeout = self.options.timeout.unwrap_or(self.core.settings.timeout);
-        let extended = after(sync::now() + self.overtime, timeout).min(self.course.latest);
-        self.course.patience.deadline = self.deadline().max(extended);
+        let extended = after(sync::now() + self.overtime, timeout).min(self.call.latest);
+        self.call.deadline.at = self.deadline().max(extended);
         sync::contain(|| self.options.on_progress.iter().for_each(|callback| callback(report)))
     }
 }

@@ -10,7 +10,7 @@ use crate::sync::Mutex;
 
 /// Keeps a server equal to a wanted state, across restarts.
 ///
-/// Record a change with [`set`](Self::set), then [`sync`](Self::sync) inside a call. Call `sync`
+/// DeliveryRecord a change with [`set`](Self::set), then [`sync`](Self::sync) inside a call. Call `sync`
 /// at the end of the handshake too, where it replays everything. Since only the difference from
 /// what the current server holds is sent, under one gate, a change made during a restart is
 /// neither lost nor applied twice.
@@ -74,7 +74,7 @@ impl<K: Ord + Clone, V: PartialEq + Clone> Mirror<K, V> {
     ) -> Result<(), Fault> {
         let connection = attempt.connection;
         let _gate = connection
-            .begin_sync(&attempt.course.patience)
+            .begin_sync(&attempt.call.deadline)
             .map_err(|fault| attempt.interrupt(fault))?;
         let Some(differences) = self.0.lock().differences(connection.epoch) else {
             return Err(attempt.interrupt(Fault::lost("the server was replaced")));

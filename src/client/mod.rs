@@ -6,14 +6,12 @@
 //! | `supervisor` | its own | Starts, probes, stops and reaps servers |
 //! | `retry`, `attempt`, `exchange`, `record` | the caller's | Leases, requests, and the verdict on a call |
 //! | `mirror` | the caller's | State replay |
-//! | `aside` | the caller's, or its own | Waiting for a handler, and talking without a lease |
+//! | `internal_ops` | the caller's, or its own | Waiting for a handler, and talking without a lease |
 //! | `inbox`, `peer` | the transport's | What comes from the server, and answers to it |
 //!
 //! Locks are taken in this order: the state, a connection's table, then a leaf such as a cancel
 //! token or the event board.
 
-#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
-mod aside;
 mod attempt;
 mod builder;
 mod dispatcher;
@@ -21,6 +19,8 @@ mod events;
 mod exchange;
 mod handle;
 mod inbox;
+#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
+mod internal_ops;
 mod mirror;
 mod monitor;
 mod options;
@@ -46,7 +46,7 @@ pub use mirror::Mirror;
 use monitor::Guarded;
 pub use options::CallOptions;
 pub use peer::Peer;
-use retry::Course;
+use retry::CallState;
 pub use traits::{Greeting, Incoming, Protocol, Transport};
 
 use crate::lifecycle::Machine;

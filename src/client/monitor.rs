@@ -7,7 +7,7 @@ use super::Core;
 use crate::connection::Connection;
 use crate::error::Fault;
 use crate::lifecycle::{Effects, Machine};
-use crate::patience::Rouse;
+use crate::sync::Wake;
 use crate::sync::{self, MutexGuard};
 
 /// All that the state lock guards.
@@ -42,7 +42,7 @@ impl Core {
         loop {
             let poll = step(&mut guarded, sync::now());
             let effects = guarded.machine.take_effects();
-            guarded = match poll {
+            match poll {
                 Poll::Ready(value) => {
                     self.carry_out(guarded, effects);
                     return value;
@@ -50,10 +50,11 @@ impl Core {
                 // Every effect comes with a wake-up.
                 Poll::Pending(_) if effects.wake => {
                     self.carry_out(guarded, effects);
-                    self.guarded.lock()
+                    guarded = self.guarded.lock();
                 }
-                Poll::Pending(until) => self.changed.wait(guarded, until),
-            };
+                Poll::Pending(Some(until)) => _ = self.changed.wait_until(&mut guarded, until),
+                Poll::Pending(None) => self.changed.wait(&mut guarded),
+            }
         }
     }
 
@@ -70,19 +71,19 @@ impl Core {
             connection.fail(Fault::shut_down());
         }
         if effects.hire {
-            self.hire_supervisor();
+            self.spawn_supervisor();
         }
         effects.transitions.iter().for_each(|transition| self.events.log_transition(transition));
     }
 }
 
-impl Rouse for Core {
-    fn rouse(&self) {
-        // Taking the lock waits out a thread that has checked its patience but is not yet asleep.
+impl Wake for Core {
+    fn wake(&self) {
+        // Taking the lock waits out a thread that has checked its deadline but is not yet asleep.
         let connection = self.guarded.lock().connection.clone();
         self.changed.notify_all();
         if let Some(connection) = connection {
-            connection.rouse();
+            connection.wake();
         }
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::patience::CancelToken;
 use crate::progress::Progress;
+use crate::sync::CancelToken;
 
 type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 

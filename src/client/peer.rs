@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Core;
-use super::dispatcher::Errand;
-use crate::connection::{Abandoned, Connection, Letter};
+use super::dispatcher::JobKind;
+use crate::connection::{Abandoned, Connection, OutboundMessage};
 use crate::error::{Fault, RpcError};
 use crate::lifecycle::Epoch;
 use crate::progress::Progress;
@@ -56,7 +56,12 @@ impl Peer {
             };
             core.post(
                 connection,
-                frame.map(|frame| Letter { frame, id: None, method: None, headers: Vec::new() }),
+                frame.map(|frame| OutboundMessage {
+                    frame,
+                    id: None,
+                    method: None,
+                    headers: Vec::new(),
+                }),
             );
         });
     }
@@ -87,7 +92,7 @@ impl Peer {
             }
         };
         if let Some(Err(fault)) =
-            self.with(|core, _| core.dispatcher.run(Errand::Answer, Box::new(job)))
+            self.with(|core, _| core.dispatcher.run(JobKind::Answer, Box::new(job)))
         {
             self.refuse(id, &fault);
         }
@@ -133,9 +138,13 @@ impl fmt::Debug for Peer {
 }
 
 impl Core {
-    pub(super) fn letter(&self, request: &Request, id: Option<RequestId>) -> Result<Letter, Fault> {
+    pub(super) fn message(
+        &self,
+        request: &Request,
+        id: Option<RequestId>,
+    ) -> Result<OutboundMessage, Fault> {
         let frame = self.frame(request.encode(id)?)?;
-        Ok(Letter {
+        Ok(OutboundMessage {
             frame,
             id,
             method: Some(request.method.clone()),
@@ -145,12 +154,16 @@ impl Core {
 
     pub(super) fn post_cancel_notice(&self, connection: &Arc<Connection>, id: RequestId) {
         if let Ok(Some(notice)) = sync::contain(|| self.protocol.cancel_notice(id)) {
-            self.post(connection, self.letter(&notice, None));
+            self.post(connection, self.message(&notice, None));
         }
     }
 
-    pub(super) fn post(&self, connection: &Arc<Connection>, letter: Result<Letter, Fault>) {
-        if let Err(fault) = letter.and_then(|letter| connection.post(letter)) {
+    pub(super) fn post(
+        &self,
+        connection: &Arc<Connection>,
+        message: Result<OutboundMessage, Fault>,
+    ) {
+        if let Err(fault) = message.and_then(|message| connection.post(message)) {
             self.events.skipped(format!("a message to the server: {fault}"));
         }
     }

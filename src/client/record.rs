@@ -3,7 +3,7 @@
 use crate::error::Delivery::{self, Answered, NotSent, Unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Record {
+pub(crate) struct DeliveryRecord {
     delivery: Delivery,
     mutation: Mutation,
 }
@@ -16,7 +16,7 @@ enum Mutation {
     InDoubt,
 }
 
-impl Record {
+impl DeliveryRecord {
     pub(crate) const CLEAN: Self = Self { delivery: NotSent, mutation: Mutation::NoneRan };
 
     pub(crate) fn delivery(self) -> Delivery {

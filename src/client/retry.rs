@@ -4,37 +4,37 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::monitor::Poll;
-use super::record::Record;
+use super::record::DeliveryRecord;
 use super::{Attempt, CallOptions, Core};
 use crate::connection::{Connection, Purpose};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::lifecycle::{Admission, Ticket};
-use crate::patience::{Patience, Rouse, after};
 use crate::sync;
+use crate::sync::{Deadline, Wake, after};
 
 /// What lasts from one attempt of a call to the next.
-pub(super) struct Course {
-    pub(super) patience: Patience,
-    pub(super) record: Record,
+pub(super) struct CallState {
+    pub(super) deadline: Deadline,
+    pub(super) record: DeliveryRecord,
     /// The latest that progress may move the deadline to.
     pub(super) latest: Instant,
 }
 
-impl Course {
-    pub(super) fn new(now: Instant, deadline: Instant, options: &CallOptions) -> Self {
-        let patience = Patience { deadline, cancel: options.cancel.clone() };
-        let latest = options.progress_cap.map_or(deadline, |cap| after(now, cap));
-        Self { patience, record: Record::CLEAN, latest }
+impl CallState {
+    pub(super) fn new(now: Instant, at: Instant, options: &CallOptions) -> Self {
+        let latest = options.progress_cap.map_or(at, |cap| after(now, cap));
+        let deadline = Deadline { at, cancel: options.cancel.clone() };
+        Self { deadline, record: DeliveryRecord::CLEAN, latest }
     }
 }
 
-/// A call's standing with the lifecycle. Dropping it gives up the lease or the place in the queue.
+/// A call's state with the lifecycle. Dropping it gives up the lease or the place in the queue.
 struct Claim<'a> {
     core: &'a Arc<Core>,
-    standing: Standing,
+    state: ClaimState,
 }
 
-enum Standing {
+enum ClaimState {
     New,
     Waiting(Ticket),
     Leased,
@@ -49,16 +49,16 @@ impl Core {
     ) -> Result<T, Error> {
         let now = options.began.unwrap_or_else(sync::now);
         let timeout = options.timeout.unwrap_or(self.settings.timeout);
-        let mut course = Course::new(now, after(now, timeout), options);
+        let mut call = CallState::new(now, after(now, timeout), options);
         if let Some(token) = &options.cancel {
-            token.watch(Arc::downgrade(self) as Weak<dyn Rouse>);
+            token.watch(Arc::downgrade(self) as Weak<dyn Wake>);
         }
         let mut value = None;
-        let outcome = self.repeat(operation, options, &mut course, &mut |attempt| {
+        let outcome = self.repeat(operation, options, &mut call, &mut |attempt| {
             value = Some(work(attempt)?);
             Ok(())
         });
-        let delivery = course.record.delivery();
+        let delivery = call.record.delivery();
         self.events.call_ended(outcome.is_err().then_some(delivery));
         outcome.and_then(|()| value.ok_or_else(Fault::shut_down)).map_err(|fault| {
             let fault = match fault.kind() {
@@ -73,47 +73,46 @@ impl Core {
         self: &Arc<Self>,
         operation: &str,
         options: &CallOptions,
-        course: &mut Course,
+        call: &mut CallState,
         work: &mut dyn FnMut(&mut Attempt<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut claim = Claim { core: self, standing: Standing::New };
+        let mut claim = Claim { core: self, state: ClaimState::New };
         let mut attempts_left = self.settings.attempts;
         loop {
             attempts_left -= 1;
-            let fault = match claim.lease(&course.patience)? {
+            let fault = match claim.lease(&call.deadline)? {
                 Ok(connection) => {
-                    let mut attempt =
-                        Attempt::new(self, &connection, course, options, Purpose::Call);
+                    let mut attempt = Attempt::new(self, &connection, call, options, Purpose::Call);
                     match sync::contain(|| work(&mut attempt)) {
                         Ok(Ok(())) => return Ok(()),
                         Ok(Err(fault)) => fault,
                         Err(panic) => {
-                            course.record = course.record.interrupted();
+                            call.record = call.record.interrupted();
                             Fault::panicked("the call", &panic)
                         }
                     }
                 }
                 Err(failed_start) => failed_start,
             };
-            let safe = course.record.is_repeatable() && attempts_left > 0;
+            let safe = call.record.is_repeatable() && attempts_left > 0;
             let Some(pause) = fault.retry().filter(|_| safe) else { return Err(fault) };
             let resume_at = after(sync::now(), pause);
-            if !pause.is_zero() && resume_at >= course.patience.deadline {
+            if !pause.is_zero() && resume_at >= call.deadline.at {
                 return Err(fault);
             }
-            course.record = course.record.interrupted();
-            self.events.retry(operation, course.record.delivery(), &fault);
+            call.record = call.record.interrupted();
+            self.events.retry(operation, call.record.delivery(), &fault);
             if !pause.is_zero() {
-                self.rest(resume_at, &course.patience);
+                self.rest(resume_at, &call.deadline);
             }
         }
     }
 
     /// The next `lease` finds out why this ended early.
-    fn rest(self: &Arc<Self>, until: Instant, patience: &Patience) {
+    fn rest(self: &Arc<Self>, until: Instant, deadline: &Deadline) {
         self.wait_for(|guarded, now| {
             let over =
-                now >= until || guarded.machine.is_closing() || patience.check_at(now).is_err();
+                now >= until || guarded.machine.is_closing() || deadline.check_at(now).is_err();
             if over { Poll::Ready(()) } else { Poll::Pending(Some(until)) }
         });
     }
@@ -121,26 +120,26 @@ impl Core {
 
 impl Claim<'_> {
     /// Waits for a running server. The outer error ends the call, the inner one only the attempt.
-    fn lease(&mut self, patience: &Patience) -> Result<Result<Arc<Connection>, Fault>, Fault> {
+    fn lease(&mut self, deadline: &Deadline) -> Result<Result<Arc<Connection>, Fault>, Fault> {
         self.core.wait_for(|guarded, now| {
             let machine = &mut guarded.machine;
             // First, so that a call which is already over starts no server.
-            if let Err(impatience) = patience.check_at(now) {
-                return Poll::Ready(Err(machine.explain_wait(impatience)));
+            if let Err(expired) = deadline.check_at(now) {
+                return Poll::Ready(Err(machine.explain_wait(expired.into())));
             }
-            let mut ticket = match std::mem::replace(&mut self.standing, Standing::New) {
-                Standing::New => machine.enqueue(),
-                Standing::Waiting(ticket) => ticket,
-                Standing::Leased => machine.requeue(now),
+            let mut ticket = match std::mem::replace(&mut self.state, ClaimState::New) {
+                ClaimState::New => machine.enqueue(),
+                ClaimState::Waiting(ticket) => ticket,
+                ClaimState::Leased => machine.requeue(now),
             };
             let admission = machine.admit(&mut ticket, now);
-            self.standing = Standing::Waiting(ticket);
+            self.state = ClaimState::Waiting(ticket);
             match admission {
                 Admission::Granted => {
-                    self.standing = Standing::Leased;
+                    self.state = ClaimState::Leased;
                     Poll::Ready(guarded.connection.clone().map(Ok).ok_or_else(Fault::shut_down))
                 }
-                Admission::Wait => Poll::Pending(Some(patience.deadline)),
+                Admission::Wait => Poll::Pending(Some(deadline.at)),
                 Admission::StartFailed(fault) => Poll::Ready(Ok(Err(fault))),
                 Admission::Refused(fault) => Poll::Ready(Err(fault)),
             }
@@ -150,10 +149,10 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.core.update(|guarded, now| match &self.standing {
-            Standing::New => {}
-            Standing::Waiting(ticket) => guarded.machine.withdraw(ticket),
-            Standing::Leased => guarded.machine.release(now),
+        self.core.update(|guarded, now| match &self.state {
+            ClaimState::New => {}
+            ClaimState::Waiting(ticket) => guarded.machine.withdraw(ticket),
+            ClaimState::Leased => guarded.machine.release(now),
         });
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::monitor::Poll;
-use super::{Attempt, CallOptions, Core, Course, Greeting, Inbox, Peer};
+use super::{Attempt, CallOptions, CallState, Core, Greeting, Inbox, Peer};
 use crate::connection::{Connection, Purpose, Stop};
 use crate::error::{ErrorKind, Fault};
 use crate::lifecycle::{Epoch, Order, Reaped};
-use crate::patience::{Patience, after};
 use crate::sync;
+use crate::sync::{Deadline, after};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
 const RESPAWNS_PER_START: u32 = 1;
@@ -17,7 +17,7 @@ const RESPAWNS_PER_START: u32 = 1;
 const SHUTDOWN_SLACK: Duration = Duration::from_secs(60);
 
 impl Core {
-    pub(super) fn hire_supervisor(self: &Arc<Self>) {
+    pub(super) fn spawn_supervisor(self: &Arc<Self>) {
         // Held over the spawn, so that a shutdown which sees the thread retire finds its handle.
         let mut supervisor = self.supervisor.lock();
         let core = self.clone();
@@ -138,21 +138,20 @@ impl Core {
         self.events.count(|counters| counters.starts += 1);
         let inbox = Inbox::new(Peer::new(self, connection), self, deadline);
         connection.attach(self.transport.connect(inbox)?);
-        self.converse(connection, deadline, |attempt| self.protocol.handshake(attempt)).map_err(
-            |fault| match fault.kind() {
+        self.without_lease(connection, deadline, |attempt| self.protocol.handshake(attempt))
+            .map_err(|fault| match fault.kind() {
                 ErrorKind::Timeout => {
                     fault.remark(format_args!("limit {:?}", self.settings.policy.start_timeout))
                 }
                 _ => fault,
-            },
-        )
+            })
     }
 
     fn probe(self: &Arc<Self>, connection: &Arc<Connection>) {
         self.events.count(|counters| counters.probes += 1);
         let probe = sync::contain(|| self.protocol.probe())
             .map_err(|panic| Fault::panicked("the protocol", &panic));
-        self.post(connection, probe.and_then(|probe| self.letter(&probe, Some(self.next_id()))));
+        self.post(connection, probe.and_then(|probe| self.message(&probe, Some(self.next_id()))));
     }
 
     fn stop(self: &Arc<Self>, connection: Option<Arc<Connection>>) {
@@ -167,10 +166,10 @@ impl Core {
         }
         if let Some(connection) = &connection {
             let deadline = sync::now() + GOODBYE_TIMEOUT;
-            connection.flush(&Patience::until(deadline));
+            connection.flush(&Deadline::at(deadline));
             // The server is stopped whatever it makes of the goodbye.
             _ = sync::contain(|| {
-                self.converse(connection, deadline, |attempt| self.protocol.goodbye(attempt))
+                self.without_lease(connection, deadline, |attempt| self.protocol.goodbye(attempt))
             });
         }
         self.reap(connection, Stop::Graceful, Fault::shut_down());
@@ -194,14 +193,14 @@ impl Core {
         });
     }
 
-    fn converse<T>(
+    fn without_lease<T>(
         self: &Arc<Self>,
         connection: &Arc<Connection>,
         deadline: Instant,
         talk: impl FnOnce(&mut Attempt<'_>) -> T,
     ) -> T {
         let options = CallOptions::new();
-        let mut course = Course::new(sync::now(), deadline, &options);
-        talk(&mut Attempt::new(self, connection, &mut course, &options, Purpose::Greeting))
+        let mut call = CallState::new(sync::now(), deadline, &options);
+        talk(&mut Attempt::new(self, connection, &mut call, &options, Purpose::Greeting))
     }
 }

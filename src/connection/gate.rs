@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Connection, Failure, Letter, Outgoing, Purpose, SendError, Slot};
+use super::{Connection, Failure, OutboundMessage, Outgoing, Purpose, SendError, Slot};
 use crate::error::{ErrorKind, Fault};
-use crate::patience::Patience;
 use crate::sync;
+use crate::sync::Deadline;
 
 const WOULD_BLOCK_RETRY: Duration = Duration::from_millis(25);
 const WOULD_BLOCK_GRACE: Duration = Duration::from_secs(5);
@@ -14,12 +14,12 @@ impl Connection {
     /// Writes a message. After `Ok`, a request is pending, and its verdict comes from `wait`.
     pub(crate) fn send(
         &self,
-        letter: &Letter,
+        message: &OutboundMessage,
         purpose: Purpose,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<(), Failure> {
-        self.enter_gate(letter, purpose, patience).map_err(Failure::not_sent)?;
-        let outcome = self.write(letter, purpose, patience);
+        self.enter_gate(message, purpose, deadline).map_err(Failure::not_sent)?;
+        let outcome = self.write(message, purpose, deadline);
 
         let mut table = self.table.lock();
         let (written, failure, broken) = match outcome {
@@ -36,7 +36,7 @@ impl Connection {
         // stale count, or the next writer could append to half a frame.
         table.written = table.written.zip(written).map(|(before, more)| before + more as u64);
         table.writers -= 1;
-        if let (Some(id), Some(_)) = (letter.id, &failure) {
+        if let (Some(id), Some(_)) = (message.id, &failure) {
             table.slots.remove(&id);
         }
         if table.fault.is_some() {
@@ -52,7 +52,7 @@ impl Connection {
         match (failure, broken) {
             (Some(failure), _) => Err(failure),
             // Half a request stays pending: the server may run it, or the proof may clear it.
-            (None, Some(fault)) if letter.id.is_none() => Err(Failure::unknown(fault)),
+            (None, Some(fault)) if message.id.is_none() => Err(Failure::unknown(fault)),
             (None, _) => Ok(()),
         }
     }
@@ -60,9 +60,9 @@ impl Connection {
     /// Either the message is registered and will be handed to the link, or it never will be.
     fn enter_gate(
         &self,
-        letter: &Letter,
+        message: &OutboundMessage,
         purpose: Purpose,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<(), Fault> {
         let mut table = self.table.lock();
         let now = loop {
@@ -71,17 +71,20 @@ impl Connection {
             }
             let now = sync::now();
             // This may be the one that was woken, so it passes its turn on.
-            patience.check_at(now).inspect_err(|_| self.turn.notify_one())?;
+            if let Err(expired) = deadline.check_at(now) {
+                self.turn.notify_one();
+                return Err(expired.into());
+            }
             if table.writers < table.gate_width {
                 break now;
             }
-            table = self.turn.wait(table, Some(patience.deadline));
+            self.turn.wait_until(&mut table, deadline.at);
         };
         table.writers += 1;
-        if let Some(id) = letter.id {
+        if let Some(id) = message.id {
             // Before the write, since the reply may come before the write returns.
             let offset = table.written.filter(|_| table.gate_width == 1);
-            table.slots.insert(id, Slot::new(letter, purpose, offset, now));
+            table.slots.insert(id, Slot::new(message, purpose, offset, now));
         }
         Ok(())
     }
@@ -89,11 +92,11 @@ impl Connection {
     /// Keeps the gate through `WouldBlock`, so that later messages cannot overtake this one.
     fn write(
         &self,
-        letter: &Letter,
+        message: &OutboundMessage,
         purpose: Purpose,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<usize, Stopped> {
-        let outgoing = Outgoing { letter, patience, connection: self };
+        let outgoing = Outgoing { message, deadline, connection: self };
         let mut grace = None;
         loop {
             match self.link.get().map_or(Ok(Err(SendError::WouldBlock)), |link| {
@@ -103,13 +106,15 @@ impl Connection {
                 Ok(Err(SendError::WouldBlock)) => {}
                 Ok(Err(SendError::Refused(fault))) => return Err(Stopped::Cleanly(fault)),
                 Ok(Err(SendError::InDoubt(fault))) => {
-                    return Err(Stopped::InDoubt(patience.check().err().unwrap_or(fault)));
+                    return Err(Stopped::InDoubt(
+                        deadline.check().err().map_or(fault, Fault::from),
+                    ));
                 }
                 Ok(Err(SendError::Broken { written, fault })) => {
                     return Err(Stopped::Broken(written, fault));
                 }
                 Ok(Err(SendError::Abandoned)) => {
-                    let reason = self.fault().or(patience.check().err());
+                    let reason = self.fault().or(deadline.check().err().map(Fault::from));
                     return Err(Stopped::Cleanly(
                         reason.unwrap_or_else(|| Fault::lost("the transport gave up")),
                     ));
@@ -125,7 +130,7 @@ impl Connection {
             // A handshake waits for as long as the start may take.
             let greeting = purpose == Purpose::Greeting;
             let paused = if greeting || now < *grace.get_or_insert(now + WOULD_BLOCK_GRACE) {
-                self.pause(now + WOULD_BLOCK_RETRY, patience)
+                self.pause(now + WOULD_BLOCK_RETRY, deadline)
             } else {
                 Err(Fault::new(ErrorKind::Timeout, "timed out"))
             };
@@ -140,8 +145,8 @@ impl Connection {
     }
 
     /// Takes a second, wider gate, for a series of messages that must not interleave with another.
-    pub(crate) fn begin_sync(&self, patience: &Patience) -> Result<SyncGuard<'_>, Fault> {
-        let mut table = self.wait_for(patience, |table| table.fault.is_some() || !table.syncing)?;
+    pub(crate) fn begin_sync(&self, deadline: &Deadline) -> Result<SyncGuard<'_>, Fault> {
+        let mut table = self.wait_for(deadline, |table| table.fault.is_some() || !table.syncing)?;
         if let Some(fault) = &table.fault {
             return Err(fault.clone());
         }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::Connection;
 use crate::error::Fault;
-use crate::patience::Patience;
+use crate::sync::Deadline;
 use crate::wire::{Frame, RequestId};
 
 /// The sending half of one connection, as [`Transport::connect`] returns it.
@@ -87,7 +87,7 @@ pub enum SendError {
 
 /// A message with all that travels beside it.
 #[derive(Debug)]
-pub(crate) struct Letter {
+pub(crate) struct OutboundMessage {
     pub(crate) frame: Frame,
     pub(crate) id: Option<RequestId>,
     pub(crate) method: Option<Cow<'static, str>>,
@@ -96,45 +96,45 @@ pub(crate) struct Letter {
 
 /// One message on its way to the server.
 pub struct Outgoing<'a> {
-    pub(super) letter: &'a Letter,
-    pub(super) patience: &'a Patience,
+    pub(super) message: &'a OutboundMessage,
+    pub(super) deadline: &'a Deadline,
     pub(super) connection: &'a Connection,
 }
 
 impl Outgoing<'_> {
     /// The JSON text.
     pub fn body(&self) -> &[u8] {
-        self.letter.frame.body()
+        self.message.frame.body()
     }
 
     /// The JSON text in the protocol's framing, for a stream of bytes.
     pub fn frame(&self) -> &[u8] {
-        self.letter.frame.bytes()
+        self.message.frame.bytes()
     }
 
     /// The id of a request. A notification or an answer to the server has none.
     pub fn id(&self) -> Option<RequestId> {
-        self.letter.id
+        self.message.id
     }
 
     /// The method of a request or a notification.
     pub fn method(&self) -> Option<&str> {
-        self.letter.method.as_deref()
+        self.message.method.as_deref()
     }
 
     /// Names and values for a transport that has headers. Others ignore them.
     pub fn headers(&self) -> &[(String, String)] {
-        &self.letter.headers
+        &self.message.headers
     }
 
     /// When the sender stops waiting for this write.
     pub fn deadline(&self) -> Instant {
-        self.patience.deadline
+        self.deadline.at
     }
 
     /// Whether the deadline has passed, the call was cancelled, or the connection has ended.
     pub fn is_abandoned(&self) -> bool {
-        self.patience.check().is_err() || self.connection.fault().is_some()
+        self.deadline.check().is_err() || self.connection.fault().is_some()
     }
 }
 

@@ -20,7 +20,7 @@ use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-pub(crate) use link::Letter;
+pub(crate) use link::OutboundMessage;
 pub use link::{Link, Outgoing, SendError, Stop};
 use outbox::Outbox;
 use pending::Slot;
@@ -29,7 +29,7 @@ use stderr::Stderr;
 
 use crate::error::{Delivery, ErrorKind, Fault};
 use crate::lifecycle::Epoch;
-use crate::patience::Patience;
+use crate::sync::Deadline;
 use crate::sync::{self, Condvar, Mutex, MutexGuard, Spinner};
 use crate::wire::RequestId;
 
@@ -74,7 +74,7 @@ struct Table {
     /// An oversize message is the cause to name even if the server's exit was noticed first.
     oversize: Option<Fault>,
     /// The cause with exit status and stderr, once the connection is settled.
-    obituary: Option<Fault>,
+    final_fault: Option<Fault>,
     /// How many may write at once: none until there is a link.
     gate_width: usize,
     writers: usize,
@@ -118,7 +118,7 @@ impl Connection {
     }
 
     pub(crate) fn is_settled(&self) -> bool {
-        self.table.lock().obituary.is_some()
+        self.table.lock().final_fault.is_some()
     }
 
     /// Closes the gate for good, and tells the lifecycle.
@@ -132,7 +132,7 @@ impl Connection {
         }
         if table.fault.is_none() {
             table.fault = Some(fault.clone());
-            self.rouse_locked(&table);
+            self.wake_locked(&table);
             drop(table);
             (self.report)(fault);
         }
@@ -147,91 +147,91 @@ impl Connection {
         let status = link.and_then(|link| sync::contain(|| link.close(stop)).ok()?);
 
         // The byte count lags a write in progress, and a proof from that count would be false.
-        let patience = Patience::until(sync::now() + WRITER_EXIT);
-        let writers_left = self.wait_for(&patience, |table| table.writers == 0).is_ok();
+        let deadline = Deadline::at(sync::now() + WRITER_EXIT);
+        let writers_left = self.wait_for(&deadline, |table| table.writers == 0).is_ok();
         let unread =
             link.filter(|_| writers_left).and_then(|link| sync::contain(|| link.unread()).ok()?);
         let stderr = self.stderr.tail();
 
         let mut table = self.table.lock();
-        let obituary = table.oversize.take().unwrap_or(cause).with_remains(status, stderr);
+        let final_fault = table.oversize.take().unwrap_or(cause).with_exit_info(status, stderr);
         let first_unread =
             table.written.zip(unread).and_then(|(all, unread)| all.checked_sub(unread));
-        table.slots.values_mut().for_each(|slot| slot.judge(first_unread, &obituary));
-        table.obituary = Some(obituary.clone());
-        self.rouse_locked(&table);
-        let (served, courier) = (table.served, table.outbox.courier.take());
+        table.slots.values_mut().for_each(|slot| slot.judge(first_unread, &final_fault));
+        table.final_fault = Some(final_fault.clone());
+        self.wake_locked(&table);
+        let (served, thread) = (table.served, table.outbox.thread.take());
         drop(table);
 
-        if let Some(courier) = courier.filter(|_| writers_left) {
-            _ = courier.join();
+        if let Some(thread) = thread.filter(|_| writers_left) {
+            _ = thread.join();
         }
-        (obituary, served)
+        (final_fault, served)
     }
 
     /// For a message that met a failed connection: waits until the server is reaped, so that the
     /// error is complete and a retry cannot meet the same connection.
-    pub(crate) fn await_obituary(&self, delivery: Delivery, patience: &Patience) -> Fault {
-        match self.wait_for(patience, |table| table.obituary.is_some()) {
+    pub(crate) fn await_final_fault(&self, delivery: Delivery, deadline: &Deadline) -> Fault {
+        match self.wait_for(deadline, |table| table.final_fault.is_some()) {
             Ok(table) => table
-                .obituary
+                .final_fault
                 .as_ref()
                 .map_or_else(Fault::shut_down, |cause| cause_for(delivery, cause)),
-            Err(impatience) => self.explain(impatience),
+            Err(expired) => self.explain(expired),
         }
     }
 
     /// Adds to a timeout what the connection knows.
-    pub(crate) fn explain(&self, impatience: Fault) -> Fault {
+    pub(crate) fn explain(&self, expired: Fault) -> Fault {
         let fault = match self.fault() {
-            _ if impatience.kind() != ErrorKind::Timeout => return impatience,
-            None => impatience,
+            _ if expired.kind() != ErrorKind::Timeout => return expired,
+            None => expired,
             Some(fault) if fault.kind() == ErrorKind::ShutDown => fault,
             Some(fault) => (fault.with_kind(ErrorKind::RecoveryTimeout).permanent())
                 .context("timed out while the server was recovering"),
         };
-        fault.with_remains(None, self.stderr.tail())
+        fault.with_exit_info(None, self.stderr.tail())
     }
 
-    /// Waits until `until`, unless the connection fails or patience ends first.
-    pub(crate) fn pause(&self, until: Instant, patience: &Patience) -> Result<(), Fault> {
-        self.pause_unless(until, patience, || false)
+    /// Waits until `until`, unless the connection fails or deadline ends first.
+    pub(crate) fn pause(&self, until: Instant, deadline: &Deadline) -> Result<(), Fault> {
+        self.pause_unless(until, deadline, || false)
     }
 
     /// Like `pause`, but also ends once `ready`, which runs under the lock.
     pub(crate) fn pause_unless(
         &self,
         until: Instant,
-        patience: &Patience,
+        deadline: &Deadline,
         ready: impl Fn() -> bool,
     ) -> Result<(), Fault> {
-        let shorter = Patience { deadline: until.min(patience.deadline), ..patience.clone() };
+        let shorter = deadline.no_later_than(until);
         let fault = self
             .wait_for(&shorter, |table| table.fault.is_some() || ready())
             .map(|table| table.fault.clone());
-        fault.ok().flatten().map_or_else(|| patience.check(), Err)
+        fault.ok().flatten().map_or_else(|| Ok(deadline.check()?), Err)
     }
 
     /// Makes every thread that waits here look again.
-    pub(crate) fn rouse(&self) {
-        self.rouse_locked(&self.table.lock());
+    pub(crate) fn wake(&self) {
+        self.wake_locked(&self.table.lock());
     }
 
-    fn rouse_locked(&self, table: &Table) {
-        table.slots.values().for_each(Slot::rouse);
+    fn wake_locked(&self, table: &Table) {
+        table.slots.values().for_each(Slot::wake);
         self.turn.notify_all();
         self.changed.notify_all();
     }
 
     fn wait_for(
         &self,
-        patience: &Patience,
+        deadline: &Deadline,
         ready: impl Fn(&Table) -> bool,
     ) -> Result<MutexGuard<'_, Table>, Fault> {
         let mut table = self.table.lock();
         while !ready(&table) {
-            patience.check()?;
-            table = self.changed.wait(table, Some(patience.deadline));
+            deadline.check()?;
+            self.changed.wait_until(&mut table, deadline.at);
         }
         Ok(table)
     }
@@ -245,11 +245,11 @@ impl Drop for Connection {
 }
 
 /// An oversize message is to blame only on calls that the server had read. Others may try again.
-fn cause_for(delivery: Delivery, obituary: &Fault) -> Fault {
-    match (delivery, obituary.kind()) {
+fn cause_for(delivery: Delivery, final_fault: &Fault) -> Fault {
+    match (delivery, final_fault.kind()) {
         (Delivery::NotSent, ErrorKind::TooLarge) => {
-            obituary.clone().with_kind(ErrorKind::ConnectionLost).retry_after(Duration::ZERO)
+            final_fault.clone().with_kind(ErrorKind::ConnectionLost).retry_after(Duration::ZERO)
         }
-        _ => obituary.clone(),
+        _ => final_fault.clone(),
     }
 }

@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use serde_json::value::RawValue;
 
-use super::{Connection, Failure, Letter, Table, cause_for};
+use super::{Connection, Failure, OutboundMessage, Table, cause_for};
 use crate::error::{Delivery, Fault};
-use crate::patience::Patience;
 use crate::progress::Progress;
+use crate::sync::Deadline;
 use crate::sync::{self, Condvar};
 use crate::wire::RequestId;
 
@@ -46,14 +46,14 @@ pub(super) struct Slot {
 
 impl Slot {
     pub(super) fn new(
-        letter: &Letter,
+        message: &OutboundMessage,
         purpose: Purpose,
         offset: Option<u64>,
         written_at: Instant,
     ) -> Self {
         Self {
             purpose,
-            method: letter.method.clone(),
+            method: message.method.clone(),
             offset,
             written_at,
             outcome: None,
@@ -62,17 +62,18 @@ impl Slot {
         }
     }
 
-    pub(super) fn rouse(&self) {
+    pub(super) fn wake(&self) {
         self.filled.notify_all();
     }
 
     /// The verdict on a request whose server is gone, unless its reply came in time.
-    pub(super) fn judge(&mut self, first_unread: Option<u64>, obituary: &Fault) {
+    pub(super) fn judge(&mut self, first_unread: Option<u64>, final_fault: &Fault) {
         let never_read =
             self.offset.zip(first_unread).is_some_and(|(offset, unread)| offset >= unread);
         let delivery = if never_read { Delivery::NotSent } else { Delivery::Unknown };
-        self.outcome
-            .get_or_insert_with(|| Err(Failure { delivery, fault: cause_for(delivery, obituary) }));
+        self.outcome.get_or_insert_with(|| {
+            Err(Failure { delivery, fault: cause_for(delivery, final_fault) })
+        });
     }
 }
 
@@ -80,7 +81,7 @@ pub(crate) enum Wakeup {
     Settled(Outcome),
     Progress(Progress),
     /// The request is still pending.
-    Impatient(Fault),
+    Expired(Fault),
 }
 
 /// Where a reply went.
@@ -142,11 +143,11 @@ impl Connection {
                 slot.progress.pop_front();
             }
             slot.progress.push_back(report);
-            slot.rouse();
+            slot.wake();
         }
     }
 
-    pub(crate) fn wait(&self, id: RequestId, patience: &Patience) -> Wakeup {
+    pub(crate) fn wait(&self, id: RequestId, deadline: &Deadline) -> Wakeup {
         // Only a lone caller spins. Others have a better use for the core.
         self.spinner.spin_until(|| self.table.lock().awaited().take(2).count() != 1);
         let mut table = self.table.lock();
@@ -157,8 +158,8 @@ impl Connection {
             };
             if slot.outcome.is_none() {
                 // Before progress, so that a flood of it cannot outlast the deadline.
-                if let Err(impatience) = patience.check() {
-                    return Wakeup::Impatient(impatience);
+                if let Err(expired) = deadline.check() {
+                    return Wakeup::Expired(expired.into());
                 }
             }
             if let Some(report) = slot.progress.pop_front() {
@@ -172,7 +173,7 @@ impl Connection {
                 return Wakeup::Settled(outcome);
             }
             let filled = slot.filled.clone();
-            table = filled.wait(table, Some(patience.deadline));
+            filled.wait_until(&mut table, deadline.at);
         }
     }
 

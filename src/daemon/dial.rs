@@ -126,7 +126,7 @@ impl<'a> Dial<'a> {
         let (mut line, mut buffer) = (Vec::new(), [0; 4096]);
         while !line.ends_with(b"\n") && line.len() < MAX_HELLO {
             self.check()?;
-            let glance = Timespec::try_from(fd::GLANCE).ok();
+            let glance = Timespec::try_from(fd::POLL_INTERVAL).ok();
             _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], glance.as_ref());
             let read = fd::read_some(socket, &mut buffer, &mut |bytes| line.extend(bytes));
             if !matches!(read, Ok(Some(_))) {

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::patience::after;
+use crate::sync::after;
 use crate::sync::{self, Condvar, Mutex};
 
 /// Nothing signals that the last server has stopped, so an empty daemon looks this many times in
@@ -69,7 +69,7 @@ impl Door {
         let mut state = self.state.lock();
         while !state.is_closed {
             if state.guests > 0 {
-                state = self.changed.wait(state, None);
+                self.changed.wait(&mut state);
                 continue;
             }
             let admitted = state.admitted;
@@ -87,7 +87,7 @@ impl Door {
                 state.is_closed = true;
                 return true;
             }
-            state = self.changed.wait(state, Some(until));
+            self.changed.wait_until(&mut state, until);
         }
         false
     }

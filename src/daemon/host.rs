@@ -21,14 +21,14 @@ use super::door::Door;
 use super::hello::{self, Welcome};
 use super::log::Log;
 use super::servers::Servers;
-use crate::patience::Rouse;
+use crate::sync::Wake;
 use crate::{CancelToken, lsp, sync};
 
 pub(super) const MAX_GUESTS: usize = 200;
 /// The rest are for `status`, `stop` and those yet to say hello.
 const MAX_SOCKETS: usize = MAX_GUESTS + 40;
 /// How often the daemon looks whether its socket is still there.
-const GLANCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// The same with a watch, which misses only the move of a directory further up.
 const WATCHED_GLANCE: Timespec = Timespec { tv_sec: 300, tv_nsec: 0 };
 const LAST_WORDS: Duration = Duration::from_secs(2);
@@ -61,9 +61,9 @@ pub(super) fn run(place: &Directory, idle: Duration, stop: &CancelToken) -> io::
         is_leaving: AtomicBool::new(false),
         stoppers: Mutex::default(),
     });
-    stop.watch(Arc::downgrade(&host) as Weak<dyn Rouse>);
+    stop.watch(Arc::downgrade(&host) as Weak<dyn Wake>);
     if stop.is_cancelled() {
-        host.rouse();
+        host.wake();
     }
     let served = place.listen(&lock).and_then(|listener| host.serve(listener, idle));
     match &served {
@@ -74,8 +74,8 @@ pub(super) fn run(place: &Directory, idle: Duration, stop: &CancelToken) -> io::
     served
 }
 
-impl Rouse for Host {
-    fn rouse(&self) {
+impl Wake for Host {
+    fn wake(&self) {
         self.door.close();
     }
 }
@@ -133,7 +133,7 @@ impl Host {
             watched.extend(listener.watch.iter().map(|it| PollFd::new(it, PollFlags::IN)));
             _ = poll(
                 &mut watched,
-                Some(if listener.watch.is_some() { &WATCHED_GLANCE } else { &GLANCE }),
+                Some(if listener.watch.is_some() { &WATCHED_GLANCE } else { &POLL_INTERVAL }),
             );
             if !watched[0].revents().is_empty() {
                 return sockets;

@@ -1,16 +1,16 @@
 //! The shared MCP servers, by their keys.
 
+use std::io;
 use std::sync::Arc;
-use std::{io, thread};
 
 use parking_lot::Mutex;
 
 use super::ServerStatus;
 use super::hello::Server;
-use super::host::named;
 use crate::State;
 use crate::mcp::{self, Era};
 use crate::proxy::{Seat, Shared, Tenancy, Terms};
+use crate::sync::threads;
 
 /// Beyond this many unused servers of a kind, the one that was used longest ago is stopped.
 pub(crate) const MAX_UNUSED: usize = 32;
@@ -105,11 +105,5 @@ fn client(name: String, server: &Server) -> mcp::Client {
 }
 
 fn stop(entries: &[Entry]) {
-    thread::scope(|scope| {
-        for Entry { shared, .. } in entries {
-            if named("stop").spawn_scoped(scope, || shared.shutdown()).is_err() {
-                shared.shutdown();
-            }
-        }
-    });
+    threads::each("stop", entries, |entry| entry.shared.shutdown());
 }

@@ -112,7 +112,7 @@ impl Verdict {
         let fault = verbatim.as_deref().into_iter().fold(fault, Fault::with_verbatim);
         (
             delivery,
-            fault.with_remains(exit_status.map(ExitStatus::from_raw), stderr.map(Into::into)),
+            fault.with_exit_info(exit_status.map(ExitStatus::from_raw), stderr.map(Into::into)),
         )
     }
 }

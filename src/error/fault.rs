@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 
 use super::{ErrorKind, RpcError};
+use crate::sync::Expired;
 
 /// Enough for a Python traceback or a Node stack, without burying the message.
 const STDERR_LINES_SHOWN: usize = 20;
@@ -158,7 +159,7 @@ impl Fault {
         self
     }
 
-    pub(crate) fn with_remains(
+    pub(crate) fn with_exit_info(
         mut self,
         status: Option<ExitStatus>,
         stderr: Option<Arc<str>>,
@@ -166,6 +167,15 @@ impl Fault {
         self.edit().exit_status = status.or(self.0.exit_status);
         self.edit().stderr = stderr.or(self.0.stderr.clone());
         self
+    }
+}
+
+impl From<Expired> for Fault {
+    fn from(expired: Expired) -> Self {
+        match expired {
+            Expired::Cancelled => Self::new(ErrorKind::Cancelled, "cancelled"),
+            Expired::TimedOut => Self::new(ErrorKind::Timeout, "timed out"),
+        }
     }
 }
 

@@ -86,7 +86,8 @@ pub enum ErrorKind {
 }
 
 /// A JSON-RPC error object.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} (code {code})")]
 #[non_exhaustive]
 pub struct RpcError {
     /// The number that says which kind of error this is.
@@ -117,14 +118,6 @@ impl RpcError {
         Self::new(Self::METHOD_NOT_FOUND, format!("this client does not serve {method}"))
     }
 }
-
-impl fmt::Display for RpcError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (code {})", self.message, self.code)
-    }
-}
-
-impl std::error::Error for RpcError {}
 
 /// A failed call. Its text names the server, the operation, the delivery and the cause.
 ///

@@ -7,7 +7,7 @@ use super::policy::STABLE_UPTIME;
 use super::state::{Hold, Phase, Recover, Stop, Then};
 use super::{Epoch, Machine, Transition};
 use crate::error::{ErrorKind, Fault};
-use crate::patience::after;
+use crate::sync::after;
 
 #[derive(Debug)]
 #[must_use]

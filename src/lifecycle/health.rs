@@ -7,7 +7,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::patience::after;
+use crate::sync::after;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const MISSES: u32 = 3;

@@ -34,7 +34,7 @@ use state::{Phase, Recover, Stop, Then};
 pub use state::{State, Transition};
 
 use crate::error::{ErrorKind, Fault};
-use crate::patience::after;
+use crate::sync::after;
 
 #[derive(Debug)]
 pub(crate) struct Machine {

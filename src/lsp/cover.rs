@@ -3,7 +3,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::documents::MAX_OPENED;
 use super::files::read_bytes;
@@ -34,7 +33,7 @@ impl Session<'_, '_> {
 
         let (lowercase, mut texts, mut unreadable) = (word.to_lowercase(), Vec::new(), Vec::new());
         for file in sources {
-            self.attempt.pause(Duration::ZERO)?;
+            self.attempt.check()?;
             match Text::read(&file) {
                 Ok(text) if opens_all || text.body().to_lowercase().contains(&lowercase) => {
                     texts.push((file, text))

@@ -18,7 +18,7 @@ impl Lsp {
         let (root, definition) = (&self.launch.root, &self.launch.definition);
         let server = self.server(attempt.epoch())?;
         // Before the server reads anything, so that every later change shows as one.
-        let disk = Snapshot::take(root, || attempt.pause(Duration::ZERO))?;
+        let disk = Snapshot::take(root, || attempt.check())?;
         let quiet = Some((Duration::from_millis(definition.warm_up_ms.into()), None));
         *server.told.lock() = Told { disk, quiet, ..Told::default() };
 

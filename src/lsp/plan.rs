@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use gen_lsp_types::{self as lsp, DocumentChange, TextEdit};
 
@@ -157,7 +156,7 @@ impl Plan {
 
 /// Fails once the call is over. The server has answered a write, so the call is not replayed.
 pub(super) fn proceed(session: &mut Session<'_, '_>) -> Result<(), Fault> {
-    session.attempt.pause(Duration::ZERO).map_err(|fault| fault.remark(UNCHANGED))
+    session.attempt.check().map_err(|fault| fault.remark(UNCHANGED))
 }
 
 pub(super) fn refusal(cause: Fault) -> Fault {

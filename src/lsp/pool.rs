@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fmt, thread};
+use std::{env, fmt};
 
 use parking_lot::Mutex;
 
@@ -20,6 +20,7 @@ use super::{
     decisions, invalid, refused,
 };
 use crate::protocol::Fault;
+use crate::sync::threads;
 use crate::{CallOptions, Client, Error, ErrorKind, State};
 
 /// Beyond this many, stopped servers are forgotten, and with them their open documents.
@@ -166,14 +167,7 @@ impl Pool {
         #[cfg(all(unix, feature = "daemon"))]
         self.daemon.iter().for_each(Client::shutdown);
         let clients = self.clients.lock().take().unwrap_or_default();
-        thread::scope(|scope| {
-            for client in &clients {
-                let stopper = thread::Builder::new().name("steadfast-stop".to_owned());
-                if stopper.spawn_scoped(scope, || client.shutdown()).is_err() {
-                    client.shutdown();
-                }
-            }
-        });
+        threads::each("stop", &clients, Client::shutdown);
     }
 
     pub(super) fn target<T: Tool>(&self, path: &Path) -> Result<Target, Error> {

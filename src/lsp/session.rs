@@ -80,7 +80,7 @@ impl Session<'_, '_> {
     /// Tells the server what changed since it was last told. Returns whether anything had.
     pub(super) fn sync_disk(&mut self) -> Result<bool, Fault> {
         let (definition, documents) = (&self.lsp.launch.definition, &self.lsp.documents);
-        let disk = Snapshot::take(&self.lsp.launch.root, || self.attempt.pause(Duration::ZERO))?;
+        let disk = Snapshot::take(&self.lsp.launch.root, || self.attempt.check())?;
         let changes = disk.changes_since(&self.told.disk);
         // Some servers ignore news of a closed file, or act on it late. None ignores an open one.
         let (sources, others): (Vec<_>, Vec<_>) = changes.iter().partition(|(path, change)| {
@@ -125,9 +125,9 @@ impl Session<'_, '_> {
         let fault = Fault::lost(format!("the server was replaced, since {why}"));
         let inbox = self.lsp.inbox.lock().clone();
         // The inbox is this server's only if its connection still stands after we took it.
-        self.attempt.pause(Duration::ZERO)?;
+        self.attempt.check()?;
         inbox.inspect(|inbox| inbox.fail_connection(fault.clone()));
-        self.attempt.pause(Duration::ZERO).and(Err(fault))
+        self.attempt.check().and(Err(fault))
     }
 
     /// What the server finds wrong with the workspace, and what it cannot see.

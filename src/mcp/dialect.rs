@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -18,7 +19,6 @@ use super::replay::Allowlist;
 use super::session::Session;
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
 use crate::error::Fault;
-use crate::lock::Mutex;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};
 use crate::wire::{Request, our_id};
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -9,9 +10,8 @@ use serde_json::{Value, json};
 use super::Era;
 use super::json::value;
 use crate::error::RpcError;
-use crate::lock::Mutex;
-use crate::patience::CancelToken;
 use crate::protocol::Peer;
+use crate::sync::CancelToken;
 
 type Answer = Result<Value, RpcError>;
 /// Checks a request's parameters, without running the user's code yet.

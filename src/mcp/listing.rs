@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use super::paging::{Listed, fetch};
 use super::{Client, Era, Mcp};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
-use crate::lock::Mutex;
-use crate::patience::after;
 use crate::protocol::{Attempt, RequestId};
+use crate::sync::after;
 
 pub(super) struct Listing<T>(Mutex<Memory<T>>);
 

@@ -1,5 +1,6 @@
 //! A server's log messages, and the level that it is asked for.
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -7,7 +8,6 @@ use super::session::{Session, request_if_possible};
 use super::{Builder, Client, Era};
 use crate::client::CallOptions;
 use crate::error::{Delivery, Error, Fault};
-use crate::lock::Mutex;
 use crate::protocol::{Attempt, Mirror};
 use crate::wire::Request;
 

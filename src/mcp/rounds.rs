@@ -117,7 +117,7 @@ impl Mcp {
         }
         let context = Context::default();
         let cancel = context.cancel.clone();
-        let answers = attempt.consult(move || {
+        let answers = attempt.run_handler(move || {
             let mut answers = Value::Object(Default::default());
             for (key, method, job) in jobs.into_iter().take_while(|_| !context.is_cancelled()) {
                 answers[key] = job(&context).map_err(|error| {

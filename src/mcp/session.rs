@@ -43,7 +43,7 @@ pub(super) fn request_if_possible(
 ) -> Result<(), Fault> {
     let reply = attempt.send(request).and_then(|pending| attempt.wait(&pending, grace(attempt)));
     if let Err(fault) = reply {
-        attempt.pause(Duration::ZERO)?;
+        attempt.check()?;
         attempt.peer().skipped(format!("{}: {}", request.method(), fault.message()));
     }
     Ok(())

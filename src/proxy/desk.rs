@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::value::RawValue;
 
 use crate::error::Fault;
-use crate::lock::{Condvar, Mutex, MutexGuard};
-use crate::patience::{Patience, Rouse, after};
 use crate::protocol::Peer;
+use crate::sync::{Deadline, Wake, after};
 use crate::{CancelToken, RpcError};
 
 /// How long a host has for an answer, which may be a person's.
@@ -103,22 +103,22 @@ impl Desk {
         timeout: Option<Duration>,
         mut ready: impl FnMut(&mut Papers) -> Option<T>,
     ) -> Result<T, Fault> {
-        cancel.watch(Arc::downgrade(self) as Weak<dyn Rouse>);
+        cancel.watch(Arc::downgrade(self) as Weak<dyn Wake>);
         let deadline = after(Instant::now(), timeout.unwrap_or(Duration::MAX));
-        let patience = Patience { deadline, cancel: Some(cancel.clone()) };
+        let deadline = Deadline { at: deadline, cancel: Some(cancel.clone()) };
         let mut papers = self.papers.lock();
         loop {
             if let Some(value) = ready(&mut papers) {
                 return Ok(value);
             }
-            patience.check()?;
-            papers = self.changed.wait(papers, Some(deadline));
+            deadline.check()?;
+            self.changed.wait_until(&mut papers, deadline.at);
         }
     }
 }
 
-impl Rouse for Desk {
-    fn rouse(&self) {
+impl Wake for Desk {
+    fn wake(&self) {
         self.update(|_| ());
     }
 }

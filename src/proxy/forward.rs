@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use super::json::{Object, raw};
 use super::relay::Relay;
 use super::shared::Place;
-use crate::lock::Mutex;
 use crate::mcp::{self, Era, OnToken, Origin, lenient_value};
 use crate::protocol::{Attempt, RequestId};
 use crate::serve::{Call, options_until};

@@ -3,12 +3,12 @@
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::Object;
 use super::relay::Relay;
-use crate::lock::Mutex;
 use crate::mcp::{Era, LogLevel, is_later_round};
 use crate::serve::Call;
 use crate::{Error, Request};

@@ -6,12 +6,12 @@
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded, select};
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::json::Object;
 use super::relay::Relay;
-use crate::lock::Mutex;
 use crate::mcp::{self, Asked, Era, Topic};
 use crate::{Event, Request, State};
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use crossbeam_channel::bounded;
+use parking_lot::Mutex;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -17,7 +18,6 @@ use super::notices::{BACKLOG, Notices};
 use super::shared::Place;
 use super::subscriptions::Subscriptions;
 use super::suspended::Suspended;
-use crate::lock::Mutex;
 use crate::mcp::{self, Era, Origin};
 use crate::protocol::Fault;
 use crate::serve::{self, Call, Heard, Output, Service};

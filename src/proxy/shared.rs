@@ -9,12 +9,12 @@ use std::io::{self, BufRead, Write};
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::failure::Judge;
 use super::notices::BACKLOG;
 use super::relay::Relay;
-use crate::lock::{Mutex, MutexGuard};
 use crate::mcp::{self, Asked, Origin, StandIn};
 use crate::sync::{self, JoinHandle};
 use crate::{Event, RpcError, serve};

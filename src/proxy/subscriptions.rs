@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::json::{Object, raw};
 use super::relay::Relay;
-use crate::lock::Mutex;
 use crate::mcp::{Era, ServerInfo, Subscription, Topic};
 use crate::serve::Call;
 use crate::{Delivery, Error, ErrorKind};

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -17,7 +18,6 @@ use super::json::{Object, raw};
 use super::questions::can_answer;
 use super::relay::Relay;
 use crate::error::Fault;
-use crate::lock::Mutex;
 use crate::mcp::lenient_value;
 use crate::serve::Call;
 use crate::sync::{self, JoinHandle};

@@ -8,12 +8,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::Mutex;
 
 use super::shared::Place;
-use crate::lock::Mutex;
 use crate::mcp::Era;
-use crate::patience::Rouse;
 use crate::protocol::{Attempt, Fault, Peer, RequestId};
+use crate::sync::Wake;
 use crate::sync::{self, JoinHandle};
 use crate::{CallOptions, CancelToken, Error};
 
@@ -47,7 +47,7 @@ impl Place {
         let (running, ended): (Sender<()>, _) = bounded(0);
         let turn =
             Arc::new(Turn { end: CancelToken::new(), stage: Mutex::new(Stage::Queued), ended });
-        cancel.watch(Arc::downgrade(&turn) as Weak<dyn Rouse>);
+        cancel.watch(Arc::downgrade(&turn) as Weak<dyn Wake>);
         if cancel.is_cancelled() {
             turn.end.cancel();
         }
@@ -71,11 +71,11 @@ impl Place {
 }
 
 /// The caller has cancelled, or is gone.
-impl Rouse for Turn {
-    fn rouse(&self) {
+impl Wake for Turn {
+    fn wake(&self) {
         let mut stage = self.stage.lock();
         if let Stage::Running(peer, id) = &*stage {
-            peer.call_off(*id);
+            peer.send_cancel_notice(*id);
             let (end, ended) = (self.end.clone(), self.ended.clone());
             let linger = move || {
                 _ = ended.recv_timeout(LINGER);

@@ -17,7 +17,6 @@
 //! `docs/configuration.md` describes the files.
 
 mod config;
-mod parallel;
 mod roster;
 mod slot;
 mod tools;
@@ -29,6 +28,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::Error;
 use crate::mcp;
+use crate::sync::threads;
 use roster::Roster;
 use slot::Slot;
 
@@ -156,7 +156,7 @@ impl Registry {
 }
 
 fn stop(slots: &[Arc<Slot>]) {
-    parallel::each(slots, |slot| slot.shutdown());
+    threads::each("registry", slots, |slot| slot.shutdown());
 }
 
 impl Drop for Registry {

@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use super::Registry;
 use super::roster::{Roster, SEPARATOR};
 use super::slot::Slot;
-use super::{Registry, parallel};
 use crate::client::CallOptions;
 use crate::error::{Delivery, Error, ErrorKind, Fault};
 use crate::mcp::{self, Tool, ToolResult};
+use crate::sync::threads;
 
 /// The tools that servers offer, and what went wrong with the others.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +43,7 @@ impl Registry {
     ) -> Listing {
         let roster = self.roster();
         let enabled: Vec<_> = roster.slots().iter().filter(|slot| slot.is_enabled()).collect();
-        let parts = parallel::each(&enabled, |slot| {
+        let parts = threads::each("registry", &enabled, |slot| {
             let part = list(&roster, slot, options);
             on_each(&part);
             part

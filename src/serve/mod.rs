@@ -28,8 +28,9 @@ pub(crate) use era::{MAY_HAVE_RUN, identity, legacy_version, versions};
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
 pub(crate) use output::Output;
 
-use crate::lock::Mutex;
-use crate::patience::after;
+use parking_lot::Mutex;
+
+use crate::sync::after;
 use crate::{CallOptions, CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;
 use output::Reply;

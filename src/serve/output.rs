@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::lock::Mutex;
+use parking_lot::Mutex;
 
 /// A host that stops reading holds up the writers, and through them the reading of its requests.
 pub(crate) struct Output<W> {

@@ -15,13 +15,13 @@ use super::sigpipe::write_without_sigpipe;
 use super::{Fault, Outgoing, SendError};
 
 /// How often a blocked write or connect looks whether it is still wanted.
-pub(crate) const GLANCE: Duration = Duration::from_millis(20);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(crate) const READ_BUFFER: usize = 64 * 1024;
 
 /// macOS makes a pipe or a socket first, and marks it close-on-exec afterwards. A server that we
 /// spawned in between would hold another's pipe open, so both happen under this lock.
 #[cfg(target_vendor = "apple")]
-pub(super) static INHERITABLE: crate::lock::Mutex<()> = crate::lock::Mutex::new(());
+pub(super) static INHERITABLE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<usize, SendError> {
     write_all(fd, message.frame(), message.deadline(), &|| message.is_abandoned())
@@ -57,7 +57,7 @@ pub(crate) fn write_all(
 /// Waits only for a moment, so that the caller can see a cancellation.
 pub(super) fn await_writable(fd: BorrowedFd<'_>, deadline: Instant) -> bool {
     let timeout =
-        Timespec::try_from(deadline.saturating_duration_since(Instant::now()).min(GLANCE));
+        Timespec::try_from(deadline.saturating_duration_since(Instant::now()).min(POLL_INTERVAL));
     poll(&mut [PollFd::new(&fd, PollFlags::OUT)], timeout.ok().as_ref())
         .is_ok_and(|ready| ready > 0)
 }

@@ -1,21 +1,15 @@
 //! A transport's thread, whose end can be awaited with a deadline.
 
-use std::time::Duration;
-
-use crossbeam_channel::{Receiver, bounded};
+use std::time::{Duration, Instant};
 
 use super::{Fault, Inbox};
 use crate::error::ErrorKind;
-use crate::lock::Mutex;
-use crate::sync::{self, JoinHandle};
+use crate::sync::{self, after, threads::Thread};
 
 /// How long a reader that was told to finish may take over what it still has.
 pub(crate) const READER_EXIT: Duration = Duration::from_secs(5);
 
-pub(crate) struct Worker {
-    thread: Mutex<Option<JoinHandle<()>>>,
-    running: Receiver<()>,
-}
+pub(crate) struct Worker(Thread);
 
 impl Worker {
     /// A panic in `work` fails the connection, since nobody would do the worker's job any more.
@@ -24,27 +18,21 @@ impl Worker {
         inbox: &Inbox,
         work: impl FnOnce(&Inbox) + Send + 'static,
     ) -> Result<Self, Fault> {
-        let (inbox, (alive, running)) = (inbox.clone(), bounded(0));
-        let thread = sync::spawn(role, move || {
+        let inbox = inbox.clone();
+        let thread = Thread::spawn(role, move || {
             if let Err(panic) = sync::contain(|| work(&inbox)) {
                 inbox.fail_connection(Fault::lost(format!("the transport panicked: {panic}")));
             }
-            drop(alive);
         });
-        let thread = thread.map_err(|error| {
+        thread.map(Self).map_err(|error| {
             Fault::new(ErrorKind::StartFailed, format!("cannot spawn a thread: {error}"))
                 .with_source(error)
-        })?;
-        Ok(Self { thread: Mutex::new(Some(thread)), running })
+        })
     }
 
     /// Returns whether the thread has ended.
     pub(crate) fn join(&self, within: Duration) -> bool {
-        let ended = self.running.recv_timeout(within).is_err_and(|error| error.is_disconnected());
-        if ended {
-            self.thread.lock().take().map(JoinHandle::join);
-        }
-        ended
+        self.0.join_until(after(Instant::now(), within))
     }
 }
 
@@ -59,7 +47,7 @@ pub(super) fn hand_over<T>(
     use crossbeam_channel::SendTimeoutError::{Disconnected, Timeout};
 
     while !abandoned() {
-        match writer.send_timeout(message, super::fd::GLANCE) {
+        match writer.send_timeout(message, super::fd::POLL_INTERVAL) {
             Ok(()) => return Ok(()),
             Err(Timeout(back)) => message = back,
             Err(Disconnected(_)) => {

@@ -170,7 +170,7 @@ fn a_handler_against_the_wait_for_it() {
     explore(Unbounded, &["Ok(7)"], || {
         let rig = Rig::running(&[], |client| client);
         let outcome =
-            rig.run("ask", &CallOptions::new(), |attempt| alone(|| attempt.consult(|| 7)));
+            rig.run("ask", &CallOptions::new(), |attempt| alone(|| attempt.run_handler(|| 7)));
         rig.finish(format!("{:?}", outcome.map_err(|error| error.kind())))
     });
 }
@@ -184,7 +184,7 @@ fn a_handler_against_a_cancellation() {
             attempt.request(&Request::new("write"))?;
             attempt.checkpoint();
             let token = racing.take().unwrap();
-            race(|| attempt.consult(|| 7), move || token.cancel()).0
+            race(|| attempt.run_handler(|| 7), move || token.cancel()).0
         });
         rig.finish(format!("{:?}", outcome.map_err(|error| (error.kind(), error.delivery()))))
     });

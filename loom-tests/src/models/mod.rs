@@ -19,7 +19,7 @@ use crate::explore::{actor, alone, explore, race};
 use crate::fake::{HOUR, Manner, Rig, TICK};
 use crate::invariant::Invariant::*;
 use crate::lifecycle::State;
-use crate::patience::CancelToken;
+use crate::sync::CancelToken;
 use crate::world::{advance, let_time_race, pass, settle};
 
 const LOST: &str = "ConnectionLost/Unknown";

@@ -27,7 +27,7 @@ fn the_outbox_holds_1024_letters_and_delivers_them_in_order() {
 
 #[test]
 fn the_outbox_is_full_at_16_mib_and_has_room_again_once_written() {
-    use crate::connection::{Connection, Letter, Link, Outgoing, SendError, Stop};
+    use crate::connection::{Connection, Link, OutboundMessage, Outgoing, SendError, Stop};
     use crate::protocol::{Fault, Framing};
     use crate::wire::Frame;
 
@@ -50,7 +50,9 @@ fn the_outbox_is_full_at_16_mib_and_has_room_again_once_written() {
         connection.attach(Box::new(Turnstile(link)));
         let post = |size: usize| {
             let frame = Frame::new(vec![0; size - 1], Framing::Lines, usize::MAX).unwrap();
-            connection.post(Letter { frame, id: None, method: None, headers: Vec::new() }).is_ok()
+            connection
+                .post(OutboundMessage { frame, id: None, method: None, headers: Vec::new() })
+                .is_ok()
         };
         assert_eq!([(16 << 20) - 1, 1, 1].map(post), [true, true, false]);
         assert_eq!(steps.iter().take(3).count(), 3);

@@ -6,10 +6,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::MutexGuard;
+
 use super::Changes;
 use super::book::Book;
 use crate::error::Fault;
-use crate::lock::MutexGuard;
 use crate::protocol::{Attempt, Peer};
 
 /// Longer than any pause between two tries.
@@ -23,7 +24,7 @@ impl Changes {
             (server.peer.clone(), !std::mem::replace(&mut server.has_keeper, true));
         drop(book);
 
-        peer.rouse();
+        peer.wake();
         if vacant && !peer.is_gone() {
             let (changes, its_peer) = (self.clone(), peer.clone());
             if let Err(fault) = peer.spawn(move || changes.keep(&its_peer)) {
@@ -37,7 +38,7 @@ impl Changes {
 
     fn keep(self: &Arc<Self>, peer: &Peer) {
         loop {
-            match peer.converse(PASS_TIMEOUT, |attempt| self.pass(attempt)) {
+            match peer.without_lease(PASS_TIMEOUT, |attempt| self.pass(attempt)) {
                 Some(Ok(true)) => {}
                 // The pass ran out of time, on a server that is slow to read.
                 Some(Err(_)) if !peer.is_gone() => {}

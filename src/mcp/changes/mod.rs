@@ -11,14 +11,14 @@ mod keeper;
 mod news;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::session::{Session, grace, request_if_possible};
 use super::{Era, Topic};
 use crate::error::{Delivery, Fault};
-use crate::lock::Mutex;
 use crate::protocol::{Attempt, Mirror, RequestId};
 use crate::wire::Request;
 use book::{Book, Server, Status, Verdict};
@@ -226,7 +226,7 @@ impl Changes {
         };
         self.judge(self.book.lock(), &peer, topic, verdict);
         // Only the end of the call or of the connection stops the other topics.
-        attempt.pause(Duration::ZERO)
+        attempt.check()
     }
 
     fn end(

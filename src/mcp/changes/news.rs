@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use parking_lot::MutexGuard;
 use serde_json::Value;
 
 use super::book::{self, Book, Status, Verdict};
 use super::{Changes, filter};
 use crate::error::{ErrorKind, Fault, RpcError};
-use crate::lock::MutexGuard;
 use crate::mcp::{Era, Topic};
 use crate::protocol::{Peer, RequestId};
 
@@ -98,7 +98,7 @@ impl Changes {
             self.alert_keeper(book);
         } else {
             drop(book);
-            peer.rouse();
+            peer.wake();
         }
     }
 }

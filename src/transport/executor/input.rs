@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::rpc::{Failed, PROCESS_ID, Rpc};
 use crate::error::{Delivery, ErrorKind};
-use crate::patience::after;
-use crate::transport::fd::GLANCE;
+use crate::sync::after;
+use crate::transport::fd::POLL_INTERVAL;
 use crate::transport::worker::{self, Worker};
 use crate::transport::{Fault, Inbox, Outgoing, SendError};
 use crate::wire::RequestId;
@@ -55,7 +55,7 @@ impl Input {
         worker::hand_over(&parcels, parcel, &|| message.is_abandoned())?;
         loop {
             let leaving = message.is_abandoned();
-            match decided.recv_timeout(if leaving { LAST_WORD } else { GLANCE }) {
+            match decided.recv_timeout(if leaving { LAST_WORD } else { POLL_INTERVAL }) {
                 Ok(outcome) => return outcome,
                 Err(RecvTimeoutError::Timeout) if !leaving => {}
                 // As in a pipe's buffer, it is on its way: it arrives, or the connection ends.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::rpc::{PROCESS_ID, Rpc};
 use super::sequence::{Event, MAX_HELD, Sequence};
-use crate::patience::after;
+use crate::sync::after;
 use crate::transport::{Decoder, Fault, Inbox};
 
 /// No later event reveals that the last one was lost, so a silence this long is looked into.

@@ -47,7 +47,7 @@ impl Remote {
         let session = Session { rpc: Arc::new(rpc), output, inbox };
 
         let directory = (session.greet().and_then(|greeting| launch.directory(&greeting)))
-            .map_err(|fault| fault.with_remains(session.dismiss(Stop::Abort), None))?;
+            .map_err(|fault| fault.with_exit_info(session.dismiss(Stop::Abort), None))?;
         let started = session.launch(launch, &directory).and_then(|()| {
             let (rpc, output) = (session.rpc.clone(), session.output.clone());
             let input = Input::spawn(rpc.clone(), &session.inbox, patience)?;
@@ -59,7 +59,7 @@ impl Remote {
         match started {
             Ok((input, mender)) => Ok(Self { session, input, mender }),
             // A start that got no answer may still have happened.
-            Err(fault) => Err(fault.with_remains(session.terminate(), None)),
+            Err(fault) => Err(fault.with_exit_info(session.terminate(), None)),
         }
     }
 }

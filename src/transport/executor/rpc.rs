@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::output::Output;
 use crate::error::ErrorKind;
-use crate::transport::fd::GLANCE;
+use crate::transport::fd::POLL_INTERVAL;
 use crate::transport::process::Running;
 use crate::transport::{Fault, Inbox, Process, SendError};
 use crate::wire::{self, Framing, Piece, Splitter};
@@ -125,7 +125,7 @@ impl Rpc {
         request["params"] = params;
         let outcome = self.write(&request, deadline, moot).and_then(|()| {
             loop {
-                match answered.recv_timeout(GLANCE) {
+                match answered.recv_timeout(POLL_INTERVAL) {
                     Ok(outcome) => break outcome,
                     Err(RecvTimeoutError::Timeout) if !moot() => {}
                     Err(_) => break Err(Failed::Unanswered),

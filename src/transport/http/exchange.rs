@@ -20,7 +20,7 @@ pub(super) enum Role {
     /// A request that stays open for notifications.
     Subscription(RequestId),
     /// A notification, an answer, a GET or a DELETE.
-    Errand,
+    JobKind,
 }
 
 impl Role {
@@ -56,7 +56,7 @@ impl Exchange {
     pub(super) fn id(&self) -> Option<RequestId> {
         match self.role {
             Role::Call(id) | Role::Subscription(id) => Some(id),
-            Role::Errand => None,
+            Role::JobKind => None,
         }
     }
 

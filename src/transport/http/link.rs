@@ -11,7 +11,7 @@ use super::crew::{MAX_CALLS, MAX_SUBSCRIPTIONS, MAX_THREADS};
 use super::exchange::{Exchange, Role};
 use super::fetch::{Fetch, VERSION};
 use super::post::Post;
-use super::{Fault, GLANCE, Link, Session, cut_off, listen};
+use super::{Fault, Link, POLL_INTERVAL, Session, cut_off, listen};
 use crate::error::{Delivery, ErrorKind};
 use crate::transport::{Outgoing, SendError, Stop};
 use crate::wire::RequestId;
@@ -122,11 +122,11 @@ impl HttpLink {
         let may_be_overtaken = matches!(post.method.as_str(), "" | "notifications/cancelled");
         let (post, (report, outcome), began) = (post.clone(), bounded(1), Instant::now());
         let exchange =
-            self.start(message, Role::Errand, MAX_THREADS, move |session, exchange| {
+            self.start(message, Role::JobKind, MAX_THREADS, move |session, exchange| {
                 post.run(session, exchange, |outcome| _ = report.send(outcome));
             })?;
         let fault = loop {
-            match outcome.recv_timeout(GLANCE) {
+            match outcome.recv_timeout(POLL_INTERVAL) {
                 Ok(Ok(())) => return Ok(()),
                 Ok(Err(fault)) => break Some(fault),
                 Err(RecvTimeoutError::Timeout) if !message.is_abandoned() => {
@@ -164,7 +164,7 @@ impl HttpLink {
             drop(closed);
             match started {
                 Some(exchange) => return Ok(exchange),
-                None => self.0.crew.await_room(role, limit, GLANCE),
+                None => self.0.crew.await_room(role, limit, POLL_INTERVAL),
             }
         }
     }
@@ -181,7 +181,7 @@ impl HttpLink {
 
     /// The session is over for us whatever the server makes of this.
     fn delete(&self) {
-        let started = self.0.start(Role::Errand, usize::MAX, |session, exchange| {
+        let started = self.0.start(Role::JobKind, usize::MAX, |session, exchange| {
             let version = session.version.lock().clone();
             let headers: HeaderMap = version.map(|it| (VERSION, it)).into_iter().collect();
             let address = &session.home;

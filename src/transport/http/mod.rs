@@ -56,7 +56,7 @@ use session::Session;
 use token::Tokens;
 
 /// How often a wait looks whether its caller has given up, which nothing signals.
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// An MCP server at a URL, over Streamable HTTP or the older HTTP+SSE, whichever it speaks.
 ///
@@ -161,7 +161,7 @@ impl Http {
     fn await_welcome(&self, inbox: &Inbox) {
         let until = inbox.start_deadline().min(*self.welcome_at.lock());
         while Instant::now() < until && !inbox.is_closed() {
-            thread::sleep(GLANCE);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 }

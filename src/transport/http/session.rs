@@ -112,7 +112,7 @@ impl Session {
         if *closed {
             return Err(cut_off());
         }
-        self.start(Role::Errand, MAX_THREADS, work)?.ok_or_else(|| setback("too many exchanges"))
+        self.start(Role::JobKind, MAX_THREADS, work)?.ok_or_else(|| setback("too many exchanges"))
     }
 
     /// Notes a token that is about to be sent. What another one was shown must not be reused.

@@ -40,7 +40,7 @@ pub(super) fn unix(path: &std::path::Path, inbox: &Inbox) -> io::Result<OwnedFd>
         match connect(&socket, &address, inbox.start_deadline(), inbox) {
             // The listener's queue is full, and there is no event for its emptying.
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                std::thread::sleep(fd::GLANCE);
+                std::thread::sleep(fd::POLL_INTERVAL);
             }
             connected => return connected.map(|()| socket),
         }

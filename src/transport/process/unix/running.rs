@@ -5,11 +5,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use super::group::{self, Group, Pipes};
 use super::output;
-use crate::lock::Mutex;
 use crate::transport::worker::{READER_EXIT, Worker};
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, fd};
 

@@ -8,8 +8,8 @@ use std::process::ChildStdin;
 use std::time::Duration;
 
 use crossbeam_channel::{Sender, bounded};
+use parking_lot::Mutex;
 
-use crate::lock::Mutex;
 use crate::transport::worker::{self, Worker};
 use crate::transport::{Fault, Inbox, SendError, fd};
 

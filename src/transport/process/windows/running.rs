@@ -5,9 +5,10 @@ use std::process::{Child, ExitStatus};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::group::Group;
 use super::input::Input;
-use crate::lock::Mutex;
 use crate::transport::worker::Worker;
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, fd};
 

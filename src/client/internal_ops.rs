@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 
-use super::dispatcher::Errand;
+use super::dispatcher::JobKind;
 use super::monitor::Poll;
-use super::{Attempt, CallOptions, Course, Event, Peer};
+use super::{Attempt, CallOptions, CallState, Event, Peer};
 use crate::connection::{Connection, Purpose, Wakeup};
 use crate::error::{Delivery, Fault};
-use crate::patience::{Patience, Rouse, after};
 use crate::sync::{self, Mutex};
+use crate::sync::{Wake, after};
 use crate::wire::{Request, RequestId};
 
 /// A request whose reply is yet to be collected with [`Attempt::wait`]. Dropping it forgets it.
@@ -44,13 +44,12 @@ impl Attempt<'_> {
         pending: &Pending,
         within: Duration,
     ) -> Result<Option<Box<RawValue>>, Fault> {
-        let deadline = after(sync::now(), within).min(self.deadline());
-        let patience = Patience { deadline, ..self.course.patience.clone() };
+        let deadline = self.call.deadline.no_later_than(after(sync::now(), within));
         loop {
-            return match pending.connection.wait(pending.id, &patience) {
+            return match pending.connection.wait(pending.id, &deadline) {
                 Wakeup::Progress(_) => continue,
                 Wakeup::Settled(outcome) => outcome.map(Some).map_err(|failure| failure.fault),
-                Wakeup::Impatient(_) => self.course.patience.check().map(|()| None),
+                Wakeup::Expired(_) => Ok(self.call.deadline.check().map(|()| None)?),
             };
         }
     }
@@ -59,7 +58,7 @@ impl Attempt<'_> {
     ///
     /// The wait outlasts the server, since the next one may take the answer. No fault from here
     /// invites another attempt.
-    pub(crate) fn consult<T: Send + 'static>(
+    pub(crate) fn run_handler<T: Send + 'static>(
         &mut self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Fault> {
@@ -68,65 +67,70 @@ impl Attempt<'_> {
         let job = move || {
             let outcome = sync::contain(work);
             *filled.lock() = Some(outcome);
-            core.upgrade().inspect(|core| core.rouse());
+            core.upgrade().inspect(|core| core.wake());
         };
         // Nobody should be asked a question for a call that is already over.
-        let patience = &self.course.patience;
-        patience.check()?;
+        let deadline = &self.call.deadline;
+        deadline.check()?;
         if self.core.guarded.lock().machine.is_closing() {
             return Err(Fault::shut_down());
         }
-        self.core.dispatcher.run(Errand::Consultation, Box::new(job)).map_err(Fault::permanent)?;
-        self.core.wait_for(|guarded, now| match (slot.lock().take(), patience.check_at(now)) {
+        self.core.dispatcher.run(JobKind::Question, Box::new(job)).map_err(Fault::permanent)?;
+        self.core.wait_for(|guarded, now| match (slot.lock().take(), deadline.check_at(now)) {
             (Some(outcome), _) => {
                 Poll::Ready(outcome.map_err(|panic| Fault::panicked("the handler", &panic)))
             }
-            (None, Err(impatience)) => Poll::Ready(Err(impatience)),
+            (None, Err(expired)) => Poll::Ready(Err(expired.into())),
             // The handler itself may be waiting for this call to drain.
             _ if guarded.machine.is_closing() => Poll::Ready(Err(Fault::shut_down())),
-            _ => Poll::Pending(Some(patience.deadline)),
+            _ => Poll::Pending(Some(deadline.at)),
         })
     }
 
+    /// Fails if the call or its connection has ended.
+    pub(crate) fn check(&mut self) -> Result<(), Fault> {
+        self.pause(Duration::ZERO)
+    }
+
     /// Like [`pause`](Self::pause), but it ends early once `ready`. That is asked under a lock of
-    /// the connection's, and again after each [`Peer::rouse`].
+    /// the connection's, and again after each [`Peer::wake`].
     pub(crate) fn pause_unless(
         &mut self,
         until: Instant,
         ready: impl Fn() -> bool,
     ) -> Result<(), Fault> {
-        let paused = self.connection.pause_unless(until, &self.course.patience, ready);
+        let paused = self.connection.pause_unless(until, &self.call.deadline, ready);
         paused.map_err(|fault| self.interrupt(fault))
     }
 
     /// Gives a call that has got its turn more time than it would have waited for one.
     pub(crate) fn prolong(&mut self, span: Duration) {
         self.overtime = span;
-        self.course.patience.deadline = after(self.deadline(), span);
+        self.call.deadline.at = after(self.deadline(), span);
     }
 
     /// Counts an idempotent request that a `Mirror` sends on this call's behalf.
     pub(crate) fn note(&mut self, delivery: Delivery) {
-        self.course.record = self.course.record.after(delivery, true);
+        self.call.record = self.call.record.after(delivery, true);
     }
 }
 
 impl Peer {
     /// Runs the protocol's own work on a thread that a shutdown joins.
     pub(crate) fn spawn(&self, job: impl FnOnce() + Send + 'static) -> Result<(), Fault> {
-        self.with(|core, _| core.dispatcher.run(Errand::Upkeep, Box::new(job))).unwrap_or(Ok(()))
+        self.with(|core, _| core.dispatcher.run(JobKind::Protocol, Box::new(job))).unwrap_or(Ok(()))
     }
 
     /// Talks to this server without a lease, so that it neither starts one nor keeps one up.
-    pub(crate) fn converse<T>(
+    pub(crate) fn without_lease<T>(
         &self,
         timeout: Duration,
         talk: impl FnOnce(&mut Attempt<'_>) -> T,
     ) -> Option<T> {
         self.with(|core, connection| {
             let (now, options) = (sync::now(), CallOptions::new());
-            let mut course = Course::new(now, after(now, timeout), &options);
-            talk(&mut Attempt::new(core, connection, &mut course, &options, Purpose::Lookup))
+            let mut call = CallState::new(now, after(now, timeout), &options);
+            talk(&mut Attempt::new(core, connection, &mut call, &options, Purpose::Lookup))
         })
     }
 
@@ -141,12 +145,12 @@ impl Peer {
     }
 
     /// Asks the server to stop working on a request, whose reply is still awaited.
-    pub(crate) fn call_off(&self, id: RequestId) {
+    pub(crate) fn send_cancel_notice(&self, id: RequestId) {
         self.with(|core, connection| core.post_cancel_notice(connection, id));
     }
 
-    pub(crate) fn rouse(&self) {
-        self.with(|_, connection| connection.rouse());
+    pub(crate) fn wake(&self) {
+        self.with(|_, connection| connection.wake());
     }
 
     pub(crate) fn publish(&self, event: Event) {

@@ -3,6 +3,10 @@
 //! `loom-tests` compiles the core against its own version of this module. Whatever the core took
 //! from elsewhere would be invisible to the model checker.
 
+mod deadline;
+mod spin;
+pub(crate) mod threads;
+
 use std::any::Any;
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,8 +14,10 @@ pub(crate) use std::thread::JoinHandle;
 use std::time::Instant;
 use std::{io, thread};
 
-pub(crate) use crate::lock::{Condvar, Mutex, MutexGuard};
-pub(crate) use crate::spin::Spinner;
+pub use deadline::CancelToken;
+pub(crate) use deadline::{Deadline, Expired, Wake, after};
+pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
+pub(crate) use spin::Spinner;
 
 pub(crate) fn now() -> Instant {
     Instant::now()

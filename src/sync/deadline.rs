@@ -1,0 +1,111 @@
+//! When a wait ends: at a point in time, or when another thread cancels it.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use super::{Mutex, now};
+
+/// `now + span`, where a span too long for the clock means "in thirty years".
+pub(crate) fn after(now: Instant, span: Duration) -> Instant {
+    now + span.min(Duration::from_secs(30 * 365 * 86_400))
+}
+
+/// Cancels calls from another thread. Clones share one switch, which cannot be reset.
+///
+/// ```
+/// use steadfast::{CallOptions, CancelToken};
+///
+/// let token = CancelToken::new();
+/// let options = CallOptions::new().cancel_token(&token);
+/// token.cancel(); // Every call made with `options` now ends with `ErrorKind::Cancelled`.
+/// assert!(token.is_cancelled());
+/// ```
+#[derive(Clone, Default)]
+pub struct CancelToken(Arc<Mutex<CancelState>>);
+
+#[derive(Default)]
+struct CancelState {
+    cancelled: bool,
+    watchers: Vec<Weak<dyn Wake>>,
+}
+
+/// The owner of a condition variable, which a cancellation must notify.
+pub(crate) trait Wake: Send + Sync {
+    /// Makes every waiting thread look at its [`Deadline`] again.
+    fn wake(&self);
+}
+
+impl CancelToken {
+    /// A token that has not been cancelled.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ends the calls that use this token, now and in future.
+    pub fn cancel(&self) {
+        let watchers = {
+            let mut state = self.0.lock();
+            state.cancelled = true;
+            std::mem::take(&mut state.watchers)
+        };
+        watchers.iter().filter_map(Weak::upgrade).for_each(|watcher| watcher.wake());
+    }
+
+    /// Whether [`cancel`](Self::cancel) was called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.lock().cancelled
+    }
+
+    pub(crate) fn watch(&self, watcher: Weak<dyn Wake>) {
+        let watchers = &mut self.0.lock().watchers;
+        watchers.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&watcher));
+        watchers.push(watcher);
+    }
+}
+
+impl fmt::Debug for CancelToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CancelToken").field("cancelled", &self.is_cancelled()).finish()
+    }
+}
+
+/// The end of a wait, which a cancellation brings forward.
+#[derive(Clone)]
+pub(crate) struct Deadline {
+    pub(crate) at: Instant,
+    pub(crate) cancel: Option<CancelToken>,
+}
+
+/// Why a [`Deadline`] has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Expired {
+    Cancelled,
+    TimedOut,
+}
+
+impl Deadline {
+    pub(crate) fn at(at: Instant) -> Self {
+        Self { at, cancel: None }
+    }
+
+    /// The same deadline, or `limit` if that comes first.
+    pub(crate) fn no_later_than(&self, limit: Instant) -> Self {
+        Self { at: self.at.min(limit), cancel: self.cancel.clone() }
+    }
+
+    /// Call this under the lock that you wait with, or a cancellation may be slept through.
+    pub(crate) fn check(&self) -> Result<(), Expired> {
+        self.check_at(now())
+    }
+
+    pub(crate) fn check_at(&self, now: Instant) -> Result<(), Expired> {
+        if self.cancel.as_ref().is_some_and(CancelToken::is_cancelled) {
+            Err(Expired::Cancelled)
+        } else if now >= self.at {
+            Err(Expired::TimedOut)
+        } else {
+            Ok(())
+        }
+    }
+}
