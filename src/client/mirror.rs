@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::Attempt;
 use crate::error::Fault;
@@ -10,7 +11,7 @@ use crate::sync::Mutex;
 
 /// Keeps a server equal to a wanted state, across restarts.
 ///
-/// DeliveryRecord a change with [`set`](Self::set), then [`sync`](Self::sync) inside a call. Call `sync`
+/// Record a change with [`set`](Self::set), then [`sync`](Self::sync) inside a call. Call `sync`
 /// at the end of the handshake too, where it replays everything. Since only the difference from
 /// what the current server holds is sent, under one gate, a change made during a restart is
 /// neither lost nor applied twice.
@@ -40,6 +41,11 @@ struct Sides<V> {
     /// Whether the last change may or may not have reached it.
     doubtful: bool,
 }
+
+// parking_lot's mutex lacks these traits, which users may rely on. A key whose change was cut
+// short by a panic is offered again by the next `sync`.
+impl<K, V> UnwindSafe for Mirror<K, V> {}
+impl<K, V> RefUnwindSafe for Mirror<K, V> {}
 
 impl<K, V> Default for Mirror<K, V> {
     fn default() -> Self {

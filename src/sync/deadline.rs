@@ -1,6 +1,7 @@
 //! When a wait ends: at a point in time, or when another thread cancels it.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,11 @@ pub(crate) fn after(now: Instant, span: Duration) -> Instant {
 /// ```
 #[derive(Clone, Default)]
 pub struct CancelToken(Arc<Mutex<CancelState>>);
+
+// parking_lot's mutex lacks these traits, which users may rely on. No panic can leave the state
+// half changed.
+impl UnwindSafe for CancelToken {}
+impl RefUnwindSafe for CancelToken {}
 
 #[derive(Default)]
 struct CancelState {
