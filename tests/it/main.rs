@@ -33,4 +33,6 @@ mod real_lsp;
 mod real_stdio;
 #[cfg(feature = "config")]
 mod registry;
+#[cfg(feature = "cli")]
+mod released;
 mod support;
