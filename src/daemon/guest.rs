@@ -154,7 +154,7 @@ impl Service<proxy::Refusal> for CodeTools<'_> {
     }
 
     fn answer(&self, call: &Call) -> Result<Box<RawValue>, proxy::Refusal> {
-        match self.pool.call_by_name(&call.method, call.params.as_deref(), &call.options()) {
+        match self.pool.call_by_name(&call.method, call.params_value(), &call.options()) {
             Some(outcome) => outcome.map_err(|error| {
                 let server = error.parts().0.rsplit_once(": ").unwrap_or_default().0;
                 proxy::Refusal(raw(self.host.judge(call, &error).naming(server)))

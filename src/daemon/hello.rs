@@ -1,12 +1,12 @@
 //! The first line each way. After `Admitted`, JSON-RPC follows, one message a line.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Status;
-use crate::lsp::Caller;
 use crate::transport::recipe::Recipe;
 
 /// In the names of the socket, the lock and the log. Raise it with any change to what is sent,
@@ -25,6 +25,15 @@ pub(crate) enum Hello {
     Stop,
     Lsp(Caller),
     Mcp { name: String, server: Box<Server> },
+}
+
+/// All that the daemon needs to act as the caller's own pool would. It holds secrets.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Caller {
+    pub(super) directory: OsString,
+    pub(super) env: Vec<(OsString, OsString)>,
+    pub(super) command: Vec<OsString>,
+    pub(super) idle_timeout: Option<Duration>,
 }
 
 /// Most of a shared server's key.

@@ -21,8 +21,9 @@ use super::door::Door;
 use super::hello::{self, Welcome};
 use super::log::Log;
 use super::servers::Servers;
+use super::share_lsp;
 use crate::sync::Wake;
-use crate::{CancelToken, lsp, sync};
+use crate::{CancelToken, sync};
 
 pub(super) const MAX_GUESTS: usize = 200;
 /// The rest are for `status`, `stop` and those yet to say hello.
@@ -40,7 +41,7 @@ pub(super) struct Host {
     pub(super) door: Door,
     pub(super) log: Log,
     pub(super) mcp: Servers,
-    pub(super) lsp: lsp::Pools,
+    pub(super) lsp: share_lsp::Pools,
     /// Whether the end of a client's input is our own doing.
     pub(super) is_leaving: AtomicBool,
     /// Those who asked for the stop. They are hung up on last.
@@ -57,7 +58,7 @@ pub(super) fn run(place: &Directory, idle: Duration, stop: &CancelToken) -> io::
         door: Door::new(MAX_GUESTS),
         log: Log::new(place.file("log")),
         mcp: Servers::default(),
-        lsp: lsp::Pools::new(),
+        lsp: share_lsp::Pools::new(),
         is_leaving: AtomicBool::new(false),
         stoppers: Mutex::default(),
     });

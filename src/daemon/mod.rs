@@ -35,18 +35,18 @@ mod log;
 mod os;
 mod servers;
 mod share;
+mod share_lsp;
 mod status;
 mod verdict;
 
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, io};
 
 use crate::CancelToken;
+use crate::system::Environment;
 use directory::Directory;
-pub(crate) use hello::Hello;
 pub(crate) use link::Hop;
-pub(crate) use servers::MAX_UNUSED;
 pub use status::{ServerStatus, Status};
 
 /// Where a user's daemon is, and how to start it. Making one does nothing yet.
@@ -69,7 +69,9 @@ pub struct Daemon {
 impl Daemon {
     /// `executable` is the `steadfast` command, as a path or as a name on `PATH`.
     pub fn new(executable: impl Into<PathBuf>) -> Self {
-        Self { executable: executable.into(), directory: crate::lsp::state_directory() }
+        let current = env::current_dir().unwrap_or_default();
+        let directory = Environment::from_iter(env::vars_os()).state_directory(&current);
+        Self { executable: executable.into(), directory }
     }
 
     /// Takes the place of `STEADFAST_DIR`, and so names a daemon of its own.

@@ -7,17 +7,17 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use super::definition::Definition;
-use super::{caused, config, decisions, invalid, os};
+use super::{caused, config, decisions, invalid};
 use crate::error::{ErrorKind, Fault};
 use crate::system::{Environment, HOME, identity, real_path};
 use crate::transport::process::lookup;
 
 #[derive(Clone)]
-pub(super) struct Context {
-    pub(super) directory: PathBuf,
-    pub(super) env: Environment,
+pub(crate) struct Context {
+    pub(crate) directory: PathBuf,
+    pub(crate) env: Environment,
     /// If not empty, this serves every file.
-    pub(super) command: Vec<OsString>,
+    pub(crate) command: Vec<OsString>,
 }
 
 /// All that decides which process serves a file.
@@ -27,7 +27,7 @@ pub(super) struct Launch {
     pub(super) program: PathBuf,
     pub(super) root: PathBuf,
     root_identity: Option<(u64, u64)>,
-    /// The pool fills this in. In the daemon it differs from caller to caller.
+    /// The pool fills this in. Pools that share their servers may differ in it.
     pub(super) idle_timeout: Option<Duration>,
     pub(super) env: Environment,
 }
@@ -44,33 +44,19 @@ impl Launch {
 }
 
 impl Context {
-    fn variable(&self, name: &str) -> Option<&Path> {
-        self.env.get(name).filter(|value| !value.is_empty()).map(Path::new)
-    }
-
-    /// Ours in one of the user's base directories. A relative one would point into the project.
-    fn base_directory(&self, variable: &str, (base, below): (&str, &str)) -> Option<PathBuf> {
-        let absolute = |name| self.variable(name).filter(|path| path.is_absolute());
-        let default = || Some(absolute(base)?.join(below));
-        Some(absolute(variable).map(Path::to_owned).or_else(default)?.join("steadfast"))
-    }
-
     pub(super) fn config_file(&self) -> Option<PathBuf> {
-        let named = self.variable("STEADFAST_LSP_CONFIG").map(|path| self.directory.join(path));
-        named.or_else(|| {
-            Some(self.base_directory("XDG_CONFIG_HOME", os::CONFIG_BASE)?.join("lsp.toml"))
-        })
+        let named = self.env.path("STEADFAST_LSP_CONFIG").map(|path| self.directory.join(path));
+        named.or_else(|| Some(self.env.config_directory()?.join("lsp.toml")))
     }
 
     pub(super) fn state_directory(&self) -> Option<PathBuf> {
-        let named = self.variable("STEADFAST_DIR").map(|path| self.directory.join(path));
-        named.or_else(|| self.base_directory("XDG_STATE_HOME", os::STATE_BASE))
+        self.env.state_directory(&self.directory)
     }
 
     /// Read afresh for each call, so that a long-lived pool follows the config file.
     pub(super) fn definitions(&self) -> Result<Vec<Definition>, Fault> {
         let file = self.config_file();
-        if let Some(named) = self.variable("STEADFAST_LSP_CONFIG")
+        if let Some(named) = self.env.path("STEADFAST_LSP_CONFIG")
             && !self.directory.join(named).exists()
         {
             let named = named.display();
@@ -170,7 +156,7 @@ impl Context {
 
     /// The caller's directory if it holds the file, unless it is too general to be a project.
     fn unmarked_root(&self, directory: &Path) -> PathBuf {
-        let home = self.variable(HOME).unwrap_or(Path::new("/"));
+        let home = self.env.path(HOME).unwrap_or(Path::new("/"));
         let fits = |current: &PathBuf| directory.starts_with(current) && !home.starts_with(current);
         real_path(&self.directory).ok().filter(fits).unwrap_or_else(|| directory.to_owned())
     }

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::{
     DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest,
     InstallDecisionRequest, Pool, PrepareRenameRequest, RenameRequest, StatusRequest,
-    SymbolsRequest, Tool, bad_arguments, bad_result, invalid, refused,
+    SymbolsRequest, Tool, invalid,
 };
 use crate::serve::{self, Call, Service};
-use crate::{CallOptions, Error, RpcError};
+use crate::{Delivery, Error, RpcError};
 
 /// No tool has a use for long arguments.
 const MAX_MESSAGE_SIZE: usize = 1 << 20;
@@ -39,22 +39,14 @@ impl Pool {
 
 struct Toolbox<'a> {
     pool: &'a Pool,
-    tools: Vec<Entry>,
-}
-
-struct Entry {
-    listed: Value,
-    run: fn(&Pool, &Value, Value, &CallOptions) -> Result<Value, Error>,
+    tools: Vec<Value>,
 }
 
 impl Service for Toolbox<'_> {
     fn answer(&self, call: &Call) -> Result<Box<RawValue>, RpcError> {
         call.is_modern()?;
         let result = match call.method.as_str() {
-            "tools/list" => {
-                let tools: Vec<_> = self.tools.iter().map(|tool| &tool.listed).collect();
-                serve::cacheable(call, json!({ "tools": tools }))
-            }
+            "tools/list" => serve::cacheable(call, json!({ "tools": self.tools })),
             "tools/call" => self.call_tool(call)?,
             _ => return serve::answer_basics(call, json!({ "tools": {} }), INSTRUCTIONS),
         };
@@ -68,44 +60,34 @@ impl Toolbox<'_> {
         let name = &params["name"];
         let unknown =
             || RpcError::new(RpcError::INVALID_PARAMS, format!("no tool is named {name}"));
-        let tool =
-            self.tools.iter().find(|tool| tool.listed["name"] == *name).ok_or_else(unknown)?;
-        let arguments = params.get("arguments").filter(|it| !it.is_null()).cloned();
-        let options = call.options();
-        let schema = &tool.listed["inputSchema"];
-        Ok(match (tool.run)(self.pool, schema, arguments.unwrap_or(json!({})), &options) {
+        let tool = self.tools.iter().find(|tool| tool["name"] == *name).ok_or_else(unknown)?;
+        let (name, arguments) = (name.as_str().unwrap_or_default(), params["arguments"].clone());
+        let outcome = match misfit(&tool["inputSchema"], &arguments) {
+            Some(why) => Err(Error::new("lsp", name, Delivery::NotSent, invalid(why))),
+            None => self.pool.call_by_name(name, arguments, &call.options()).ok_or_else(unknown)?,
+        };
+        Ok(match outcome.map(|output| json!(output)) {
             Ok(output) => json!({
                 "content": [{ "type": "text", "text": output.to_string() }],
                 "structuredContent": output,
             }),
-            Err(error) => {
-                serve::tool_error(&error, tool.listed["annotations"]["readOnlyHint"] == true)
-            }
+            Err(error) => serve::tool_error(&error, tool["annotations"]["readOnlyHint"] == true),
         })
     }
 }
 
-fn run<T: Tool>(
-    pool: &Pool,
-    schema: &Value,
-    arguments: Value,
-    options: &CallOptions,
-) -> Result<Value, Error> {
-    // Serde's own error for a wrong type does not name the parameter.
-    for (name, value) in arguments.as_object().into_iter().flatten() {
-        let Some(expected) = schema["properties"].get(name) else { continue };
+/// Names an argument of the wrong type, which serde's own error would not.
+fn misfit(schema: &Value, arguments: &Value) -> Option<String> {
+    arguments.as_object()?.iter().find_map(|(name, value)| {
+        let expected = schema["properties"].get(name)?;
         let fits = match expected["type"].as_str() {
             Some("integer") => value.is_u64(),
             Some("boolean") => value.is_boolean(),
             _ => value.is_string(),
         };
-        if !fits && !value.is_null() {
-            let why = format!("invalid arguments: {name} does not fit {expected}");
-            return Err(refused::<T>(invalid(why)));
-        }
-    }
-    let tool: T = serde_json::from_value(arguments).map_err(bad_arguments::<T>)?;
-    serde_json::to_value(pool.call_with(&tool, options)?).map_err(bad_result::<T>)
+        let why = || format!("invalid arguments: {name} does not fit {expected}");
+        (!fits && !value.is_null()).then(why)
+    })
 }
 
 const INSTRUCTIONS: &str = "Code tools backed by language servers. They work on files as saved on \
@@ -113,10 +95,10 @@ const INSTRUCTIONS: &str = "Code tools backed by language servers. They work on 
     means that a server is still loading: call again. Read the notes of a result before trusting \
     that it is complete.";
 
-fn entry<T: Tool>(description: &str, required: &[&str], optional: &[&str]) -> Entry {
+fn entry<T: Tool>(description: &str, required: &[&str], optional: &[&str]) -> Value {
     let properties: serde_json::Map<_, _> =
         required.iter().chain(optional).map(|name| (name.to_string(), parameter(name))).collect();
-    let listed = json!({
+    json!({
         "name": T::NAME,
         "description": description,
         "inputSchema": {
@@ -132,11 +114,10 @@ fn entry<T: Tool>(description: &str, required: &[&str], optional: &[&str]) -> En
             "idempotentHint": T::READ_ONLY,
             "openWorldHint": false,
         },
-    });
-    Entry { listed, run: run::<T> }
+    })
 }
 
-fn catalogue() -> Vec<Entry> {
+fn catalogue() -> Vec<Value> {
     let at = ["filePath", "line", "character"];
     vec![
         entry::<StatusRequest>(

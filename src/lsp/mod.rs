@@ -19,7 +19,7 @@
 //!
 //! `docs/lsp.md` describes the servers, the config file and the limits.
 
-// Which server: config, definition, context, decisions, pool, remote.
+// Which server: config, definition, context, decisions, pool.
 // Talking to it: protocol, handshake, incoming, documents, session, readiness, cover, asking.
 // What is known of it: server, heard, registrations.
 // Files: os, files, text, uri, locate, disk, plan, commit.
@@ -27,7 +27,7 @@
 mod asking;
 mod commit;
 mod config;
-mod context;
+pub(crate) mod context;
 mod cover;
 mod decisions;
 mod definition;
@@ -44,13 +44,11 @@ mod navigate;
 mod os;
 mod output;
 mod plan;
-mod pool;
+pub(crate) mod pool;
 mod protocol;
 mod readiness;
 mod refactor;
 mod registrations;
-#[cfg(all(unix, feature = "daemon"))]
-mod remote;
 mod server;
 mod session;
 mod symbols;
@@ -63,8 +61,6 @@ pub use output::{
     Symbol, Workspace,
 };
 pub use pool::{Builder, Pool};
-#[cfg(all(unix, feature = "daemon"))]
-pub(crate) use remote::{Caller, Pools, state_directory};
 pub use tools::{
     DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest,
     InstallDecisionRequest, Position, PrepareRenameRequest, RenameRequest, StatusRequest,
@@ -92,13 +88,8 @@ fn refused<T: Tool>(fault: Fault) -> Error {
     Error::new("lsp", T::NAME, Delivery::NotSent, fault)
 }
 
-fn bad_arguments<T: Tool>(error: serde_json::Error) -> Error {
-    refused::<T>(caused("invalid arguments", error))
-}
-
-/// A path that is not Unicode has no JSON form.
-fn bad_result<T: Tool>(error: serde_json::Error) -> Error {
-    let fault = caused("the call was made, but its result is not text", error);
+/// The error of a tool that ran, but whose output cannot be passed on.
+fn bad_output<T: Tool>(fault: Fault) -> Error {
     Error::new("lsp", T::NAME, Delivery::Answered, fault)
 }
 

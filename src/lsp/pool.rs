@@ -1,12 +1,14 @@
 //! One supervised client for each workspace root and server definition.
 
 use std::ffi::OsString;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt};
 
 use parking_lot::Mutex;
+use serde_json::value::RawValue;
 
 use super::context::{Context, Launch};
 use super::definition::Definition;
@@ -16,12 +18,12 @@ use super::session::Session;
 use super::text::Text;
 use super::tools::Seal;
 use super::{
-    InstallDecisionRequest, Listing, ServerStatus, StatusRequest, Tool, Workspace, caused,
-    decisions, invalid, refused,
+    InstallDecisionRequest, Listing, ServerStatus, StatusRequest, Tool, Workspace, bad_output,
+    caused, decisions, decode, invalid, refused,
 };
 use crate::protocol::Fault;
 use crate::sync::threads;
-use crate::{CallOptions, Client, Error, ErrorKind, State};
+use crate::{CallOptions, Client, Error, ErrorKind, Request, State};
 
 /// Beyond this many, stopped servers are forgotten, and with them their open documents.
 const REMEMBERED: usize = 64;
@@ -41,26 +43,33 @@ const REMEMBERED: usize = 64;
 /// ```
 #[derive(Clone)]
 pub struct Pool {
-    pub(super) context: Arc<Context>,
+    pub(crate) context: Arc<Context>,
     timeout: Duration,
-    pub(super) idle_timeout: Option<Duration>,
-    pub(super) attempts: Option<u32>,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) attempts: Option<u32>,
     /// With this, the pool has no servers of its own.
-    #[cfg(all(unix, feature = "daemon"))]
-    daemon: Option<Client<super::remote::Remote>>,
+    remote: Option<Arc<dyn RemoteTools>>,
     /// The last used comes last. `None` after a shutdown.
-    pub(super) clients: Arc<Mutex<Option<Vec<Client<Lsp>>>>>,
+    pub(crate) clients: Arc<Mutex<Option<Vec<Client<Lsp>>>>>,
 }
 
 /// Sets up a [`Pool`].
 #[must_use]
 pub struct Builder {
-    context: Context,
-    timeout: Duration,
-    idle_timeout: Option<Duration>,
-    #[cfg(all(unix, feature = "daemon"))]
-    daemon: Option<crate::daemon::Daemon>,
+    pub(crate) context: Context,
+    pub(crate) timeout: Duration,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) connect: Option<Box<Connect>>,
 }
+
+/// Runs a pool's tools in another process, each as one request that is named after the tool.
+pub(crate) trait RemoteTools: Send + Sync {
+    fn call(&self, request: &Request, options: &CallOptions) -> Result<Box<RawValue>, Error>;
+    fn shutdown(&self);
+}
+
+/// Called once the builder has all its settings. The bounds keep the builder's auto traits.
+type Connect = dyn Fn(&Builder) -> Arc<dyn RemoteTools> + Send + Sync + UnwindSafe + RefUnwindSafe;
 
 impl Builder {
     /// Serves every file with this program and its arguments, instead of choosing by extension.
@@ -95,22 +104,13 @@ impl Builder {
         self
     }
 
-    /// Runs the tools in this daemon, whose servers outlive the pool and serve other processes too.
-    #[cfg(all(unix, feature = "daemon"))]
-    pub fn daemon(mut self, daemon: crate::daemon::Daemon) -> Self {
-        self.daemon = Some(daemon);
-        self
-    }
-
     /// Makes the pool. This cannot fail: a bad config file fails the calls.
     #[must_use]
-    pub fn build(self) -> Pool {
+    pub fn build(mut self) -> Pool {
+        let remote = self.connect.take().map(|connect| connect(&self));
         let Self { context, timeout, idle_timeout, .. } = self;
         Pool {
-            #[cfg(all(unix, feature = "daemon"))]
-            daemon: self
-                .daemon
-                .map(|it| super::remote::connect(it, &context, timeout, idle_timeout)),
+            remote,
             context: Arc::new(context),
             timeout,
             idle_timeout,
@@ -141,8 +141,7 @@ impl Pool {
             context: Context { directory, env: env::vars_os().collect(), command: Vec::new() },
             timeout: Duration::from_secs(180),
             idle_timeout: Some(Duration::from_secs(300)),
-            #[cfg(all(unix, feature = "daemon"))]
-            daemon: None,
+            connect: None,
         }
     }
 
@@ -154,18 +153,18 @@ impl Pool {
     /// Like [`call`](Self::call), with a timeout or a cancel token. No option replays an edit.
     pub fn call_with<T: Tool>(&self, tool: &T, options: &CallOptions) -> Result<T::Output, Error> {
         let options = if T::READ_ONLY { options } else { &options.clone().idempotent(false) };
-        #[cfg(all(unix, feature = "daemon"))]
-        if let Some(daemon) = &self.daemon {
-            return super::remote::call(daemon, tool, options);
-        }
-        tool.run(self, options, Seal(()))
+        let Some(remote) = &self.remote else { return tool.run(self, options, Seal(())) };
+        let mut request = Request::new(T::NAME).params(tool);
+        request.set_idempotent(T::READ_ONLY);
+        decode(T::NAME, &remote.call(&request, options)?).map_err(bad_output::<T>)
     }
 
     /// Stops every server, and refuses to start another. It holds for every clone, for good.
-    /// A daemon's servers stay up.
+    /// Servers that it shares with other processes stay up.
     pub fn shutdown(&self) {
-        #[cfg(all(unix, feature = "daemon"))]
-        self.daemon.iter().for_each(Client::shutdown);
+        if let Some(remote) = &self.remote {
+            remote.shutdown();
+        }
         let clients = self.clients.lock().take().unwrap_or_default();
         threads::each("stop", &clients, Client::shutdown);
     }
@@ -261,7 +260,7 @@ impl Pool {
         Ok(Listing::new(servers, usize::MAX, Vec::new()))
     }
 
-    pub(super) fn clients(&self) -> Vec<Client<Lsp>> {
+    pub(crate) fn clients(&self) -> Vec<Client<Lsp>> {
         self.clients.lock().clone().unwrap_or_default()
     }
 

@@ -15,7 +15,7 @@ use crate::protocol::{
 use crate::transport::{Inbox, Link, Transport};
 use crate::{Process, Request};
 
-pub(super) struct Lsp {
+pub(crate) struct Lsp {
     /// Without its settings, which can change while a server runs.
     pub(super) launch: Launch,
     pub(super) documents: Documents,

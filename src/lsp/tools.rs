@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
 use super::{
     Decision, Diagnostic, Edited, Listing, Location, Name, Pool, ServerStatus, Severity, Symbol,
-    diagnostics, navigate, refactor, symbols,
+    bad_output, caused, diagnostics, navigate, refactor, refused, symbols,
 };
 use crate::{CallOptions, Error};
 
@@ -46,21 +48,34 @@ pub trait Run<Output> {
 #[derive(Debug)]
 pub struct Seal(pub(super) ());
 
+fn call_with_json<T: Tool>(
+    pool: &Pool,
+    arguments: Value,
+    options: &CallOptions,
+) -> Result<Box<RawValue>, Error> {
+    let arguments = if arguments.is_null() { json!({}) } else { arguments };
+    let tool: T = serde_json::from_value(arguments)
+        .map_err(|error| refused::<T>(caused("invalid arguments", error)))?;
+    // A path that is not Unicode has no JSON form.
+    to_raw_value(&pool.call_with(&tool, options)?).map_err(|error| {
+        bad_output::<T>(caused("the call was made, but its result is not text", error))
+    })
+}
+
 macro_rules! tools {
     ($($tool:ident $name:literal $read_only:literal $run:path => $output:ty;)*) => {
         pub(super) const NAMES: &[&str] = &[$($name),*];
 
-        #[cfg(all(unix, feature = "daemon"))]
         impl Pool {
-            /// `None` if there is no such tool.
+            /// Runs a tool on arguments in JSON. `None` if there is no such tool.
             pub(crate) fn call_by_name(
                 &self,
                 name: &str,
-                params: Option<&serde_json::value::RawValue>,
+                arguments: Value,
                 options: &CallOptions,
-            ) -> Option<Result<Box<serde_json::value::RawValue>, Error>> {
+            ) -> Option<Result<Box<RawValue>, Error>> {
                 match name {
-                    $($name => Some(super::remote::answer::<$tool>(self, params, options)),)*
+                    $($name => Some(call_with_json::<$tool>(self, arguments, options)),)*
                     _ => None,
                 }
             }
@@ -94,7 +109,7 @@ tools! {
 }
 
 /// An unknown member is refused, or a misspelt `dryRun` would make a real edit. So an option that
-/// is not set must be left out, for the sake of a daemon that is older than the option.
+/// is not set must be left out, or an older release in another process would refuse it.
 macro_rules! request {
     ($request:item) => {
         #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 #![cfg_attr(not(all(feature = "config", feature = "lsp")), allow(dead_code, unused_imports))]
 
+mod directories;
 mod environment;
 #[cfg_attr(not(windows), allow(dead_code))]
 pub(crate) mod windows_path;

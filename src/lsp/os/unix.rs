@@ -9,10 +9,6 @@ use std::time::{Duration, SystemTime};
 
 use xattr::FileExt;
 
-/// A variable, and the user's base directory below the one that it names.
-pub const CONFIG_BASE: (&str, &str) = ("HOME", ".config");
-pub const STATE_BASE: (&str, &str) = ("HOME", ".local/state");
-
 /// These vouch for a file's contents, so any write voids them.
 const OF_THE_CONTENTS: [&str; 3] = ["security.capability", "security.evm", "security.ima"];
 

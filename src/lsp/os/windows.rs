@@ -6,9 +6,6 @@ use std::time::SystemTime;
 
 use crate::system::windows_path;
 
-pub const CONFIG_BASE: (&str, &str) = ("APPDATA", "");
-pub const STATE_BASE: (&str, &str) = ("LOCALAPPDATA", "");
-
 pub fn uri_parts(path: &Path) -> (String, Vec<u8>) {
     let (host, path) = windows_path::split(&path.to_string_lossy());
     (host, path.into_bytes())

@@ -2,30 +2,22 @@
 //!
 //! A whole tool runs in the daemon, as one request that is named after it.
 
-use std::ffi::OsString;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
-use super::context::Context;
-use super::{Pool, Tool, bad_arguments, bad_result, decode};
-use crate::daemon::{Daemon, Hello, Hop, MAX_UNUSED, ServerStatus};
+use super::hello::{Caller, Hello};
+use super::link::Hop;
+use super::servers::MAX_UNUSED;
+use super::{Daemon, ServerStatus};
+use crate::lsp::context::Context;
+use crate::lsp::pool::RemoteTools;
+use crate::lsp::{self, Pool};
 use crate::protocol::{Attempt, Fault, Greeting, Protocol, RequestId};
 use crate::transport::recipe::steady;
 use crate::{CallOptions, Client, Error, Request, State};
 
-/// All that the daemon needs to act as the caller's own pool would. It holds secrets.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Caller {
-    directory: OsString,
-    env: Vec<(OsString, OsString)>,
-    command: Vec<OsString>,
-    idle_timeout: Option<Duration>,
-}
-
-pub(super) struct Remote;
+struct Remote;
 
 impl Protocol for Remote {
     fn handshake(&self, _: &mut Attempt<'_>) -> Result<Greeting, Fault> {
@@ -41,12 +33,26 @@ impl Protocol for Remote {
     }
 }
 
-pub(super) fn connect(
-    daemon: Daemon,
-    context: &Context,
-    timeout: Duration,
-    idle_timeout: Option<Duration>,
-) -> Client<Remote> {
+impl RemoteTools for Client<Remote> {
+    fn call(&self, request: &Request, options: &CallOptions) -> Result<Box<RawValue>, Error> {
+        self.run(request.method(), options, |attempt| attempt.request(request))
+    }
+
+    fn shutdown(&self) {
+        Client::shutdown(self);
+    }
+}
+
+impl lsp::Builder {
+    /// Runs the tools in this daemon, whose servers outlive the pool and serve other processes too.
+    pub fn daemon(mut self, daemon: Daemon) -> Self {
+        self.connect = Some(Box::new(move |builder| Arc::new(connect(daemon.clone(), builder))));
+        self
+    }
+}
+
+fn connect(daemon: Daemon, builder: &lsp::Builder) -> Client<Remote> {
+    let &lsp::Builder { ref context, timeout, idle_timeout, .. } = builder;
     let hello = Hello::Lsp(Caller {
         directory: context.directory.clone().into(),
         env: steady(context.env.iter()),
@@ -57,32 +63,11 @@ pub(super) fn connect(
     crate::Builder::new(hop, Remote).timeout(timeout).idle_timeout(idle_timeout).build()
 }
 
-pub(super) fn call<T: Tool>(
-    daemon: &Client<Remote>,
-    tool: &T,
-    options: &CallOptions,
-) -> Result<T::Output, Error> {
-    let mut request = Request::new(T::NAME).params(tool);
-    request.set_idempotent(T::READ_ONLY);
-    daemon.run(T::NAME, options, |attempt| decode(T::NAME, &attempt.request(&request)?))
-}
-
-/// The other end of [`call`].
-pub(super) fn answer<T: Tool>(
-    pool: &Pool,
-    params: Option<&RawValue>,
-    options: &CallOptions,
-) -> Result<Box<RawValue>, Error> {
-    let tool: T =
-        serde_json::from_str(params.map_or("{}", RawValue::get)).map_err(bad_arguments::<T>)?;
-    to_raw_value(&pool.call_with(&tool, options)?).map_err(bad_result::<T>)
-}
-
 /// The daemon's language servers.
-pub(crate) struct Pools(Pool);
+pub(super) struct Pools(Pool);
 
 impl Pools {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         let mut pool = Pool::builder().build();
         // Only the caller retries, or attempts would multiply.
         pool.attempts = Some(1);
@@ -90,7 +75,7 @@ impl Pools {
     }
 
     /// A view of the shared servers from the caller's directory and environment.
-    pub(crate) fn pool_for(
+    pub(super) fn pool_for(
         &self,
         Caller { directory, env, command, idle_timeout }: Caller,
     ) -> Pool {
@@ -101,7 +86,7 @@ impl Pools {
     }
 
     /// Stops the servers over the limit. One that a call has just picked lasts until that ends.
-    pub(crate) fn tidy(&self) {
+    pub(super) fn tidy(&self) {
         let is_unused = |it: &Client<_>| it.state() != State::Idle && it.in_flight() == 0;
         let mut guard = self.0.clients.lock();
         let Some(all) = guard.as_mut() else { return };
@@ -111,16 +96,11 @@ impl Pools {
         drop(gone);
     }
 
-    pub(crate) fn statuses(&self) -> Vec<ServerStatus> {
+    pub(super) fn statuses(&self) -> Vec<ServerStatus> {
         self.0.clients().iter().map(ServerStatus::of).collect()
     }
 
-    pub(crate) fn shutdown(&self) {
+    pub(super) fn shutdown(&self) {
         self.0.shutdown();
     }
-}
-
-/// Where the daemon is by default, beside the saved decisions.
-pub(crate) fn state_directory() -> Option<std::path::PathBuf> {
-    Pool::builder().build().context.state_directory()
 }
