@@ -17,8 +17,9 @@ use super::host::{Host, full};
 use super::verdict::Verdict;
 use super::{Status, os};
 use crate::lsp::Pool;
-use crate::proxy::{self, raw};
+use crate::proxy;
 use crate::serve::{self, Call, Service};
+use crate::wire::json::raw;
 use crate::{Error, RpcError};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);

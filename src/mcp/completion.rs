@@ -5,10 +5,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Client;
-use super::json::decode;
 use crate::client::CallOptions;
 use crate::error::Error;
 use crate::wire::Request;
+use crate::wire::json::decode;
 
 /// An argument that the user has begun to type.
 #[derive(Clone, Debug, PartialEq, Eq)]

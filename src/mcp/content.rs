@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::json::object;
 use super::{Resource, ResourceContents};
+use crate::wire::json::object;
 
 /// One block of a result: text, an image, audio, a resource, or a kind that MCP adds later.
 ///

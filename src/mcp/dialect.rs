@@ -11,7 +11,6 @@ use super::changes::Changes;
 use super::envelope::Envelope;
 use super::filter::ToolFilter;
 use super::handlers::Handlers;
-use super::json::{decode, member, value};
 use super::listing::Listing;
 use super::logging::Logging;
 use super::relay::StandIn;
@@ -20,6 +19,8 @@ use super::session::Session;
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
 use crate::error::Fault;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};
+use crate::wire::json::{decode, member, value};
+use crate::wire::mcp::{SUBSCRIPTION_ID, identity};
 use crate::wire::{Request, our_id};
 
 /// The protocol behind [`Client`]. Set it up through [`Builder`].
@@ -47,7 +48,7 @@ pub struct Mcp {
 impl Default for Mcp {
     fn default() -> Self {
         Self {
-            identity: json!({ "name": "steadfast", "version": env!("CARGO_PKG_VERSION") }),
+            identity: identity(),
             forced_era: None,
             allowlist: Allowlist::default(),
             tool_filters: Vec::new(),
@@ -108,7 +109,7 @@ impl Mcp {
                 }
             }
             "notifications/subscriptions/acknowledged" => {
-                if let Some(id) = id_at(&["_meta", "io.modelcontextprotocol/subscriptionId"]) {
+                if let Some(id) = id_at(&["_meta", SUBSCRIPTION_ID]) {
                     self.changes.acknowledged(peer, id, &value(params)["notifications"]);
                 }
             }

@@ -4,20 +4,15 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::headers::{self, Header};
-use super::json::object;
 use super::relay::OnToken;
-use super::revision::MODERN;
 use super::{Era, LogLevel, Mcp};
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::{Attempt, RequestId};
+use crate::wire::json::object;
+use crate::wire::mcp::{CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL, MODERN, PROTOCOL_VERSION};
 use crate::wire::{Members, Request};
 
-const MODERN_KEYS: [&str; 3] = [
-    "io.modelcontextprotocol/protocolVersion",
-    "io.modelcontextprotocol/clientInfo",
-    "io.modelcontextprotocol/clientCapabilities",
-];
-const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
+const MODERN_KEYS: [&str; 3] = [PROTOCOL_VERSION, CLIENT_INFO, CLIENT_CAPABILITIES];
 
 /// Puts one revision's `_meta` and headers on messages.
 pub(super) struct Envelope {
@@ -94,15 +89,14 @@ impl Envelope {
         let given: Members<'_> =
             serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
         // An earlier attempt may have gone to a modern server.
-        let is_due = |key: &str| {
-            self.modern.is_some() || (key != LOG_LEVEL_KEY && !MODERN_KEYS.contains(&key))
-        };
+        let is_due =
+            |key: &str| self.modern.is_some() || (key != LOG_LEVEL && !MODERN_KEYS.contains(&key));
         let mut meta = Members::new();
         meta.extend(given.into_iter().filter(|(key, _)| is_due(key)));
         meta.extend(token.as_deref().map(|token| ("progressToken".into(), token)));
         if let Some(modern) = &self.modern {
             meta.extend(serde_json::from_str::<Members<'_>>(modern.get()).map_err(invalid)?);
-            meta.extend(level.as_deref().map(|level| (LOG_LEVEL_KEY.into(), level)));
+            meta.extend(level.as_deref().map(|level| (LOG_LEVEL.into(), level)));
         }
         let meta = to_raw_value(&meta).map_err(invalid)?;
         request.set_raw("_meta", meta);

@@ -3,15 +3,16 @@
 use serde_json::value::RawValue;
 
 use super::headers::{self, Header};
-use super::json::text_param;
 use super::listing::if_listed;
-use super::revision::{HEADER_MISMATCH, offers, supported_versions};
+use super::revision::{offers, supported_versions};
 use super::session::Session;
 use super::{Client, Mcp, Tool};
 use crate::client::CallOptions;
 use crate::error::{Error, Fault};
 use crate::protocol::{Attempt, Protocol};
 use crate::wire::Request;
+use crate::wire::json::text_param;
+use crate::wire::mcp::HEADER_MISMATCH;
 
 impl Client {
     /// Makes a call that needs one of the server's capabilities, and reads its result.

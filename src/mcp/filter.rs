@@ -1,9 +1,9 @@
 //! Tools that a client neither lists nor calls.
 
-use super::json::text_param;
 use super::{Builder, Client, Mcp, Tool};
 use crate::error::{ErrorKind, Fault};
 use crate::wire::Request;
+use crate::wire::json::text_param;
 
 pub(super) type ToolFilter = Box<dyn Fn(&str) -> bool + Send + Sync>;
 

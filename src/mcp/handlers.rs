@@ -8,10 +8,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Era;
-use super::json::value;
 use crate::error::RpcError;
 use crate::protocol::Peer;
 use crate::sync::CancelToken;
+use crate::wire::json::value;
 
 type Answer = Result<Value, RpcError>;
 /// Checks a request's parameters, without running the user's code yet.

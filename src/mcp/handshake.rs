@@ -15,15 +15,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::envelope::Envelope;
-use super::json::value;
-use super::revision::{
-    HEADER_MISMATCH, LEGACY, MISSING_CAPABILITY, MODERN, no_common_version, offers, offers_legacy,
-    supported_versions,
-};
+use super::revision::{no_common_version, offers, offers_legacy, supported_versions};
 use super::{Era, Mcp, ServerInfo};
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::Attempt;
 use crate::wire::Request;
+use crate::wire::json::value;
+use crate::wire::mcp::{HEADER_MISMATCH, LEGACY, MISSING_CAPABILITY, MODERN, legacy};
 
 const DISCOVER_SILENCE: Duration = Duration::from_secs(2);
 
@@ -107,10 +105,7 @@ impl Mcp {
         });
         let result = value(&attempt.request(&Request::new("initialize").params(hello))?);
         let offered = &result["protocolVersion"];
-        let version = LEGACY
-            .into_iter()
-            .find(|version| offered == version)
-            .ok_or_else(|| no_common_version(offered))?;
+        let version = legacy(offered).ok_or_else(|| no_common_version(offered))?;
         attempt.notify(
             &Envelope::new(self, attempt, version).notification("notifications/initialized"),
         )?;

@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::{member, text_param, value};
 use crate::error::{ErrorKind, Fault};
 use crate::wire::Request;
+use crate::wire::json::{member, text_param, value};
 
 pub(super) type Header = (String, String);
 

@@ -36,7 +36,6 @@ mod filter;
 mod handlers;
 mod handshake;
 mod headers;
-mod json;
 mod listing;
 mod logging;
 mod notification;
@@ -46,7 +45,7 @@ mod prompts;
 mod relay;
 mod replay;
 mod resources;
-pub(crate) mod revision;
+mod revision;
 mod roots;
 mod rounds;
 mod sampling;
@@ -74,9 +73,8 @@ pub use tools::{Tool, ToolAnnotations, ToolResult};
 
 #[cfg(feature = "proxy")]
 pub(crate) use {
-    json::value as lenient_value,
     relay::{Asked, OnToken, Origin, StandIn},
-    rounds::is_later_round,
+    rounds::{InputRequest, Rounds, is_later_round, needs_input},
 };
 
 /// A supervised MCP client. All of [`crate::Client`] applies.

@@ -2,9 +2,9 @@
 
 use serde_json::value::RawValue;
 
-use super::json::{decode, value};
 use super::{LogMessage, Topic};
 use crate::client::Event;
+use crate::wire::json::{decode, value};
 
 /// One of MCP's own notifications.
 ///

@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::json::{Verbatim, present, split, value};
 use super::{Mcp, Topic};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::{Attempt, Protocol};
+use crate::wire::json::{Verbatim, present, split, value};
 use crate::wire::{Request, excerpt};
 
 const MAX_PAGES: usize = 1000;

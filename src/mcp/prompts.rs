@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::{Verbatim, decode, object};
 use super::paging::Listed;
 use super::{Client, Content, Topic};
 use crate::client::CallOptions;
 use crate::error::Error;
 use crate::wire::Request;
+use crate::wire::json::{Verbatim, decode, object};
 
 /// A template for messages that a server offers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::json::text_param;
 use super::listing::if_listed;
 use super::{Builder, Mcp, ToolAnnotations};
 use crate::error::Fault;
 use crate::protocol::Attempt;
 use crate::wire::Request;
+use crate::wire::json::text_param;
 
 /// The protocol's own reads.
 const READS: [&str; 9] = [

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::{Verbatim, decode};
 use super::paging::Listed;
 use super::{Client, Topic};
 use crate::client::CallOptions;
 use crate::error::Error;
 use crate::wire::Request;
+use crate::wire::json::{Verbatim, decode};
 
 /// Something that a server offers for reading.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

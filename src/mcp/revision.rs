@@ -1,17 +1,10 @@
-//! The revisions of MCP, and the errors with which the modern one refuses a request.
+//! The eras of MCP, and the revisions that a server offers.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{ErrorKind, Fault};
-
-pub(crate) const MODERN: &str = "2026-07-28";
-/// The newest first.
-pub(super) const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-
-pub(crate) const HEADER_MISMATCH: i64 = -32020;
-pub(crate) const MISSING_CAPABILITY: i64 = -32021;
-pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+use crate::wire::mcp::{LEGACY, MODERN, UNSUPPORTED_VERSION};
 
 /// The two families of MCP revisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

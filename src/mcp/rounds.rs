@@ -13,16 +13,17 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::handlers::Context;
-use super::json::{member, present, split, value};
 use super::session::Session;
 use super::{Era, Mcp};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::Attempt;
+use crate::wire::json::{member, present, raw, split, value};
 use crate::wire::{Members, Request, excerpt};
 
 const MAX_ROUNDS: u32 = 16;
 /// A server that asks for nothing wants time. Each such round waits this much longer.
 const PAUSE_STEP: Duration = Duration::from_millis(50);
+const INPUT_REQUIRED: &str = "input_required";
 const RESPONSES: &str = "inputResponses";
 const STATE: &str = "requestState";
 
@@ -31,6 +32,62 @@ pub(super) struct Completed {
     pub(super) result: Box<RawValue>,
     /// Whether it depends on earlier rounds, and so must not be cached.
     pub(super) is_of_later_round: bool,
+}
+
+/// One entry of a result's `inputRequests`.
+pub(crate) struct InputRequest<'a> {
+    pub(crate) method: String,
+    pub(crate) params: Option<&'a RawValue>,
+}
+
+/// Leads one call from round to round, whether the client's handlers answer or a proxy's host.
+#[derive(Default)]
+pub(crate) struct Rounds {
+    done: u32,
+    next_pause: Duration,
+}
+
+impl Rounds {
+    /// Makes `request` the round that follows `result`, which needs input. `answer`
+    /// gives one response for each input request, in order. If the server asked for nothing, this
+    /// returns how long to wait before sending. After an error, `request` is unchanged.
+    pub(crate) fn advance(
+        &mut self,
+        result: &RawValue,
+        request: &mut Request,
+        answer: impl FnOnce(Vec<InputRequest<'_>>) -> Result<Vec<Box<RawValue>>, Fault>,
+    ) -> Result<Option<Duration>, Fault> {
+        self.done += 1;
+        if self.done == MAX_ROUNDS {
+            let why =
+                format!("the server still needs input after the limit of {MAX_ROUNDS} rounds");
+            return Err(Fault::new(ErrorKind::TooLarge, why));
+        }
+        let members = split(result)?;
+        let asked = present(&members, "inputRequests").map_or(Ok(Members::new()), split)?;
+        let state = present(&members, STATE);
+        if !asked.is_empty() {
+            let answers =
+                answer(asked.values().map(|it| input_request(it)).collect::<Result<_, _>>()?)?;
+            let mut responses = Members::new();
+            responses.extend(asked.into_keys().zip(answers.iter().map(Box::as_ref)));
+            request.set(RESPONSES, responses);
+            put(request, STATE, state);
+            return Ok(None);
+        }
+        let unsaid = || invalid("the server asked for input, and did not say for what");
+        request.set(STATE, state.ok_or_else(unsaid)?);
+        request.remove(RESPONSES);
+        let pause = self.next_pause;
+        self.next_pause += PAUSE_STEP;
+        Ok(Some(pause))
+    }
+}
+
+fn input_request(entry: &RawValue) -> Result<InputRequest<'_>, Fault> {
+    let method = member(entry, &["method"]).and_then(|method| split(method).ok());
+    let method = method.ok_or_else(|| invalid("the server asked for input with no method"))?;
+    Ok(InputRequest { method, params: member(entry, &["params"]) })
 }
 
 impl Mcp {
@@ -62,74 +119,64 @@ impl Mcp {
         session: &Session,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
-        let mut pause = Duration::ZERO;
-        for round in 1..=MAX_ROUNDS {
+        let mut rounds = Rounds::default();
+        loop {
             let result = self.one_round(attempt, session, request)?;
             match result_type(&result) {
-                Some(kind) if kind == "input_required" => attempt.checkpoint(),
+                Some(kind) if kind == INPUT_REQUIRED => attempt.checkpoint(),
                 Some(kind) if kind != "complete" => {
                     let kind = excerpt(kind.as_str().unwrap_or(&kind.to_string()).as_bytes());
                     return Err(invalid(format!("the result is of the unknown type {kind}")));
                 }
                 _ => return Ok(result),
             }
-            if round == MAX_ROUNDS {
-                break;
-            }
-            // Until `request` is changed, no fault may invite another attempt: that would repeat
-            // the round which has just run.
-            let members = split(&result)?;
-            let asked = present(&members, "inputRequests").map(split::<Members<'_>>).transpose()?;
-            let asked = asked.filter(|asked| !asked.is_empty());
-            let request_state = present(&members, STATE);
-            if asked.is_none() && request_state.is_none() {
-                return Err(invalid("the server asked for input, and did not say for what"));
-            }
-            let responses = asked.map(|asked| self.gather(attempt, asked)).transpose()?;
-            put(request, STATE, request_state);
-            put(request, RESPONSES, responses.as_ref());
-            if responses.is_none() {
+            // No fault of `advance` may invite another attempt: `request` is still the round that
+            // has just run, and would be repeated.
+            let answer = |asked: Vec<InputRequest<'_>>| self.run_handlers(attempt, asked);
+            if let Some(pause) = rounds.advance(&result, request, answer)? {
                 attempt.pause(pause)?;
-                pause += PAUSE_STEP;
             }
         }
-        let message =
-            format!("the server still needs input after the limit of {MAX_ROUNDS} rounds");
-        Err(Fault::new(ErrorKind::TooLarge, message))
     }
 
-    fn gather(&self, attempt: &mut Attempt<'_>, asked: Members<'_>) -> Result<Value, Fault> {
+    fn run_handlers(
+        &self,
+        attempt: &mut Attempt<'_>,
+        asked: Vec<InputRequest<'_>>,
+    ) -> Result<Vec<Box<RawValue>>, Fault> {
         // All are checked first, so that nobody answers a question for a call that cannot go on.
         let mut jobs = Vec::new();
-        for (key, question) in asked {
-            let question = split(question)?;
-            let method: String = split(present(&question, "method").unwrap_or(RawValue::NULL))?;
-            let job = self.handlers.prepare(&method, present(&question, "params")).map_err(
-                |refusal| {
-                    let kind = match refusal.code {
-                        RpcError::METHOD_NOT_FOUND => ErrorKind::Unsupported,
-                        _ => ErrorKind::InvalidReply,
-                    };
-                    Fault::new(kind, format!("the server asked for input: {}", refusal.message))
-                },
-            )?;
-            jobs.push((key, method, job));
+        for InputRequest { method, params } in asked {
+            let job = self.handlers.prepare(&method, params).map_err(|refusal| {
+                let kind = match refusal.code {
+                    RpcError::METHOD_NOT_FOUND => ErrorKind::Unsupported,
+                    _ => ErrorKind::InvalidReply,
+                };
+                Fault::new(kind, format!("the server asked for input: {}", refusal.message))
+            })?;
+            jobs.push((method, job));
         }
         let context = Context::default();
         let cancel = context.cancel.clone();
         let answers = attempt.run_handler(move || {
-            let mut answers = Value::Object(Default::default());
-            for (key, method, job) in jobs.into_iter().take_while(|_| !context.is_cancelled()) {
-                answers[key] = job(&context).map_err(|error| {
+            let jobs = jobs.into_iter().take_while(|_| !context.is_cancelled());
+            let answers = jobs.map(|(method, job)| {
+                job(&context).map(raw).map_err(|error| {
                     let message = format!("the handler for {method} failed: {error}");
-                    // Wrapped, or it would pass for the server's own error.
+                    // Wrapped, since an `RpcError` as the source is taken for the server's reply.
                     Fault::new(ErrorKind::HandlerFailed, message).with_source(Fault::from(error))
-                })?;
-            }
-            Ok(answers)
+                })
+            });
+            answers.collect::<Result<_, _>>()
         });
         answers.inspect_err(|_| cancel.cancel())?
     }
+}
+
+/// Whether a modern server's result asks for another round.
+#[cfg(feature = "proxy")]
+pub(crate) fn needs_input(result: &RawValue) -> bool {
+    result_type(result).is_some_and(|kind| kind == INPUT_REQUIRED)
 }
 
 /// Whether the request goes on with a call that has reached a server before.

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Era;
+use crate::wire::mcp::SERVER_INFO;
 
 /// What a server said in its handshake.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,7 +32,7 @@ impl ServerInfo {
     pub(super) fn from_result(era: Era, protocol_version: &str, result: &Value) -> Self {
         let identity = match era {
             Era::Legacy => &result["serverInfo"],
-            Era::Modern => &result["_meta"]["io.modelcontextprotocol/serverInfo"],
+            Era::Modern => &result["_meta"][SERVER_INFO],
         };
         let text = |value: &Value| value.as_str().map(str::to_owned);
         Self {

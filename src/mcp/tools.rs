@@ -5,12 +5,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::json::{Verbatim, decode, present, split};
 use super::paging::Listed;
 use super::{Client, Content, Topic, headers};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
 use crate::protocol::Protocol;
+use crate::wire::json::{Verbatim, decode, present, split};
 use crate::wire::{Members, Request};
 
 /// A tool that a server offers.

@@ -3,11 +3,11 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::json::{Object, raw};
 use super::relay::Relay;
 use crate::error::Fault;
 use crate::mcp::is_later_round;
 use crate::serve::{Call, MAY_HAVE_RUN};
+use crate::wire::json::{Object, raw};
 use crate::{Delivery, Error, ErrorKind, Request, RpcError};
 
 const DID_NOT_RUN: &str = "The server did not run this call.";

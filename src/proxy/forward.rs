@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
-use super::json::{Object, raw};
 use super::relay::Relay;
 use super::shared::Place;
-use crate::mcp::{self, Era, OnToken, Origin, lenient_value};
+use crate::mcp::{self, Era, OnToken, Origin};
 use crate::protocol::{Attempt, RequestId};
 use crate::serve::{Call, options_until};
+use crate::wire::json::{self, Object, raw};
 use crate::wire::our_id;
 use crate::{CancelToken, Error, Request};
 
@@ -111,7 +111,7 @@ impl Relay<'_> {
     pub(super) fn forward(&self, call: &Call, is_modern: bool) -> Forward {
         let request = Request::new(call.method.clone()).params(&call.params);
         let token = Object::of(request.get("_meta")).get("progressToken").map(ToOwned::to_owned);
-        let name = request.get("name").map(lenient_value).unwrap_or_default();
+        let name = request.get("name").map(json::value).unwrap_or_default();
         Forward {
             operation: match (call.method.as_str(), name.as_str()) {
                 ("tools/call", Some(name)) => format!("tool {name}"),

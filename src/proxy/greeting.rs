@@ -3,14 +3,14 @@
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::json::{Object, raw};
 use super::relay::Relay;
 use super::subscriptions::reported_lists;
 use crate::mcp::{Era, Origin, ServerInfo, StandIn};
 use crate::serve::{self, Call};
+use crate::wire::json::{Object, raw};
+use crate::wire::mcp::{CLIENT_CAPABILITIES, CLIENT_INFO, SERVER_INFO, identity};
 use crate::{Error, error::Fault};
 
-const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 const CACHEABLE: [&str; 6] = [
     "server/discover",
     "tools/list",
@@ -47,7 +47,7 @@ impl Relay<'_> {
         match &*self.host.lock() {
             _ if is_modern => modern_origin(call),
             Some(host) => host.clone(),
-            None => Origin { identity: serve::identity(), ..Origin::default() },
+            None => Origin { identity: identity(), ..Origin::default() },
         }
     }
 
@@ -65,7 +65,7 @@ impl Relay<'_> {
         let mut result = description(&server, Era::Legacy);
         // Versions are dates, and the server may not know the host's.
         result["protocolVersion"] = asked.min(&server.protocol_version).into();
-        result["serverInfo"] = identity(&server);
+        result["serverInfo"] = server_identity(&server);
         Ok(raw(result))
     }
 
@@ -87,7 +87,7 @@ impl Relay<'_> {
             members.set_if_absent("cacheScope", "private");
         }
         if let Some(server) = self.client.server_info() {
-            members.edit_meta(|meta| meta.set_if_absent(SERVER_INFO, identity(&server)));
+            members.edit_meta(|meta| meta.set_if_absent(SERVER_INFO, server_identity(&server)));
         }
         raw(members)
     }
@@ -104,19 +104,19 @@ fn legacy_origin(initialize: &Call) -> Origin {
 
 fn modern_origin(call: &Call) -> Origin {
     Origin {
-        identity: or_ours(call.meta["io.modelcontextprotocol/clientInfo"].clone()),
-        capabilities: call.meta["io.modelcontextprotocol/clientCapabilities"].clone(),
+        identity: or_ours(call.meta[CLIENT_INFO].clone()),
+        capabilities: call.meta[CLIENT_CAPABILITIES].clone(),
         legacy_version: None,
     }
 }
 
-fn identity(server: &ServerInfo) -> Value {
+fn server_identity(server: &ServerInfo) -> Value {
     or_ours(server.identity.clone())
 }
 
 /// A name is optional in the modern era, and required in the legacy one.
-fn or_ours(identity: Value) -> Value {
-    if identity.is_object() { identity } else { serve::identity() }
+fn or_ours(given: Value) -> Value {
+    if given.is_object() { given } else { identity() }
 }
 
 /// What both greetings say.

@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::json::Object;
 use super::relay::Relay;
 use crate::mcp::{Era, LogLevel, is_later_round};
 use crate::serve::Call;
+use crate::wire::json::Object;
+use crate::wire::mcp::LOG_LEVEL;
 use crate::{Error, Request};
 
 #[derive(Default)]
@@ -61,7 +62,7 @@ impl<'a> Relay<'a> {
     }
 
     pub(super) fn level_of(&self, call: &Call) -> Result<Option<LogLevel>, Error> {
-        let level = call.meta.get("io.modelcontextprotocol/logLevel").filter(|it| !it.is_null());
+        let level = call.meta.get(LOG_LEVEL).filter(|it| !it.is_null());
         level.map(|level| self.parse_level(call, level)).transpose()
     }
 

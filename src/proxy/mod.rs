@@ -17,7 +17,6 @@ mod desk;
 mod failure;
 mod forward;
 mod greeting;
-mod json;
 mod logging;
 mod notices;
 mod questions;
@@ -36,7 +35,6 @@ use relay::Relay;
 #[cfg(all(unix, feature = "daemon"))]
 pub(crate) use {
     failure::Refusal,
-    json::raw,
     shared::{Seat, Shared, Tenancy, Terms},
 };
 

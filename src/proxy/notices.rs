@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::json::Object;
 use super::relay::Relay;
 use crate::mcp::{self, Asked, Era, Topic};
+use crate::wire::json::Object;
 use crate::{Event, Request, State};
 
 pub(super) const BACKLOG: usize = 1024;
@@ -132,7 +132,7 @@ impl Relay<'_> {
     /// What a client of the daemon would see for itself, if the server were its own.
     fn tell_seated(&self, frame: Value) {
         if self.seat.is_some() {
-            self.output.send(frame.to_string());
+            self.output.send(frame);
         }
     }
 

@@ -6,10 +6,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::desk::{ANSWER_TIMEOUT, Question, Stage};
-use super::json::{Object, raw};
 use super::relay::Relay;
 use crate::RpcError;
-use crate::mcp::{Asked, lenient_value};
+use crate::mcp::Asked;
+use crate::wire::json::{self, Object, raw};
 use crate::wire::our_id;
 
 const MAX_QUESTIONS: usize = 256;
@@ -51,7 +51,7 @@ impl Relay<'_> {
             }
             Asked::Withdrawal { epoch, id } => {
                 let is_meant =
-                    |it: &Question| it.asker.epoch() == epoch && lenient_value(&it.id) == id;
+                    |it: &Question| it.asker.epoch() == epoch && json::value(&it.id) == id;
                 self.withdraw(is_meant, "the server cancelled it");
             }
         }
@@ -87,7 +87,7 @@ impl Relay<'_> {
     ) {
         let Some(id) = our_id(id) else { return };
         let answer = outcome.map_err(|error| {
-            serde_json::from_value(lenient_value(&error)).unwrap_or_else(|why| {
+            serde_json::from_value(json::value(&error)).unwrap_or_else(|why| {
                 RpcError::new(
                     RpcError::INTERNAL_ERROR,
                     format!("the host's error is malformed: {why}"),

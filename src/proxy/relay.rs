@@ -12,7 +12,6 @@ use serde_json::value::RawValue;
 use super::desk::Desk;
 use super::failure::{Judge, Refusal};
 use super::forward::{Forward, Tokens};
-use super::json::raw;
 use super::logging::Logging;
 use super::notices::{BACKLOG, Notices};
 use super::shared::Place;
@@ -21,6 +20,7 @@ use super::suspended::Suspended;
 use crate::mcp::{self, Era, Origin};
 use crate::protocol::Fault;
 use crate::serve::{self, Call, Heard, Output, Service};
+use crate::wire::json::raw;
 use crate::{Error, ErrorKind, RpcError};
 
 pub(super) struct Relay<'a> {

@@ -1,30 +1,15 @@
 //! A legacy host's call. What a modern server needs for it is asked of the host in requests.
 
-use std::time::Duration;
-
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::desk::ANSWER_TIMEOUT;
 use super::forward::Forward;
-use super::json::{Object, raw};
 use super::relay::Relay;
 use crate::error::Fault;
-use crate::mcp::Era;
+use crate::mcp::{Era, InputRequest, Rounds, needs_input};
 use crate::serve::Call;
+use crate::wire::json::{Object, raw};
 use crate::{CancelToken, Error, ErrorKind};
-
-const MAX_ROUNDS: u32 = 16;
-/// A server that asks for nothing wants time. Each round waits this much longer.
-const PAUSE_STEP: Duration = Duration::from_millis(50);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Interim {
-    result_type: String,
-    input_requests: Option<Box<RawValue>>,
-    request_state: Option<Box<RawValue>>,
-}
 
 impl Relay<'_> {
     pub(super) fn all_rounds(
@@ -42,66 +27,34 @@ impl Relay<'_> {
         cancel: &CancelToken,
         forward: &mut Forward,
     ) -> Result<Box<RawValue>, Error> {
-        let mut round = 0;
-        loop {
-            // The host sent one request, and cannot know that a round of it has run.
-            let (result, era) = forward
-                .round(cancel)
-                .map_err(|error| if round > 0 { error.after_earlier_request() } else { error })?;
-            round += 1;
-            match serde_json::from_str::<Interim>(result.get()) {
-                Ok(interim) if era == Era::Modern && interim.result_type == "input_required" => {
-                    self.prepare_round(round, interim, cancel, forward)
-                        .map_err(|fault| self.broken_off(&forward.operation, fault))?
-                }
-                _ => return Ok(result),
+        let mut rounds = Rounds::default();
+        let (mut result, mut era) = forward.round(cancel)?;
+        while era == Era::Modern && needs_input(&result) {
+            self.tell_host();
+            let ask = |asked: Vec<InputRequest<'_>>| {
+                asked.iter().map(|it| self.ask(it, cancel)).collect()
+            };
+            let pause = rounds.advance(&result, &mut forward.request, ask);
+            if let Some(pause) =
+                pause.map_err(|fault| self.broken_off(&forward.operation, fault))?
+            {
+                // If this was cancelled, the next round says so.
+                _ = self.desk.wait(cancel, Some(pause), |_| None::<()>);
             }
+            // The host sent one request, and cannot know that a round of it has run.
+            (result, era) = forward.round(cancel).map_err(Error::after_earlier_request)?;
         }
+        Ok(result)
     }
 
-    fn prepare_round(
-        &self,
-        done: u32,
-        Interim { input_requests, request_state, .. }: Interim,
-        cancel: &CancelToken,
-        Forward { request, .. }: &mut Forward,
-    ) -> Result<(), Fault> {
-        let asked = Object::of(input_requests.as_deref());
-        if done == MAX_ROUNDS {
-            let why = format!("the server still needs input after the limit of {done} rounds");
-            return Err(Fault::new(ErrorKind::TooLarge, why));
-        } else if asked.is_empty() && request_state.is_none() {
-            let why = "the server asked for input, and did not say for what";
-            return Err(Fault::new(ErrorKind::InvalidReply, why));
-        }
-        self.tell_host();
-        let mut responses = Object::default();
-        for (key, question) in asked.members() {
-            responses.set(key, self.ask(&Object::of(Some(question)), cancel)?);
-        }
-        request.remove("requestState");
-        request.remove("inputResponses");
-        request_state.inspect(|state| request.set("requestState", state));
-        if responses.is_empty() {
-            // If this was cancelled, the next round says so.
-            _ = self.desk.wait(cancel, Some(PAUSE_STEP * (done - 1)), |_| None::<()>);
-        } else {
-            request.set("inputResponses", responses);
-        }
-        Ok(())
-    }
-
-    fn ask(&self, question: &Object, cancel: &CancelToken) -> Result<Box<RawValue>, Fault> {
-        let method = question.value("method");
-        let method = method.as_str().ok_or_else(|| {
-            Fault::new(ErrorKind::InvalidReply, "the server asked for input with no method")
-        })?;
+    fn ask(&self, asked: &InputRequest<'_>, cancel: &CancelToken) -> Result<Box<RawValue>, Fault> {
+        let method = &asked.method;
         let id = self.desk.update(|papers| {
             let id = papers.next_id();
             papers.answers.insert(id, None);
             id
         });
-        let mut params = Object::of(question.get("params"));
+        let mut params = Object::of(asked.params);
         if method == "elicitation/create" && params.value("mode") == "url" {
             params.set_if_absent("elicitationId", format!("steadfast-{id}"));
         }

@@ -17,6 +17,7 @@ use super::notices::BACKLOG;
 use super::relay::Relay;
 use crate::mcp::{self, Asked, Origin, StandIn};
 use crate::sync::{self, JoinHandle};
+use crate::wire::mcp::CLIENT_CAPABILITIES;
 use crate::{Event, RpcError, serve};
 
 const FOR_ALL: [&str; 5] = [
@@ -83,7 +84,7 @@ impl Terms {
     /// Changes of roots are not announced to a shared server.
     pub(crate) fn of(greeting: &[u8]) -> Self {
         let params = &serde_json::from_slice::<Value>(greeting).unwrap_or_default()["params"];
-        let modern = params["_meta"]["io.modelcontextprotocol/clientCapabilities"].as_object();
+        let modern = params["_meta"][CLIENT_CAPABILITIES].as_object();
         let mut all = params["capabilities"].as_object().or(modern).cloned().unwrap_or_default();
         if let Some(Value::Object(roots)) = all.get_mut("roots") {
             roots.remove("listChanged");

@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::json::{Object, raw};
 use super::relay::Relay;
 use crate::mcp::{Era, ServerInfo, Subscription, Topic};
 use crate::serve::Call;
+use crate::wire::json::{Object, raw};
+use crate::wire::mcp::SUBSCRIPTION_ID;
 use crate::{Delivery, Error, ErrorKind};
 
-const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 const RESOURCES: &str = "resourceSubscriptions";
 const MAX_RESOURCES: usize = 4096;
 

@@ -14,13 +14,12 @@ use serde_json::value::RawValue;
 
 use super::desk::{ANSWER_TIMEOUT, Desk, Papers, Stage};
 use super::forward::Forward;
-use super::json::{Object, raw};
 use super::questions::can_answer;
 use super::relay::Relay;
 use crate::error::Fault;
-use crate::mcp::lenient_value;
 use crate::serve::Call;
 use crate::sync::{self, JoinHandle};
+use crate::wire::json::{self, Object, raw};
 use crate::{CancelToken, Error, ErrorKind};
 
 const CARRIERS: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
@@ -85,7 +84,7 @@ impl Suspended {
 }
 
 fn param(forward: &Forward, name: &str) -> Value {
-    forward.request.get(name).map(lenient_value).unwrap_or_default()
+    forward.request.get(name).map(json::value).unwrap_or_default()
 }
 
 impl Relay<'_> {

@@ -1,16 +1,17 @@
 //! What differs between hosts that begin with `initialize` and those whose every request names its
 //! version. Each request shows its era, so nothing is remembered.
 
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Call;
+use crate::wire::json::raw;
+use crate::wire::mcp::{
+    CLIENT_CAPABILITIES, LEGACY, MODERN, PROTOCOL_VERSION, SERVER_INFO, UNSUPPORTED_VERSION,
+    identity, legacy,
+};
 use crate::{Delivery, Error, RpcError};
 
-const MODERN: &str = "2026-07-28";
-/// The newest first.
-const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-const UNSUPPORTED_VERSION: i64 = -32022;
 /// What a model is told when an outcome is unknown.
 pub(crate) const MAY_HAVE_RUN: &str =
     "This call may have taken effect. Do not repeat it blindly: check first.";
@@ -19,8 +20,8 @@ impl Call {
     /// Refuses a version that is not served. Ask this before doing anything for the call.
     pub(crate) fn is_modern(&self) -> Result<bool, RpcError> {
         let meta = &self.meta;
-        let asked = &meta["io.modelcontextprotocol/protocolVersion"];
-        if asked.is_null() || LEGACY.iter().any(|version| asked == version) {
+        let asked = &meta[PROTOCOL_VERSION];
+        if asked.is_null() || legacy(asked).is_some() {
             Ok(false)
         } else if asked != MODERN {
             let data = Some(json!({ "supported": versions(), "requested": asked }));
@@ -28,10 +29,10 @@ impl Call {
                 data,
                 ..RpcError::new(UNSUPPORTED_VERSION, "Unsupported protocol version")
             })
-        } else if meta["io.modelcontextprotocol/clientCapabilities"].is_object() {
+        } else if meta[CLIENT_CAPABILITIES].is_object() {
             Ok(true)
         } else {
-            let why = "_meta lacks io.modelcontextprotocol/clientCapabilities";
+            let why = format!("_meta lacks {CLIENT_CAPABILITIES}");
             Err(RpcError::new(RpcError::INVALID_PARAMS, why))
         }
     }
@@ -44,11 +45,7 @@ pub(crate) fn versions() -> Vec<&'static str> {
 
 /// The version for a host whose `initialize` asked for this one.
 pub(crate) fn legacy_version(asked: &Value) -> &'static str {
-    LEGACY.into_iter().find(|version| asked == version).unwrap_or(LEGACY[0])
-}
-
-pub(crate) fn identity() -> Value {
-    json!({ "name": "steadfast", "version": env!("CARGO_PKG_VERSION") })
+    legacy(asked).unwrap_or(LEGACY[0])
 }
 
 /// Answers the greeting of either era, and a ping. Any other method is unknown.
@@ -89,9 +86,9 @@ pub(crate) fn cacheable(call: &Call, mut result: Value) -> Value {
 pub(crate) fn complete(call: &Call, mut result: Value) -> Result<Box<RawValue>, RpcError> {
     if call.is_modern()? {
         result["resultType"] = "complete".into();
-        result["_meta"]["io.modelcontextprotocol/serverInfo"] = identity();
+        result["_meta"][SERVER_INFO] = identity();
     }
-    to_raw_value(&result).map_err(|why| RpcError::new(RpcError::INTERNAL_ERROR, why.to_string()))
+    Ok(raw(result))
 }
 
 /// A failed tool call as a result, since a model gets to read those.

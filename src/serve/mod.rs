@@ -23,7 +23,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 #[cfg(feature = "proxy")]
-pub(crate) use era::{MAY_HAVE_RUN, identity, legacy_version, versions};
+pub(crate) use era::{MAY_HAVE_RUN, legacy_version, versions};
 #[cfg(feature = "lsp")]
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
 pub(crate) use output::Output;
@@ -31,6 +31,7 @@ pub(crate) use output::Output;
 use parking_lot::Mutex;
 
 use crate::sync::after;
+use crate::wire::json::{member, split};
 use crate::{CallOptions, CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;
 use output::Reply;
@@ -113,13 +114,12 @@ fn instant_of(unix_millis: u64) -> Instant {
 }
 
 fn value_of(json: Option<&RawValue>) -> Value {
-    json.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+    json.and_then(|json| split(json).ok()).unwrap_or_default()
 }
 
 /// Read alone, since the other parameters may be large, or hold what a [`Value`] cannot.
 fn meta_of(params: Option<&RawValue>) -> Value {
-    let members = params.and_then(|params| serde_json::from_str(params.get()).ok());
-    value_of(members.and_then(|members: HashMap<String, &RawValue>| members.get("_meta").copied()))
+    value_of(params.and_then(|params| member(params, &["_meta"])))
 }
 
 struct Job<'a, W: Write> {

@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
-use serde::Serialize;
-use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
-
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::wire::encode;
+use crate::wire::json::raw;
 
 /// A host that stops reading holds up the writers, and through them the reading of its requests.
 pub(crate) struct Output<W> {
@@ -22,12 +23,11 @@ impl<W: Write> Output<W> {
 
     /// Sends a request to the host, or without an id a notification.
     pub(crate) fn call(&self, id: Option<u64>, method: &str, params: Option<&RawValue>) {
-        let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
-        let params = params.map(|params| format!(r#","params":{params}"#)).unwrap_or_default();
-        self.send(format!(r#"{{"jsonrpc":"2.0",{id}"method":{}{params}}}"#, json!(method)));
+        self.send(encode::call(id, method, params));
     }
 
-    pub(crate) fn send(&self, mut line: String) {
+    pub(crate) fn send(&self, message: impl Serialize) {
+        let mut line = String::from(Box::<str>::from(raw(message)));
         // In valid JSON a line break is only white space, as in a result that came over HTTP.
         if memchr::memchr2(b'\n', b'\r', line.as_bytes()).is_some() {
             line = line.replace(['\n', '\r'], " ");
@@ -52,7 +52,7 @@ impl<W: Write> Output<W> {
 pub(super) struct Reply<'a, W: Write> {
     output: &'a Output<W>,
     /// `None` if the line was no batch, so that its one answer need not wait.
-    batch: Option<Mutex<Vec<String>>>,
+    batch: Option<Mutex<Vec<Box<RawValue>>>>,
 }
 
 impl<'a, W: Write> Reply<'a, W> {
@@ -61,16 +61,9 @@ impl<'a, W: Write> Reply<'a, W> {
     }
 
     pub(super) fn add(&self, id: Option<&RawValue>, answer: Result<Box<RawValue>, impl Serialize>) {
-        let id = id.map_or("null", RawValue::get);
-        let message = match answer {
-            Ok(result) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
-            Err(error) => {
-                let error = to_raw_value(&error).unwrap_or_default();
-                format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
-            }
-        };
+        let message = encode::response(id.unwrap_or(RawValue::NULL), answer.as_deref());
         match &self.batch {
-            Some(batch) => batch.lock().push(message),
+            Some(batch) => batch.lock().push(raw(message)),
             None => self.output.send(message),
         }
     }
@@ -79,7 +72,7 @@ impl<'a, W: Write> Reply<'a, W> {
 impl<W: Write> Drop for Reply<'_, W> {
     fn drop(&mut self) {
         if let Some(batch) = self.batch.as_ref().map(Mutex::lock).filter(|it| !it.is_empty()) {
-            self.output.send(format!("[{}]", batch.join(",")));
+            self.output.send(&*batch);
         }
     }
 }

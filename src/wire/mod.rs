@@ -1,6 +1,12 @@
 //! JSON-RPC messages as bytes. Payloads stay as text, so that no number or escape is altered.
 
+pub(crate) mod encode;
 mod framing;
+// The MCP client, the proxy and the code tools' server each use a part of these two.
+#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
+pub(crate) mod json;
+#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
+pub(crate) mod mcp;
 pub(crate) mod number;
 mod parse;
 mod request;
@@ -11,11 +17,11 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 use crate::error::{ErrorKind, Fault};
+pub(crate) use encode::encode_response;
 pub use framing::Framing;
 pub(crate) use framing::{Frame, Piece, Splitter};
 pub(crate) use parse::{Parsed, parse};
 pub use request::Request;
-pub(crate) use request::encode_response;
 
 /// The number that pairs a request with its reply. A client never uses one twice.
 pub type RequestId = u64;

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{MAX_DEPTH, Members, RequestId, scan};
-use crate::error::{ErrorKind, Fault, RpcError};
+use super::{Members, RequestId, encode};
+use crate::error::{ErrorKind, Fault};
 
 /// A JSON-RPC method with its parameters, to be sent as a request or as a notification.
 ///
@@ -147,7 +147,7 @@ impl Request {
             Params::Positional(array) => (Some(&self.params), array.get().len()),
             Params::Invalid(fault) => return Err(fault.clone()),
         };
-        encode(&Call { jsonrpc: "2.0", id, method: &self.method, params }, payload)
+        encode::within_depth(&encode::call(id, &self.method, params), payload)
     }
 }
 
@@ -173,43 +173,4 @@ impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").field("method", &self.method).finish_non_exhaustive()
     }
-}
-
-#[derive(Serialize)]
-struct Call<'a> {
-    jsonrpc: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<RequestId>,
-    method: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    params: Option<&'a Params>,
-}
-
-#[derive(Serialize)]
-struct Response<'a> {
-    jsonrpc: &'static str,
-    id: &'a RawValue,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<&'a RawValue>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a RpcError>,
-}
-
-/// The JSON text of our answer to a server's request.
-pub(crate) fn encode_response(
-    id: &RawValue,
-    outcome: Result<&RawValue, &RpcError>,
-) -> Result<Vec<u8>, Fault> {
-    encode(&Response { jsonrpc: "2.0", id, result: outcome.ok(), error: outcome.err() }, 0)
-}
-
-fn encode(message: &impl Serialize, payload: usize) -> Result<Vec<u8>, Fault> {
-    let mut json = Vec::with_capacity(payload + 256);
-    serde_json::to_writer(&mut json, message)
-        .map_err(|error| Fault::new(ErrorKind::InvalidRequest, error.to_string()))?;
-    if scan::is_too_deep(&json) {
-        let message = format!("the message is nested deeper than the limit of {MAX_DEPTH}");
-        return Err(Fault::new(ErrorKind::TooLarge, message));
-    }
-    Ok(json)
 }

@@ -12,9 +12,9 @@ use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
 use super::refusal::Refusal;
 use super::{Fault, Session, credentials, http_sse, stream};
 use crate::error::{ErrorKind, RpcError};
-use crate::mcp::revision::{HEADER_MISMATCH, MISSING_CAPABILITY, MODERN, UNSUPPORTED_VERSION};
 use crate::transport::Outgoing;
 use crate::wire::RequestId;
+use crate::wire::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, MODERN, UNSUPPORTED_VERSION};
 
 const HANDSHAKE: [&str; 3] = ["server/discover", "initialize", "notifications/initialized"];
 
