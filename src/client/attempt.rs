@@ -117,6 +117,11 @@ impl<'a> Attempt<'a> {
         self.core.transport.carries_headers()
     }
 
+    #[cfg(feature = "mcp")]
+    pub(crate) fn has_fixed_server(&self) -> bool {
+        self.core.transport.has_fixed_server()
+    }
+
     /// Which of the client's servers this is, counting from 1.
     pub fn epoch(&self) -> u64 {
         self.connection.epoch

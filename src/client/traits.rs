@@ -26,6 +26,13 @@ pub trait Transport: Any + Send + Sync {
     fn carries_headers(&self) -> bool {
         false
     }
+
+    /// Whether a connection reaches one and the same server for as long as it lasts, and brings all
+    /// that the server announces. Behind a URL, neither is certain. Unless this is overridden, a
+    /// transport with headers is assumed to promise neither, which is the safe side.
+    fn has_fixed_server(&self) -> bool {
+        !self.carries_headers()
+    }
 }
 
 impl Transport for Box<dyn Transport> {
@@ -39,6 +46,10 @@ impl Transport for Box<dyn Transport> {
 
     fn carries_headers(&self) -> bool {
         self.as_ref().carries_headers()
+    }
+
+    fn has_fixed_server(&self) -> bool {
+        self.as_ref().has_fixed_server()
     }
 }
 

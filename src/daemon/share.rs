@@ -51,7 +51,7 @@ fn share(mut builder: mcp::Builder, daemon: Daemon) -> mcp::Builder {
     let server = recipe.map_err(|error| failed(error.to_string(), error)).map(|recipe| Server {
         recipe,
         roots: None,
-        is_modern: builder.protocol.forced_era().map(|era| era == Era::Modern),
+        is_modern: builder.protocol.forced_era.map(|era| era == Era::Modern),
         start_timeout: policy.start_timeout,
         idle_timeout,
         health_interval: policy.health_interval,
@@ -60,7 +60,7 @@ fn share(mut builder: mcp::Builder, daemon: Daemon) -> mcp::Builder {
     });
     let (timeout, start_timeout) = (settings.timeout, policy.start_timeout);
     let roots = builder.protocol.lend_roots();
-    builder.protocol.is_shared = true;
+    builder.protocol.is_behind_relay = true;
     builder.transport = Box::new(Hop::new(daemon, timeout, move || {
         let mut server = Box::new(server.clone()?);
         // Wrapped, or it would pass for the server's own error.

@@ -13,7 +13,7 @@ use super::filter::ToolFilter;
 use super::handlers::Handlers;
 use super::listing::Listing;
 use super::logging::Logging;
-use super::relay::StandIn;
+use super::relay::ProxiedHost;
 use super::replay::Allowlist;
 use super::session::Session;
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
@@ -26,14 +26,15 @@ use crate::wire::{Request, our_id};
 /// The protocol behind [`Client`]. Set it up through [`Builder`].
 pub struct Mcp {
     pub(super) identity: Value,
-    pub(super) forced_era: Option<Era>,
+    pub(crate) forced_era: Option<Era>,
     pub(super) allowlist: Allowlist,
     pub(super) tool_filters: Vec<ToolFilter>,
     pub(super) handlers: Handlers,
     /// Takes the place of `identity` and `handlers` while a proxy serves one host.
-    pub(super) stand_in: Mutex<Option<StandIn>>,
-    /// Whether the daemon stands between this client and the server.
-    pub(crate) is_shared: bool,
+    pub(super) proxied_host: Mutex<Option<ProxiedHost>>,
+    /// Whether a relay between this client and the server may replace that server, and say so only
+    /// after a call has reached the new one.
+    pub(crate) is_behind_relay: bool,
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
     session: Mutex<Option<Arc<Session>>>,
@@ -53,8 +54,8 @@ impl Default for Mcp {
             allowlist: Allowlist::default(),
             tool_filters: Vec::new(),
             handlers: Handlers::default(),
-            stand_in: Mutex::default(),
-            is_shared: false,
+            proxied_host: Mutex::default(),
+            is_behind_relay: false,
             skip_probe: Mutex::default(),
             session: Mutex::default(),
             logging: Logging::default(),

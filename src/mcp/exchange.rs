@@ -86,7 +86,7 @@ impl Mcp {
         attempt.request(request).inspect_err(|fault| {
             // Behind a URL, a server can be replaced by one of another revision without a break.
             let version = &session.info.protocol_version;
-            if attempt.carries_headers()
+            if !attempt.has_fixed_server()
                 && supported_versions(fault).is_some_and(|offered| !offers(offered, version))
             {
                 attempt.peer().fail(Fault::lost(format!("the server no longer speaks {version}")));

@@ -60,10 +60,9 @@ impl<T: Listed> Listing<T> {
         attempt: &mut Attempt<'_>,
     ) -> Result<Arc<[T]>, Fault> {
         let watch = mcp.changes.watch(attempt, T::TOPIC)?;
-        // Over HTTP a legacy server may have no stream to say so on, or be replaced without a break.
-        let says_so_unasked = mcp.session()?.info.era == Era::Legacy && !attempt.carries_headers();
-        // The daemon may be in that position, and tells of a new server only once it has started it.
-        let heard = (watch.is_some() || says_so_unasked) && !mcp.is_shared;
+        // A legacy server announces changes unasked, but one that was replaced announces nothing.
+        let says_so_unasked = mcp.session()?.info.era == Era::Legacy && attempt.has_fixed_server();
+        let heard = (watch.is_some() || says_so_unasked) && !mcp.is_behind_relay;
         let usable = |last: &Snapshot<T>| last.watch == watch && (heard || last.is_fresh());
         attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, usable))
     }

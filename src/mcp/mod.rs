@@ -73,7 +73,7 @@ pub use tools::{Tool, ToolAnnotations, ToolResult};
 
 #[cfg(feature = "proxy")]
 pub(crate) use {
-    relay::{Asked, OnToken, Origin, StandIn},
+    relay::{Asked, OnToken, Origin, ProxiedHost},
     rounds::{InputRequest, Rounds, is_later_round, needs_input},
 };
 

@@ -27,7 +27,7 @@ pub(crate) struct Origin {
 }
 
 /// The one host whose place the client takes.
-pub(crate) struct StandIn {
+pub(crate) struct ProxiedHost {
     pub(crate) origin: Origin,
     pub(crate) asked: Sender<Asked>,
 }
@@ -55,8 +55,8 @@ impl Origin {
 
 impl Client {
     /// Greets the next server as this host, and in its era if the server has that.
-    pub(crate) fn stand_in(&self, host: Option<StandIn>) {
-        *self.protocol().stand_in.lock() = host;
+    pub(crate) fn set_proxied_host(&self, host: Option<ProxiedHost>) {
+        *self.protocol().proxied_host.lock() = host;
     }
 
     /// Refuses a host's request for a hidden tool, before it can start a server.
@@ -86,21 +86,15 @@ impl Client {
     }
 }
 
-#[cfg(all(unix, feature = "daemon"))]
 impl Mcp {
-    pub(crate) fn forced_era(&self) -> Option<Era> {
-        self.forced_era
-    }
-
     /// A way to get the answer to `roots/list`, if there is a handler, before any server asks.
+    #[allow(dead_code, reason = "only some builds have a relay that needs the roots beforehand")]
     pub(crate) fn lend_roots(&mut self) -> impl Fn() -> Result<Option<Value>, RpcError> + use<> {
         let handler = self.handlers.roots.take().map(Arc::new);
         self.handlers.roots = handler.clone().map(|it| Box::new(move |params| it(params)) as _);
         move || handler.as_ref().map(|it| it(Value::Null)?(&super::Context::default())).transpose()
     }
-}
 
-impl Mcp {
     /// Sends one request of a host's. An `input_required` is a result like any other here, and the
     /// era is that of the server which gave it.
     pub(crate) fn relay(
@@ -122,14 +116,14 @@ impl Mcp {
 
     /// The identity and capabilities that a server is told.
     pub(super) fn introduction(&self, era: Era) -> (Value, Value) {
-        match &*self.stand_in.lock() {
+        match &*self.proxied_host.lock() {
             Some(host) => host.origin.introduction(era),
             None => (self.identity.clone(), self.handlers.capabilities(era)),
         }
     }
 
     pub(super) fn hosts_version(&self) -> Option<&'static str> {
-        self.stand_in.lock().as_ref()?.origin.legacy_version
+        self.proxied_host.lock().as_ref()?.origin.legacy_version
     }
 
     /// Returns false if there is no host to ask.
@@ -158,6 +152,6 @@ impl Mcp {
     }
 
     fn host(&self) -> Option<Sender<Asked>> {
-        Some(self.stand_in.lock().as_ref()?.asked.clone())
+        Some(self.proxied_host.lock().as_ref()?.asked.clone())
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::relay::Relay;
 use super::subscriptions::reported_lists;
-use crate::mcp::{Era, Origin, ServerInfo, StandIn};
+use crate::mcp::{Era, Origin, ProxiedHost, ServerInfo};
 use crate::serve::{self, Call};
 use crate::wire::json::{Object, raw};
 use crate::wire::mcp::{CLIENT_CAPABILITIES, CLIENT_INFO, SERVER_INFO, identity};
@@ -33,7 +33,7 @@ impl Relay<'_> {
         if let Some(origin) = origin {
             if self.seat.is_none() {
                 let asked = self.notices.asked.clone();
-                self.client.stand_in(Some(StandIn { origin: origin.clone(), asked }));
+                self.client.set_proxied_host(Some(ProxiedHost { origin: origin.clone(), asked }));
             }
             *host = Some(origin);
         }

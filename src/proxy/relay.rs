@@ -172,7 +172,7 @@ impl Service<Refusal> for Relay<'_> {
 impl Drop for Relay<'_> {
     fn drop(&mut self) {
         if self.seat.is_none() {
-            self.client.stand_in(None);
+            self.client.set_proxied_host(None);
         }
     }
 }

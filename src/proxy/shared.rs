@@ -15,9 +15,9 @@ use serde_json::Value;
 use super::failure::Judge;
 use super::notices::BACKLOG;
 use super::relay::Relay;
-use crate::mcp::{self, Asked, Origin, StandIn};
+use crate::mcp::{self, Asked, Origin, ProxiedHost};
 use crate::sync::{self, JoinHandle};
-use crate::wire::mcp::CLIENT_CAPABILITIES;
+use crate::wire::mcp::{CLIENT_CAPABILITIES, identity};
 use crate::{Event, RpcError, serve};
 
 const FOR_ALL: [&str; 5] = [
@@ -98,9 +98,8 @@ impl Shared {
     pub(crate) fn new(client: mcp::Client, tenancy: Tenancy) -> io::Result<Arc<Self>> {
         let (asked, questions) = bounded(BACKLOG);
         let Terms { capabilities, older_version } = tenancy.terms.clone();
-        let origin =
-            Origin { identity: serve::identity(), capabilities, legacy_version: older_version };
-        client.stand_in(Some(StandIn { origin, asked }));
+        let origin = Origin { identity: identity(), capabilities, legacy_version: older_version };
+        client.set_proxied_host(Some(ProxiedHost { origin, asked }));
         client.watch_lists_from_start();
         let (events, room, router) = (client.events(), Mutex::default(), Mutex::default());
         let shared = Arc::new(Self { client, tenancy, events, questions, room, router });

@@ -7,7 +7,7 @@
 mod executor;
 pub(crate) mod fd;
 #[cfg(feature = "http")]
-mod http;
+pub(crate) mod http;
 pub(crate) mod process;
 #[cfg(all(unix, feature = "daemon"))]
 pub(crate) mod recipe;

@@ -119,10 +119,6 @@ impl Object {
         self.get(name).map(value).unwrap_or_default()
     }
 
-    pub(crate) fn members(&self) -> impl Iterator<Item = (&str, &RawValue)> {
-        self.0.iter().map(|(name, member)| (name.as_str(), member.as_ref()))
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -27,8 +27,8 @@ mod lines;
 mod link;
 mod listen;
 mod post;
-#[cfg(all(unix, feature = "daemon"))]
-pub(super) mod recipe;
+#[allow(dead_code, reason = "only some builds hand a transport to another process")]
+pub(crate) mod recipe;
 mod refusal;
 mod scrub;
 mod session;
@@ -84,7 +84,7 @@ pub struct Http {
     url: String,
     headers: Vec<(String, String)>,
     tokens: Option<Arc<Tokens>>,
-    /// In the daemon, whose own variables are not its client's.
+    /// Set for a transport that another process described, to which our proxy variables do not apply.
     ignores_proxy: bool,
     #[cfg(feature = "tls")]
     ca_files: Vec<std::path::PathBuf>,

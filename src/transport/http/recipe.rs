@@ -1,4 +1,4 @@
-//! An [`Http`] as data, for the daemon.
+//! An [`Http`] as data, from which another process can build the same transport.
 
 use serde::{Deserialize, Serialize};
 
