@@ -32,7 +32,8 @@ fn explore(record: DeliveryRecord, history: &mut Vec<Step>) {
         Some(Read(Answered) | Write(Answered)) if !in_doubt => Answered,
         _ => Unknown,
     };
-    assert_eq!(record.delivery(), delivery, "{history:?}");
+    assert_eq!(record.verdict(false), delivery, "{history:?}");
+    assert_eq!(record.verdict(true), if sent { delivery } else { Unknown }, "{history:?}");
 
     let unsaved = history.rsplit(|step| *step == Checkpoint).next().unwrap();
     let would_repeat = in_doubt || unsaved.contains(&Write(Answered));

@@ -88,7 +88,7 @@ impl<'a> Attempt<'a> {
     /// Declares that the call may have an effect by other means than its requests, such as a
     /// change to a [`Mirror`](super::Mirror). It can then no longer fail as `NotSent`.
     pub fn assume_effect(&mut self) {
-        self.note(Delivery::Unknown);
+        self.call.record = self.call.record.after(Delivery::Unknown, true);
     }
 
     /// The id that the next request will have, for protocols that name it in the request itself.

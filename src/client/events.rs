@@ -180,11 +180,7 @@ impl Events {
         });
         let cause = fault.message();
         self.log(log::Level::Info, format_args!("trying {operation} again ({delivery}): {cause}"));
-        self.publish(|| Event::Retry {
-            operation: operation.to_owned(),
-            delivery,
-            cause: cause.to_owned(),
-        });
+        self.publish(|| Event::Retry { operation: operation.to_owned(), delivery, cause });
     }
 
     pub(super) fn notification(&self, method: &str, params: Option<&RawValue>) {

@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use serde_json::value::RawValue;
 
 use super::{Attempt, Builder, CallOptions, Core, Counters, Event, Protocol, Transport};
-use crate::error::{Delivery, Error, Fault};
+use crate::error::{Error, Fault};
 use crate::lifecycle::State;
 use crate::wire::Request;
 
@@ -101,8 +101,9 @@ impl<P: Protocol> Client<P> {
     /// The error of a call that is refused before it asks for a server.
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub(crate) fn refuse(&self, operation: &str, fault: Fault) -> Error {
-        self.0.core.events.call_ended(Some(Delivery::NotSent));
-        Error::new(self.name(), operation, Delivery::NotSent, fault)
+        let error = CallOptions::new().unsent(self.name(), operation, fault);
+        self.0.core.events.call_ended(Some(error.delivery()));
+        error
     }
 
     /// Reports something that was left out, as an event.

@@ -109,9 +109,16 @@ impl Attempt<'_> {
         self.call.deadline.at = after(self.deadline(), span);
     }
 
-    /// Counts an idempotent request that a `Mirror` sends on this call's behalf.
-    pub(crate) fn note(&mut self, delivery: Delivery) {
-        self.call.record = self.call.record.after(delivery, true);
+    /// Reports that the server has answered an idempotent request which a `Mirror` sent on this
+    /// call's behalf.
+    pub(crate) fn answered_through_mirror(&mut self) {
+        self.call.record = self.call.record.after(Delivery::Answered, true);
+    }
+
+    /// Reports a change, made without a request, that was neither finished nor undone. The call
+    /// is `Unknown` from here on, and is never tried again.
+    pub(crate) fn left_partial_change(&mut self) {
+        self.call.record = self.call.record.after(Delivery::Unknown, false);
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::record::DeliveryRecord;
+use crate::error::{Error, Fault};
 use crate::progress::Progress;
 use crate::sync::CancelToken;
 
@@ -25,8 +27,11 @@ pub struct CallOptions {
     pub(super) cancel: Option<CancelToken>,
     pub(super) on_progress: Option<OnProgress>,
     pub(super) progress_cap: Option<Duration>,
-    /// When its time began to count, for a call that goes from one client to another.
+    /// When the timeout began to count, if that was before the call reached this client.
     pub(crate) began: Option<Instant>,
+    /// Whether the call continues work of which an earlier step, made by another call, may have
+    /// had an effect. It then cannot fail as `NotSent`. What may be tried again stays the same.
+    pub(crate) follows_effect: bool,
 }
 
 impl CallOptions {
@@ -75,6 +80,11 @@ impl CallOptions {
     pub fn extend_on_progress(mut self, cap: Duration) -> Self {
         self.progress_cap = Some(cap);
         self
+    }
+
+    /// The error of a call with these options that ends before it has written anything.
+    pub(crate) fn unsent(&self, server: &str, operation: &str, fault: Fault) -> Error {
+        Error::new(server, operation, DeliveryRecord::CLEAN.verdict(self.follows_effect), fault)
     }
 }
 

@@ -23,6 +23,12 @@ impl DeliveryRecord {
         self.delivery
     }
 
+    /// The delivery that the caller is told, given whether an earlier call of the same work may
+    /// have had an effect.
+    pub(crate) fn verdict(self, follows_effect: bool) -> Delivery {
+        if follows_effect && self.delivery == NotSent { Unknown } else { self.delivery }
+    }
+
     /// Whether another attempt cannot run anything twice that must run once.
     pub(crate) fn is_repeatable(self) -> bool {
         self.mutation == Mutation::NoneRan
@@ -44,7 +50,7 @@ impl DeliveryRecord {
         Self { delivery, mutation }
     }
 
-    /// The call did not get to its next request, so an earlier answer is not its last word.
+    /// The call did not get to its next request, so an earlier answer is not its outcome.
     #[must_use]
     pub(crate) fn interrupted(self) -> Self {
         self.after(NotSent, true)

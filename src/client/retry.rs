@@ -7,7 +7,7 @@ use super::monitor::Poll;
 use super::record::DeliveryRecord;
 use super::{Attempt, CallOptions, Core};
 use crate::connection::{Connection, Purpose};
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{Error, ErrorKind, Fault, Note};
 use crate::lifecycle::{Admission, Ticket};
 use crate::sync;
 use crate::sync::{Deadline, Wake, after};
@@ -58,11 +58,11 @@ impl Core {
             value = Some(work(attempt)?);
             Ok(())
         });
-        let delivery = call.record.delivery();
+        let delivery = call.record.verdict(options.follows_effect);
         self.events.call_ended(outcome.is_err().then_some(delivery));
         outcome.and_then(|()| value.ok_or_else(Fault::shut_down)).map_err(|fault| {
             let fault = match fault.kind() {
-                ErrorKind::Timeout => fault.remark(format_args!("limit {timeout:?}")),
+                ErrorKind::Timeout => fault.with_note(Note::Limit(timeout)),
                 _ => fault,
             };
             Error::new(&self.name, operation, delivery, fault)

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::monitor::Poll;
 use super::{Attempt, CallOptions, CallState, Core, Greeting, Inbox, Peer};
 use crate::connection::{Connection, Purpose, Stop};
-use crate::error::{ErrorKind, Fault};
+use crate::error::{ErrorKind, Fault, Note};
 use crate::lifecycle::{Epoch, Order, Reaped};
 use crate::sync;
 use crate::sync::{Deadline, after};
@@ -141,7 +141,7 @@ impl Core {
         self.without_lease(connection, deadline, |attempt| self.protocol.handshake(attempt))
             .map_err(|fault| match fault.kind() {
                 ErrorKind::Timeout => {
-                    fault.remark(format_args!("limit {:?}", self.settings.policy.start_timeout))
+                    fault.with_note(Note::Limit(self.settings.policy.start_timeout))
                 }
                 _ => fault,
             })

@@ -130,7 +130,8 @@ impl Host {
     }
 
     fn judge(&self, call: &Call, error: &Error) -> Verdict {
-        let (subject, delivery, kind) = (error.parts().0, error.delivery(), error.kind());
+        let (subject, delivery, kind) =
+            (format!("{}: {}", error.server, error.operation), error.delivery(), error.kind());
         let status = error.exit_status().map(|status| format!(", {status}")).unwrap_or_default();
         self.log.note(format_args!("{subject} failed ({delivery}): {kind:?}{status}"));
         Verdict::new(call, error)
@@ -157,8 +158,7 @@ impl Service<proxy::Refusal> for CodeTools<'_> {
     fn answer(&self, call: &Call) -> Result<Box<RawValue>, proxy::Refusal> {
         match self.pool.call_by_name(&call.method, call.params_value(), &call.options()) {
             Some(outcome) => outcome.map_err(|error| {
-                let server = error.parts().0.rsplit_once(": ").unwrap_or_default().0;
-                proxy::Refusal(raw(self.host.judge(call, &error).naming(server)))
+                proxy::Refusal(raw(self.host.judge(call, &error).naming(&error.server)))
             }),
             None if call.method == "ping" => Ok(raw(json!({}))),
             None => Err(RpcError::method_not_found(&call.method).into()),

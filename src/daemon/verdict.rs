@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::error::Fault;
+use crate::error::{Fault, Note};
 use crate::serve::Call;
 use crate::{Delivery, Error, ErrorKind, RpcError};
 
@@ -46,18 +46,19 @@ fn kind_or_invalid<'de, D: Deserializer<'de>>(kind: D) -> Result<ErrorKind, D::E
 
 impl Verdict {
     pub(super) fn new(call: &Call, error: &Error) -> Self {
-        let (fault, kind) = (error.parts().1, error.kind());
+        let (fault, kind) = (&error.fault, error.kind());
         // A probe that meets the limit on open requests is no greeting.
         let ends_start = ["initialize", "server/discover"].contains(&call.method.as_str())
             && kind != ErrorKind::TooLarge;
-        // The client's lifecycle adds these words again, with its own limit.
-        let message = match (kind, fault.message()) {
-            (ErrorKind::ShutDown, _) => "the daemon was stopped",
-            (ErrorKind::Timeout, all) => {
-                all.rsplit_once(" (limit ").map_or(all, |(cause, _)| cause)
-            }
-            (_, all) if ends_start => all.strip_prefix("the server did not start: ").unwrap_or(all),
-            (_, all) => all,
+        // The client's lifecycle adds these notes again, with its own limit.
+        let is_repeated = |note: &mut Note| match note {
+            Note::Limit(_) => kind == ErrorKind::Timeout,
+            Note::DuringStart => ends_start,
+            _ => false,
+        };
+        let message = match kind {
+            ErrorKind::ShutDown => "the daemon was stopped".to_owned(),
+            _ => fault.clone().without_last_note(is_repeated).message(),
         };
         let around_quote = error.rpc().and_then(|rpc| message.split_once(&rpc.message));
         // Another attempt would end with no verdict, and so turn `NotSent` into `Unknown`.
@@ -76,7 +77,7 @@ impl Verdict {
             exit_status: error.exit_status().map(ExitStatus::into_raw),
             stderr: error.stderr().map(str::to_owned),
         };
-        Self { message: around_quote.map_or(message, |(before, _)| before).to_owned(), data }
+        Self { message: around_quote.map_or(&*message, |(before, _)| before).to_owned(), data }
     }
 
     /// For a client that does not know which server its call went to.

@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::fmt;
+use std::ops::Deref;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,32 +26,85 @@ const STDERR_LINES_SHOWN: usize = 20;
 /// let fault = Fault::new(ErrorKind::StartFailed, "no such device").permanent();
 /// assert_eq!(fault.to_string(), "no such device");
 /// ```
-#[derive(Clone, Debug)]
-pub struct Fault(Arc<Details>);
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Fault(pub(super) Arc<Details>);
 
-#[derive(Clone, Debug)]
-struct Details {
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", self.text())]
+pub(super) struct Details {
     kind: ErrorKind,
-    message: String,
+    cause: String,
+    /// In the order in which they were added.
+    notes: Vec<Note>,
     /// The pause before another attempt, or `None` if another attempt cannot help.
     retry: Option<Duration>,
-    source: Option<Arc<dyn StdError + Send + Sync>>,
-    exit_status: Option<ExitStatus>,
-    stderr: Option<Arc<str>>,
+    pub(super) source: Option<Source>,
+    pub(super) exit_status: Option<ExitStatus>,
+    pub(super) stderr: Option<Arc<str>>,
     /// The `error` of the server's reply, as it was written.
-    verbatim: Option<Arc<RawValue>>,
-    /// The server to name, if the client knows only the daemon that hosts it.
-    server: Option<Box<str>>,
+    pub(super) verbatim: Option<Arc<RawValue>>,
+    /// The server that failed, where one connection leads to several.
+    pub(super) server: Option<Box<str>>,
+}
+
+/// What a layer adds to a cause as the fault passes through it.
+#[derive(Clone, Debug)]
+pub(crate) enum Note {
+    /// Stands before the cause.
+    Context(String),
+    /// Follows the cause, in parentheses.
+    Remark(String),
+    /// The cause ended a start.
+    DuringStart,
+    /// The time that ran out.
+    Limit(Duration),
+}
+
+/// A shared source. It is no error itself, so `source()` gives the error inside, which callers
+/// can downcast. A bare `Arc` would be the source, and hide that error's type.
+#[derive(Clone, Debug)]
+pub(super) struct Source(Arc<dyn StdError + Send + Sync>);
+
+impl Deref for Source {
+    type Target = dyn StdError + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl Details {
+    fn message(&self) -> String {
+        self.notes.iter().fold(self.cause.clone(), |text, note| match note {
+            Note::Context(context) => format!("{context}: {text}"),
+            Note::Remark(remark) => format!("{text} ({remark})"),
+            Note::DuringStart => format!("the server did not start: {text}"),
+            Note::Limit(limit) => format!("{text} (limit {limit:?})"),
+        })
+    }
+
+    fn text(&self) -> String {
+        let mut text = self.message();
+        text.extend(self.exit_status.map(|status| format!(" ({status})")));
+        if let Some(stderr) = &self.stderr {
+            text.push_str("\nits stderr ends with:");
+            let hidden = stderr.lines().count().saturating_sub(STDERR_LINES_SHOWN);
+            text.extend(stderr.lines().skip(hidden).flat_map(|line| ["\n  ", line]));
+        }
+        text
+    }
 }
 
 impl Fault {
     /// Only a `ConnectionLost` or a `StartFailed` invites another attempt by default.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let passing = matches!(kind, ErrorKind::ConnectionLost | ErrorKind::StartFailed);
+        let is_transient = matches!(kind, ErrorKind::ConnectionLost | ErrorKind::StartFailed);
         Self(Arc::new(Details {
             kind,
-            message: message.into(),
-            retry: passing.then_some(Duration::ZERO),
+            cause: message.into(),
+            notes: Vec::new(),
+            retry: is_transient.then_some(Duration::ZERO),
             source: None,
             exit_status: None,
             stderr: None,
@@ -78,7 +132,7 @@ impl Fault {
     /// taken for the server's reply.
     #[must_use]
     pub fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {
-        self.edit().source = Some(Arc::new(source));
+        self.edit().source = Some(Source(Arc::new(source)));
         self
     }
 
@@ -112,35 +166,13 @@ impl Fault {
         self.0.retry
     }
 
-    /// The first line of the story, without exit status or stderr.
-    pub(crate) fn message(&self) -> &str {
-        &self.0.message
-    }
-
-    pub(crate) fn exit_status(&self) -> Option<ExitStatus> {
-        self.0.exit_status
-    }
-
-    pub(crate) fn stderr(&self) -> Option<&str> {
-        self.0.stderr.as_deref()
-    }
-
-    pub(super) fn verbatim(&self) -> Option<&RawValue> {
-        self.0.verbatim.as_deref()
+    /// The cause with its notes, without exit status or stderr.
+    pub(crate) fn message(&self) -> String {
+        self.0.message()
     }
 
     pub(crate) fn with_verbatim(mut self, error: &RawValue) -> Self {
         self.edit().verbatim = Some(error.to_owned().into());
-        self
-    }
-
-    pub(super) fn server(&self) -> Option<&str> {
-        self.0.server.as_deref()
-    }
-
-    #[cfg(all(unix, feature = "daemon"))]
-    pub(crate) fn with_server(mut self, server: Option<Box<str>>) -> Self {
-        self.edit().server = server;
         self
     }
 
@@ -149,14 +181,17 @@ impl Fault {
         self
     }
 
-    pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
-        self.edit().message = format!("{context}: {}", self.0.message);
+    pub(crate) fn with_note(mut self, note: Note) -> Self {
+        self.edit().notes.push(note);
         self
     }
 
-    pub(crate) fn remark(mut self, remark: impl fmt::Display) -> Self {
-        self.edit().message = format!("{} ({remark})", self.0.message);
-        self
+    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
+        self.with_note(Note::Context(context.to_string()))
+    }
+
+    pub(crate) fn remark(self, remark: impl fmt::Display) -> Self {
+        self.with_note(Note::Remark(remark.to_string()))
     }
 
     pub(crate) fn with_exit_info(
@@ -166,6 +201,19 @@ impl Fault {
     ) -> Self {
         self.edit().exit_status = status.or(self.0.exit_status);
         self.edit().stderr = stderr.or(self.0.stderr.clone());
+        self
+    }
+}
+
+#[allow(dead_code, reason = "only optional features pass a fault on to another process")]
+impl Fault {
+    pub(crate) fn with_server(mut self, server: Option<Box<str>>) -> Self {
+        self.edit().server = server;
+        self
+    }
+
+    pub(crate) fn without_last_note(mut self, if_it: impl FnOnce(&mut Note) -> bool) -> Self {
+        self.edit().notes.pop_if(if_it);
         self
     }
 }
@@ -182,26 +230,5 @@ impl From<Expired> for Fault {
 impl From<RpcError> for Fault {
     fn from(error: RpcError) -> Self {
         Self::new(ErrorKind::Server, error.to_string()).with_source(error)
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())?;
-        if let Some(status) = self.exit_status() {
-            write!(f, " ({status})")?;
-        }
-        if let Some(stderr) = self.stderr() {
-            f.write_str("\nits stderr ends with:")?;
-            let hidden = stderr.lines().count().saturating_sub(STDERR_LINES_SHOWN);
-            stderr.lines().skip(hidden).try_for_each(|line| write!(f, "\n  {line}"))?;
-        }
-        Ok(())
-    }
-}
-
-impl StdError for Fault {
-    fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        Some(self.0.source.as_deref()?)
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use fault::Fault;
+pub(crate) use fault::Note;
 
 /// What is known about whether a failed call ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -128,30 +129,23 @@ impl RpcError {
 /// let error = Error::new("git", "tool git_commit", Delivery::Unknown, cause);
 /// assert_eq!(error.to_string(), "git: tool git_commit failed (outcome unknown): the server exited");
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{server}: {operation} failed ({delivery}): {fault}")]
 pub struct Error {
-    subject: Box<str>,
+    pub(crate) server: Box<str>,
+    pub(crate) operation: Box<str>,
     delivery: Delivery,
-    fault: Fault,
+    pub(crate) fault: Fault,
+    /// The fault's source. The fault itself is none, since its text is part of this error's.
+    source: Option<fault::Source>,
 }
 
 impl Error {
     /// Makes one up, to test the code that handles it.
     pub fn new(server: &str, operation: &str, delivery: Delivery, fault: Fault) -> Self {
-        let server = fault.server().unwrap_or(server);
-        Self { subject: format!("{server}: {operation}").into(), delivery, fault }
-    }
-
-    /// The server and the operation, and the cause.
-    #[cfg(all(unix, feature = "daemon"))]
-    pub(crate) fn parts(&self) -> (&str, &Fault) {
-        (&self.subject, &self.fault)
-    }
-
-    /// The same error, as part of a larger call.
-    #[cfg(feature = "lsp")]
-    pub(crate) fn amend(self, delivery: Delivery, fault: impl FnOnce(Fault) -> Fault) -> Self {
-        Self { subject: self.subject, delivery, fault: fault(self.fault) }
+        let server = fault.0.server.as_deref().unwrap_or(server).into();
+        let source = fault.0.source.clone();
+        Self { server, operation: operation.into(), delivery, fault, source }
     }
 
     /// Whether the call may have run, over all its attempts.
@@ -171,40 +165,30 @@ impl Error {
 
     /// How the server's process ended, if it did.
     pub fn exit_status(&self) -> Option<ExitStatus> {
-        self.fault.exit_status()
+        self.fault.0.exit_status
     }
 
     /// The last 8 KiB that the server wrote to stderr, for a crash, a failed start or a timeout.
     pub fn stderr(&self) -> Option<&str> {
-        self.fault.stderr()
+        self.fault.0.stderr.as_deref()
     }
 }
 
-/// What it takes to pass an error on.
-#[cfg_attr(not(feature = "proxy"), allow(dead_code))]
+#[allow(dead_code, reason = "only optional features pass an error on")]
 impl Error {
     /// The `error` of the server's reply as it was written, even if [`RpcError`] cannot hold it.
     pub(crate) fn verbatim(&self) -> Option<&RawValue> {
-        self.fault.verbatim()
+        self.fault.0.verbatim.as_deref()
     }
 
-    /// The same failure, of a call that had already reached a server in an earlier request.
     pub(crate) fn after_earlier_request(mut self) -> Self {
         if self.delivery == Delivery::NotSent {
             self.delivery = Delivery::Unknown;
         }
         self
     }
-}
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} failed ({}): {}", self.subject, self.delivery, self.fault)
-    }
-}
-
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.fault.source()
+    pub(crate) fn remark(self, remark: impl fmt::Display) -> Self {
+        Self { fault: self.fault.remark(remark), ..self }
     }
 }

@@ -6,7 +6,7 @@ use super::health::{Checkup, Health};
 use super::policy::STABLE_UPTIME;
 use super::state::{Hold, Phase, Recover, Stop, Then};
 use super::{Epoch, Machine, Transition};
-use crate::error::{ErrorKind, Fault};
+use crate::error::{ErrorKind, Fault, Note};
 use crate::sync::after;
 
 #[derive(Debug)]
@@ -233,5 +233,5 @@ fn as_failed_start(cause: Fault, had_run: bool) -> Fault {
     };
     let pause = cause.retry().unwrap_or_default();
     let cause = if worth_repeating { cause.retry_after(pause) } else { cause };
-    cause.with_kind(kind).context("the server did not start")
+    cause.with_kind(kind).with_note(Note::DuringStart)
 }

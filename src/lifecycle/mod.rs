@@ -271,7 +271,7 @@ impl Machine {
             _ => return,
         };
         self.outage.get_or_insert(Outage { cause: cause.clone(), uptime, epoch });
-        let why = cause.message().to_owned();
+        let why = cause.message();
         self.enter(Phase::Recovering { cause, step: Recover::Reaping }, &why);
     }
 

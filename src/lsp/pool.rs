@@ -202,7 +202,8 @@ impl Pool {
         options: &CallOptions,
         mut work: impl FnMut(&mut Session<'_, '_>) -> Result<V, Fault>,
     ) -> Result<V, Error> {
-        let client = self.client(route.launch.clone()).map_err(refused::<T>)?;
+        let client = self.client(route.launch.clone());
+        let client = client.map_err(|fault| options.unsent("lsp", T::NAME, fault))?;
         let lsp = client.protocol();
         let outcome = client.run(T::NAME, options, |attempt| {
             let server = &*lsp.server(attempt.epoch())?;
@@ -218,8 +219,7 @@ impl Pool {
                 ErrorKind::Unsupported => route.instead_of.clone(),
                 _ => None,
             };
-            let delivery = error.delivery();
-            error.amend(delivery, |fault| advice.into_iter().fold(fault, Fault::remark))
+            if let Some(advice) = advice { error.remark(advice) } else { error }
         })
     }
 

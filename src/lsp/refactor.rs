@@ -137,8 +137,7 @@ fn carry_out(session: &mut Session<'_, '_>, plan: Plan, dry_run: bool) -> Result
             Failure::Stopped(fault) => fault,
             Failure::Clean(fault) => unwritten(fault),
             Failure::Partial(fault) => {
-                // Neither done nor undone: this makes the delivery `Unknown`.
-                session.attempt.checkpoint();
+                session.attempt.left_partial_change();
                 fault.with_kind(ErrorKind::EditFailed)
             }
         })?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::session::{Session, request_if_possible};
 use super::{Builder, Client, Era};
 use crate::client::CallOptions;
-use crate::error::{Delivery, Error, Fault};
+use crate::error::{Error, Fault};
 use crate::protocol::{Attempt, Mirror};
 use crate::wire::Request;
 
@@ -129,12 +129,12 @@ impl Client {
                 session.require("logging")?;
             }
             // From here on, another call or the next start may carry it to a server.
-            attempt.note(Delivery::Unknown);
+            attempt.assume_effect();
             let before = logging.update(|_| Some(level));
             let sent =
                 logging.sync(attempt, &session, |attempt, set| attempt.request(set).map(drop));
             if sent.as_ref().is_err_and(|fault| fault.rpc().is_some()) {
-                attempt.note(Delivery::Answered);
+                attempt.answered_through_mirror();
                 logging.update(|now| if now == Some(level) { before } else { now });
             }
             sent

@@ -72,7 +72,7 @@ impl Relay<'_> {
             }
             Ok(None) => Err(failed("and the host has left".to_owned())),
             Err(fault) => {
-                self.cancel_request(id, fault.message());
+                self.cancel_request(id, &fault.message());
                 Err(fault.context(format_args!("waiting for the host to answer {method}")))
             }
         }

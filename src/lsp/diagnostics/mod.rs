@@ -14,7 +14,7 @@ use super::pool::{Route, Target};
 use super::tools::DEFAULT_LIMIT;
 use super::{Diagnostic, DiagnosticsRequest, Listing, Pool, Tool, invalid, refused};
 use crate::protocol::Fault;
-use crate::{CallOptions, Delivery, Error, ErrorKind};
+use crate::{CallOptions, Error, ErrorKind};
 
 const MAX_FILES: usize = 2000;
 const MAX_SKIPS_NAMED: usize = 10;
@@ -29,7 +29,7 @@ pub(super) fn run(
     let (mut found, mut options) = (Vec::new(), options.clone());
     // One deadline holds for all the servers.
     options.began.get_or_insert_with(Instant::now);
-    for (turn, (route, files)) in groups.into_iter().enumerate() {
+    for (route, files) in groups {
         let checked =
             pool.session::<DiagnosticsRequest, _>(&route, Reach::File, &options, |session| {
                 let mut found = Vec::new();
@@ -38,11 +38,8 @@ pub(super) fn run(
                 }
                 Ok((found, session.notes().into_iter().chain(session.errors_elsewhere(&files))))
             });
-        let (more, remarks) = checked.map_err(|error| match error.delivery() {
-            // Another server has already done its part.
-            Delivery::NotSent if turn > 0 => error.amend(Delivery::Unknown, |fault| fault),
-            _ => error,
-        })?;
+        let (more, remarks) = checked?;
+        options.follows_effect = true;
         found.extend(more);
         notes.extend(remarks);
         let id = &route.launch.definition.id;

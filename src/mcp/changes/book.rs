@@ -133,7 +133,7 @@ impl Book {
         let backoff = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(stream.failures));
         let pause = backoff.max(cause.retry().unwrap_or_default()).min(LONGEST_RETRY);
         stream.failures = stream.failures.saturating_add(1);
-        let event = (promised && is_news).then(|| lost(topic, cause.message()));
+        let event = (promised && is_news).then(|| lost(topic, &cause.message()));
         stream.status = Status::Down {
             answered: !passing || cause.rpc().is_some(),
             retry_at: passing.then(|| Instant::now() + pause),

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::session::{Session, grace, request_if_possible};
 use super::{Era, Topic};
-use crate::error::{Delivery, Fault};
+use crate::error::Fault;
 use crate::protocol::{Attempt, Mirror, RequestId};
 use crate::wire::Request;
 use book::{Book, Server, Status, Verdict};
@@ -88,7 +88,7 @@ impl Changes {
         topic: &Topic,
     ) -> Result<(), Fault> {
         let epoch = attempt.epoch();
-        attempt.note(Delivery::Unknown);
+        attempt.assume_effect();
         {
             let mut book = self.book.lock();
             if book.stream(epoch, topic).is_some_and(|it| matches!(it.status, Status::Down { .. }))
@@ -107,7 +107,11 @@ impl Changes {
                     return Ok(());
                 }
                 Some(Status::Down { cause, answered, .. }) => {
-                    attempt.note(if answered { Delivery::Answered } else { Delivery::Unknown });
+                    if answered {
+                        attempt.answered_through_mirror()
+                    } else {
+                        attempt.assume_effect()
+                    }
                     return Err(cause);
                 }
                 // The keeper has begun another try, or the server is gone.
