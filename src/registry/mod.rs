@@ -17,8 +17,8 @@
 //! `docs/configuration.md` describes the files.
 
 mod config;
-mod roster;
 mod slot;
+mod table;
 mod tools;
 
 use std::fmt;
@@ -29,8 +29,8 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::error::Error;
 use crate::mcp;
 use crate::sync::threads;
-use roster::Roster;
 use slot::Slot;
+use table::ServerTable;
 
 pub use config::{Config, ConfigError, ServerConfig};
 pub use slot::ServerStatus;
@@ -52,15 +52,16 @@ pub use tools::Listing;
 #[derive(Default)]
 pub struct Registry {
     servers: Mutex<Servers>,
-    /// Held while the next roster is made, so that no change undoes another.
+    /// Held while the next table is made, so that no change undoes another. The user's `adjust`
+    /// runs under it, so calls, listings and `shutdown` never take it.
     changing: Mutex<()>,
 }
 
 #[derive(Default)]
 struct Servers {
     /// Replaced whole, so that a call never waits for a change.
-    roster: Arc<Roster>,
-    /// Out of the roster, but still finishing their calls.
+    table: Arc<ServerTable>,
+    /// Out of the table, but still finishing their calls.
     retiring: Vec<Arc<Slot>>,
     closed: bool,
 }
@@ -75,7 +76,7 @@ impl Registry {
     pub fn insert(&self, name: impl Into<String>, client: mcp::Client) {
         let slot = Arc::new(Slot::inserted(name.into(), client));
         self.change(|old| {
-            let others = old.slots().iter().filter(|other| other.name() != slot.name());
+            let others = old.slots.iter().filter(|other| other.name() != slot.name());
             others.cloned().chain([slot.clone()]).collect()
         });
     }
@@ -89,8 +90,8 @@ impl Registry {
         self.load_with(config, |_, builder| builder);
     }
 
-    /// Like [`load`](Self::load), but `adjust` has the last word on each new client, given its
-    /// name. It must not change the registry.
+    /// Like [`load`](Self::load), but `adjust` gets each new client's name and builder after the
+    /// file's settings. Other changes wait for it, so it must not itself load or insert.
     pub fn load_with(
         &self,
         config: &Config,
@@ -101,7 +102,7 @@ impl Registry {
                 Some(slot) if slot.runs(server) => slot.clone(),
                 _ => Arc::new(Slot::loaded(server, &mut adjust)),
             });
-            let inserted = old.slots().iter().filter(|slot| slot.is_inserted());
+            let inserted = old.slots.iter().filter(|slot| slot.is_inserted());
             let kept = inserted.filter(|slot| config.server(slot.name()).is_none());
             loaded.chain(kept.cloned()).collect()
         });
@@ -109,14 +110,14 @@ impl Registry {
 
     /// One server's client. The error says whether it is unknown, disabled or misconfigured.
     pub fn client(&self, name: &str) -> Result<mcp::Client, Error> {
-        let roster = self.roster();
-        let slot = roster.find(name).ok_or_else(|| roster.unknown(name, "no such server"))?;
+        let table = self.table();
+        let slot = table.find(name).ok_or_else(|| table.unknown(name, "no such server"))?;
         slot.client().cloned()
     }
 
     /// Every server's name and status, in the file's order. This starts nothing.
     pub fn statuses(&self) -> Vec<(String, ServerStatus)> {
-        self.roster().slots().iter().map(|slot| (slot.name().to_owned(), slot.status())).collect()
+        self.table().slots.iter().map(|slot| (slot.name().to_owned(), slot.status())).collect()
     }
 
     /// Shuts down all clients at the same time, with those that a reload is still retiring, and any
@@ -125,28 +126,28 @@ impl Registry {
         let all = {
             let mut servers = self.servers.lock();
             servers.closed = true;
-            [servers.roster.slots(), &servers.retiring].concat()
+            [&servers.table.slots[..], &servers.retiring].concat()
         };
         stop(&all);
     }
 
-    fn roster(&self) -> Arc<Roster> {
-        self.servers.lock().roster.clone()
+    fn table(&self) -> Arc<ServerTable> {
+        self.servers.lock().table.clone()
     }
 
-    fn change(&self, next: impl FnOnce(&Roster) -> Vec<Arc<Slot>>) {
+    fn change(&self, next: impl FnOnce(&ServerTable) -> Vec<Arc<Slot>>) {
         let changing = self.changing.lock();
-        let old = self.roster();
-        let new = Arc::new(Roster::new(next(&old)));
-        let mut retired = old.slots().to_vec();
+        let old = self.table();
+        let new = Arc::new(ServerTable { slots: next(&old) });
+        let mut retired = old.slots.clone();
         retired.retain(|slot| !new.has_client_of(slot));
 
         let mut servers = self.servers.lock();
         if servers.closed {
-            // Before any call can reach them.
-            MutexGuard::unlocked(&mut servers, || stop(new.slots()));
+            // A registry that was shut down stops new clients before any call can reach them.
+            MutexGuard::unlocked(&mut servers, || stop(&new.slots));
         }
-        servers.roster = new;
+        servers.table = new;
         servers.retiring.extend(retired.iter().cloned());
         drop((servers, changing));
 

@@ -29,7 +29,7 @@ pub(super) struct Slot {
     /// `None` for a client that the user inserted.
     config: Option<ServerConfig>,
     client: Result<mcp::Client, ConfigError>,
-    /// With its epoch, since it says nothing about a later server.
+    /// The last failure and the epoch in which it was seen. It is not reported once a newer server runs.
     failure: Mutex<Option<(u64, Error)>>,
 }
 

@@ -6,8 +6,8 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::Registry;
-use super::roster::{Roster, SEPARATOR};
 use super::slot::Slot;
+use super::table::{SEPARATOR, ServerTable};
 use crate::client::CallOptions;
 use crate::error::{Delivery, Error, ErrorKind, Fault};
 use crate::mcp::{self, Tool, ToolResult};
@@ -41,24 +41,21 @@ impl Registry {
         options: &CallOptions,
         on_each: impl Fn(&Listing) + Sync,
     ) -> Listing {
-        let roster = self.roster();
-        let enabled: Vec<_> = roster.slots().iter().filter(|slot| slot.is_enabled()).collect();
+        let table = self.table();
+        let enabled: Vec<_> = table.slots.iter().filter(|slot| slot.is_enabled()).collect();
         let parts = threads::each("registry", &enabled, |slot| {
-            let part = list(&roster, slot, options);
+            let part = list(&table, slot, options);
             on_each(&part);
-            part
+            (part.tools, part.errors)
         });
-        parts.into_iter().fold(Listing::default(), |mut all, part| {
-            all.tools.extend(part.tools);
-            all.errors.extend(part.errors);
-            all
-        })
+        let (tools, errors): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        Listing { tools: tools.into_iter().flatten().collect(), errors: errors.concat() }
     }
 
     /// Splits `server__tool` into the server's client and its own name for the tool.
     pub fn route<'a>(&self, name: &'a str) -> Result<(mcp::Client, &'a str), Error> {
-        let roster = self.roster();
-        let (slot, tool) = roster.route(name)?;
+        let table = self.table();
+        let (slot, tool) = table.route(name)?;
         Ok((slot.client()?.clone(), tool))
     }
 
@@ -78,21 +75,21 @@ impl Registry {
         let mut options = options.clone();
         options.began = Some(Instant::now());
         loop {
-            let roster = self.roster();
-            let (slot, tool) = roster.route(name)?;
+            let table = self.table();
+            let (slot, tool) = table.route(name)?;
             match slot.call(|client| client.call_tool_with(tool, &arguments, &options)) {
                 // A reload retired the server before the call left, so its successor may take it.
                 Err(error)
                     if (error.kind(), error.delivery())
                         == (ErrorKind::ShutDown, Delivery::NotSent)
-                        && !self.roster().has_client_of(slot) => {}
+                        && !self.table().has_client_of(slot) => {}
                 outcome => return outcome,
             }
         }
     }
 }
 
-fn list(roster: &Roster, slot: &Arc<Slot>, options: &CallOptions) -> Listing {
+fn list(table: &ServerTable, slot: &Arc<Slot>, options: &CallOptions) -> Listing {
     let server = slot.name();
     let tools = match slot.call(|client| client.list_tools_with(options)) {
         Ok(tools) => tools,
@@ -103,7 +100,7 @@ fn list(roster: &Roster, slot: &Arc<Slot>, options: &CallOptions) -> Listing {
         tool
     });
     let (tools, shadowed): (Vec<_>, Vec<_>) = renamed
-        .partition(|tool| roster.route(&tool.name).is_ok_and(|(to, _)| Arc::ptr_eq(to, slot)));
+        .partition(|tool| table.route(&tool.name).is_ok_and(|(to, _)| Arc::ptr_eq(to, slot)));
     let clash = shadowed.first().map(|tool| {
         let message = format!(
             "{} of its tools are left out, since names such as {:?} lead to another server: \

@@ -10,7 +10,7 @@ use crate::platform;
 use crate::status::Status;
 
 /// Wrappers such as `timeout` deliver one signal twice: to the process, and to its group.
-const ECHO: Duration = Duration::from_secs(1);
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(1);
 
 pub struct Interrupt {
     /// Cancelled by the first signal.
@@ -24,14 +24,14 @@ impl Interrupt {
     /// is the way out when stdout is blocked. The library's watchdog then stops the server.
     pub fn catch() -> io::Result<Self> {
         let mut signals = platform::interrupts()?;
-        let (token, (alarm, happened)) = (CancelToken::new(), bounded(0));
+        let (token, (stop, happened)) = (CancelToken::new(), bounded(0));
         let calls = token.clone();
         thread::Builder::new().name("signals".into()).spawn(move || {
             signals.next();
             let first = Instant::now();
-            drop(alarm);
+            drop(stop);
             calls.cancel();
-            if signals.any(|_| first.elapsed() > ECHO) {
+            if signals.any(|_| first.elapsed() > DUPLICATE_WINDOW) {
                 process::exit(Status::Unknown as i32);
             }
         })?;

@@ -1,10 +1,12 @@
 //! The `steadfast` command: argument parsing and printing over the public library.
 //!
 //! Each command is a module of [`commands`]. One that talks to an MCP server takes
-//! [`server::Options`], opens a [`server::Session`], and ends with a [`status::Status`].
+//! [`server::Options`], runs in a [`server::Runner`], and ends with a [`status::Status`].
 
 mod arguments;
 mod commands;
+#[cfg_attr(unix, path = "daemon/unix.rs")]
+#[cfg_attr(not(unix), path = "daemon/absent.rs")]
 mod daemon;
 mod interrupt;
 mod json;

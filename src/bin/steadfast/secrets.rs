@@ -6,7 +6,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 const FLAGS_WITH_SECRETS: [&str; 3] = ["--header", "--url", "-H"];
 
-/// A missing quote can put part of a header anywhere, so every refused word is hidden but a flag.
+/// Hides the refused word unless it is a flag, since a missing quote makes part of a header a word.
 pub fn hide(mut error: clap::Error) -> clap::Error {
     let has_secrets = env::args_os().any(|word| {
         FLAGS_WITH_SECRETS.iter().any(|flag| word.as_encoded_bytes().starts_with(flag.as_bytes()))

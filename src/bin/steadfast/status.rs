@@ -4,8 +4,6 @@ use std::process::ExitCode;
 
 use steadfast::Delivery;
 
-use crate::print;
-
 pub const HELP: &str = "\
 Exit codes:
   0  Success
@@ -55,8 +53,8 @@ pub type Outcome = Result<Status, Failure>;
 
 #[derive(Debug)]
 pub struct Failure {
-    status: Status,
-    message: String,
+    pub status: Status,
+    pub message: String,
 }
 
 impl Failure {
@@ -66,11 +64,6 @@ impl Failure {
 
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(Status::Usage, message)
-    }
-
-    pub fn report(self) -> Status {
-        print::message(&self.message);
-        self.status
     }
 }
 

@@ -2,8 +2,21 @@
 //!
 //! A dotenv library would expand the `$` in a password, and refuse a space outside quotes.
 
+use super::entry::Entry;
+use super::error::Flaw;
+use super::text;
+
+impl Entry<'_> {
+    pub(super) fn env_file(&self) -> Result<Vec<(String, String)>, Flaw> {
+        let Some(field) = self.keys.get("envFile")? else { return Ok(Vec::new()) };
+        let path = self.in_workspace(&self.path(&field)?);
+        let text = text::read_named(&path).map_err(|what| field.flaw(what))?;
+        parse(&text).map_err(|what| field.flaw(format!("{}: {what}", path.display())))
+    }
+}
+
 /// Errors give the line's number, and never its text.
-pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
+fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
     let mut variables = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {

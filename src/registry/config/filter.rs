@@ -38,7 +38,7 @@ impl Filter {
         if section.format == Format::Opencode {
             filter.prefix = format!("{}_", opencode_name(name));
             filter.rules = opencode_rules(&section.root)?;
-            // A rule about something else must not make a reload restart this server.
+            // Drop the rules for other servers, or a change to one would make a reload restart this one.
             filter.rules.retain(|(pattern, _)| may_begin_with(pattern, &filter.prefix));
         }
         Ok(filter)
@@ -73,7 +73,7 @@ fn opencode_rules(root: &Field<'_>) -> Result<Vec<(String, bool)>, Flaw> {
         _ => root.members_of("permission")?,
     };
     for (pattern, effect) in permissions {
-        // An object is by argument, and only its `*` says anything about an MCP tool.
+        // An object maps argument patterns to effects, and only its `*` applies to an MCP tool.
         let effect = if effect.object().is_ok() { effect.get("*")? } else { Some(effect) };
         if let Some(effect) = effect {
             add(pattern, effect.choice(&EFFECTS)?);

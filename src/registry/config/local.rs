@@ -11,10 +11,9 @@ use super::spec::Local;
 use super::summary::Summary;
 use super::tree::{Field, Node};
 use super::variables::Expanded;
-use super::{env_file, text};
 use crate::system::{Environment, PATH_SEPARATOR};
 
-/// What a Codex server gets unasked. Few programs start on Windows without its system variables.
+/// The variables that Codex always passes on. Few programs start on Windows without its system variables.
 const CODEX_PASSES: &str = match cfg!(windows) {
     false => "HOME LOGNAME PATH SHELL USER LANG LC_ALL TERM TMPDIR TZ __CF_USER_TEXT_ENCODING",
     true => {
@@ -35,7 +34,7 @@ impl<'a> Entry<'a> {
         env.extend(self.keys.members_of("environment")?);
 
         let given_cwd = self.keys.read("cwd", |cwd| self.path(cwd))?;
-        let project = self.place.is_project.then(|| self.place.workspace.clone());
+        let project = self.context.is_project.then(|| self.context.workspace.clone());
         let cwd = given_cwd.as_ref().map(|given| self.in_workspace(given)).or(project);
         let shown_cwd = match given_cwd {
             Some(given) if given.shown != given.value => Some(given.shown),
@@ -66,11 +65,11 @@ impl<'a> Entry<'a> {
 
     fn argument(&self, arg: &Field<'_>, env: &[(&str, Field<'_>)]) -> Result<Expanded, Flaw> {
         // Bridges such as mcp-remote expand their arguments from the `env` that they are given.
-        let text = self.variables.expand_except(arg, |name| env.iter().any(|it| it.0 == name))?;
+        let text = self.expand_except(arg, |name| env.iter().any(|it| it.0 == name))?;
         if self.section.format == Format::VsCode { self.untilde(arg, text) } else { Ok(text) }
     }
 
-    /// `None` takes a variable away.
+    /// A value of `None` removes an inherited variable.
     fn environment(
         &self,
         given: &[(&str, Field<'_>)],
@@ -89,7 +88,7 @@ impl<'a> Entry<'a> {
             }
             let mut value = match field.node {
                 Node::Null => None,
-                _ => Some(OsString::from(self.variables.expand(field)?.value)),
+                _ => Some(OsString::from(self.expand(field)?.value)),
             };
             let name = Environment::key(name);
             // VS Code appends to this one variable, and replaces all others.
@@ -105,28 +104,8 @@ impl<'a> Entry<'a> {
         Ok(env)
     }
 
-    pub(super) fn env_file(&self) -> Result<Vec<(String, String)>, Flaw> {
-        let Some(field) = self.keys.get("envFile")? else { return Ok(Vec::new()) };
-        let path = self.in_workspace(&self.path(&field)?);
-        let text = text::read_named(&path).map_err(|what| field.flaw(what))?;
-        env_file::parse(&text).map_err(|what| field.flaw(format!("{}: {what}", path.display())))
-    }
-
     fn inherited(&self, name: &str) -> Option<OsString> {
-        self.place.env.get(name).cloned()
-    }
-
-    fn path(&self, field: &Field<'_>) -> Result<Expanded, Flaw> {
-        self.untilde(field, self.variables.expand(field)?)
-    }
-
-    fn in_workspace(&self, path: &Expanded) -> PathBuf {
-        self.place.workspace.join(&path.value).components().collect()
-    }
-
-    fn untilde(&self, field: &Field<'_>, text: Expanded) -> Result<Expanded, Flaw> {
-        let untilde = |text: &str| self.place.untilde(text).map_err(|what| field.flaw(what));
-        Ok(Expanded { value: untilde(&text.value)?, shown: untilde(&text.shown)? })
+        self.context.env.get(name).cloned()
     }
 }
 

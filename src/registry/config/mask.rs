@@ -1,4 +1,4 @@
-//! Hides what its place in a command line or a URL marks as a secret.
+//! Hides secrets that are known by their position, such as after `--token` or in a URL's query.
 
 use std::mem;
 
@@ -13,7 +13,7 @@ pub(super) struct Masker {
 impl Masker {
     pub(super) fn argument(&mut self, arg: &str) -> String {
         let mut shown = Vec::new();
-        // One argument may be a script, a header or JSON, so a secret takes the rest of it along.
+        // One argument may be a script, a header or JSON, so all that follows a secret is hidden too.
         for piece in arg.split_inclusive(char::is_whitespace) {
             let (word, space) = piece.split_at(piece.trim_end().len());
             if word.is_empty() {

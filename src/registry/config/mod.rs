@@ -5,15 +5,16 @@
 //! syntax     JSONC and TOML into one tree
 //! tree       typed access to it, with the key's path in every flaw
 //! format     which application wrote the file, and where its servers are
-//! place      the workspace that the file belongs to
-//! entry      one server's keys, with local and env_file or remote, and timeouts, filter, options
-//! variables  ${...} and {...} in values
+//! context    the workspace that the file belongs to, and the environment
+//! entry      one server's keys, with variables and env_file to expand them
+//! server     reads an entry, through local or remote, and timeouts, filter and options
 //! spec       the values that result, and the client for them
 //! summary    what may be printed of them, with the help of secrets and mask
 //! ```
 //!
 //! No error quotes a value, since any of them may be a secret.
 
+mod context;
 mod entry;
 mod env_file;
 mod error;
@@ -22,9 +23,9 @@ mod format;
 mod local;
 mod mask;
 mod options;
-mod place;
 mod remote;
 mod secrets;
+mod server;
 mod spec;
 mod summary;
 mod syntax;
@@ -34,23 +35,23 @@ mod tree;
 mod variables;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fmt};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::mcp;
+use context::FileContext;
 use entry::Entry;
 use error::Flaw;
-use place::Place;
 use spec::Spec;
 use summary::Summary;
 use tree::Field;
 
 pub use error::ConfigError;
 
-/// Each may get a thread and a process at once.
+/// A listing starts all servers at once, each with a thread and a process.
 const MAX_SERVERS: usize = 1000;
 
 /// The servers in a file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode.
@@ -94,19 +95,24 @@ impl Config {
         let of_file = |flaw| ConfigError::new(path, None, flaw);
         let unreadable = |error| ConfigError::unreadable(path, error);
         let tree = syntax::parse(path, &text::read(path).map_err(unreadable)?)?;
-        let place = Place::of(path, env).map_err(unreadable)?;
+        let context = FileContext::of(path, env).map_err(unreadable)?;
         let root = Field::root(&tree);
 
         let mut servers: Vec<ServerConfig> = Vec::new();
         for section in format::sections(path, &root).map_err(of_file)? {
             for (name, node) in section.servers() {
-                if let Some(twin) = servers.iter_mut().find(|server| server.name == name) {
+                if let Some(earlier) = servers.iter_mut().find(|server| server.name == name) {
                     let flaw = Flaw::new("two servers have this name");
-                    *twin = ServerConfig::unusable(path, name, flaw);
+                    *earlier = ServerConfig::unusable(path, name, flaw);
                 } else if servers.len() == MAX_SERVERS {
                     return Err(of_file(Flaw::new(format!("has over {MAX_SERVERS} servers"))));
                 } else {
-                    let entry = Entry::new(name, Field::root(node), &section, &place);
+                    let entry = Entry {
+                        name,
+                        keys: Field::root(node),
+                        section: &section,
+                        context: &context,
+                    };
                     servers.push(ServerConfig::new(path, name, &entry));
                 }
             }
@@ -132,7 +138,6 @@ impl Config {
 #[derive(Clone)]
 pub struct ServerConfig {
     name: String,
-    file: PathBuf,
     enabled: bool,
     spec: Result<Spec, ConfigError>,
     shown: Map<String, Value>,
@@ -144,15 +149,16 @@ impl ServerConfig {
             Ok(enabled) => enabled,
             Err(flaw) => return Self::unusable(file, name, flaw),
         };
-        let mut summary = Summary::hiding(entry.secrets());
-        let spec = entry.read(&mut summary);
+        let mut summary = Summary::new(entry);
+        let read = entry.read(&mut summary);
+        let spec = if enabled { read } else { Err(Flaw::new("it is disabled")) };
         let spec = spec.map_err(|flaw| ConfigError::new(file, Some(name), flaw));
-        Self { name: name.into(), file: file.into(), enabled, spec, shown: summary.shown }
+        Self { name: name.into(), enabled, spec, shown: summary.shown }
     }
 
     fn unusable(file: &Path, name: &str, flaw: Flaw) -> Self {
         let spec = Err(ConfigError::new(file, Some(name), flaw));
-        Self { name: name.into(), file: file.into(), enabled: true, spec, shown: Map::new() }
+        Self { name: name.into(), enabled: true, spec, shown: Map::new() }
     }
 
     /// Its key in the file.
@@ -172,21 +178,12 @@ impl ServerConfig {
 
     /// A builder with the file's settings and tool filters, unless it is disabled or has an error.
     pub fn builder(&self) -> Result<mcp::Builder, ConfigError> {
-        if !self.enabled {
-            return Err(ConfigError::new(
-                &self.file,
-                Some(&self.name),
-                Flaw::new("it is disabled"),
-            ));
-        }
         Ok(self.spec.as_ref().map_err(Clone::clone)?.builder().name(&self.name))
     }
 
     /// Whether both are usable, and a client of one would do for the other.
     pub(super) fn runs_like(&self, other: &Self) -> bool {
-        self.enabled
-            && other.enabled
-            && matches!((&self.spec, &other.spec), (Ok(own), Ok(other)) if own == other)
+        matches!((&self.spec, &other.spec), (Ok(own), Ok(other)) if own == other)
     }
 }
 

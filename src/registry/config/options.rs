@@ -21,7 +21,7 @@ const ERAS: [(&str, Option<Era>); 3] =
     [("auto", None), ("legacy", Some(Era::Legacy)), ("modern", Some(Era::Modern))];
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Options {
+pub(super) struct ClientOptions {
     pub(super) timeout: Option<Duration>,
     pub(super) start_timeout: Option<Duration>,
     /// In these two, `Some(None)` is off.
@@ -33,7 +33,7 @@ pub(super) struct Options {
     era: Option<Era>,
 }
 
-impl Options {
+impl ClientOptions {
     pub(super) fn read(keys: &Field<'_>, filter: &mut Filter) -> Result<Self, Flaw> {
         let mut names = keys.object()?.iter().map(|(name, _)| name);
         if let Some(name) = names.find(|name| *name != KEY && name.eq_ignore_ascii_case(KEY)) {
@@ -63,11 +63,22 @@ impl Options {
             .idempotent_tools(&self.idempotent_tools)
             .trust_hints(self.trust_hints)
             .era(self.era);
-        builder = self.timeout.into_iter().fold(builder, mcp::Builder::timeout);
-        builder = self.start_timeout.into_iter().fold(builder, mcp::Builder::start_timeout);
-        builder = self.idle_timeout.into_iter().fold(builder, mcp::Builder::idle_timeout);
-        builder = self.health_interval.into_iter().fold(builder, mcp::Builder::health_interval);
-        self.max_in_flight.into_iter().fold(builder, mcp::Builder::max_in_flight)
+        if let Some(timeout) = self.timeout {
+            builder = builder.timeout(timeout);
+        }
+        if let Some(timeout) = self.start_timeout {
+            builder = builder.start_timeout(timeout);
+        }
+        if let Some(timeout) = self.idle_timeout {
+            builder = builder.idle_timeout(timeout);
+        }
+        if let Some(interval) = self.health_interval {
+            builder = builder.health_interval(interval);
+        }
+        if let Some(calls) = self.max_in_flight {
+            builder = builder.max_in_flight(calls);
+        }
+        builder
     }
 }
 

@@ -7,12 +7,11 @@ use super::error::Flaw;
 use super::spec::Target;
 use super::summary::Summary;
 use super::tree::Field;
-use super::variables::is_name;
 use crate::Http;
 
 impl Entry<'_> {
     pub(super) fn remote(&self, field: &Field<'_>, summary: &mut Summary) -> Result<Target, Flaw> {
-        let url = self.variables.expand(field)?;
+        let url = self.expand(field)?;
         let scheme = url.value.trim().split_once("://").map(|it| it.0.to_ascii_lowercase());
         if !matches!(scheme.as_deref(), Some("http" | "https")) {
             return Err(field.flaw("must begin with http:// or https://"));
@@ -35,7 +34,7 @@ impl Entry<'_> {
         };
         for key in ["headers", "http_headers"] {
             for (name, field) in self.keys.members_of(key)? {
-                set(name, &field, &self.variables.expand(&field)?.value)?;
+                set(name, &field, &self.expand(&field)?.value)?;
             }
         }
         for (name, field) in self.keys.members_of("env_http_headers")? {
@@ -46,17 +45,6 @@ impl Entry<'_> {
         }
         summary.show_headers(headers.keys());
         Ok(Target::Remote { url: url.value, headers })
-    }
-
-    pub(super) fn value_named_by(&self, field: &Field<'_>) -> Result<&str, Flaw> {
-        let name = field.text()?;
-        match self.place.required(name).map(str::trim) {
-            Ok("") => Err(field.flaw(format!("the variable {name} is empty"))),
-            Ok(value) => Ok(value),
-            Err(what) if is_name(name) && name == name.to_uppercase() => Err(field.flaw(what)),
-            // The secret itself is often pasted here.
-            Err(_) => Err(field.flaw("must be the name of a variable that is set")),
-        }
     }
 }
 

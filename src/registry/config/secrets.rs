@@ -3,14 +3,12 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use super::entry::Entry;
-
 pub(super) const MASK: &str = "***";
 const SECRET_WORDS: [&str; 9] =
     ["key", "token", "secret", "pass", "auth", "credential", "cookie", "bearer", "session"];
 /// A shorter value, such as `true` or `oauth`, is more likely a setting.
 const SHORTEST: usize = 8;
-/// Each is looked for in every argument.
+/// Bounds the work of masking, since each secret is looked for in every argument.
 const MAX_SECRETS: usize = 256;
 /// How the tokens of GitHub, GitLab, Slack, OpenAI, Anthropic and Stripe begin, and any JWT.
 const TOKEN_STARTS: [&str; 12] = [
@@ -50,10 +48,23 @@ pub(super) fn is_harmless(name: &str, value: &str) -> bool {
     !names_a_secret(name) && (is_path(value) || is_origin || value.parse::<u16>().is_ok())
 }
 
-/// The longest first, so that none leaves a part of another behind.
+/// Sorted longest first: masking a secret that is part of another would leave the rest of that visible.
 pub(super) struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// Takes the values whose names suggest a secret.
+    pub(super) fn among(named: &[(String, String)]) -> Self {
+        let values = named.iter().filter(|(name, _)| names_a_secret(name)).map(|(name, value)| {
+            let is_header = name.eq_ignore_ascii_case("authorization");
+            // Without its scheme, such as `Bearer`.
+            value.trim().split_once(' ').filter(|_| is_header).map_or(&**value, |it| it.1).trim()
+        });
+        let values = values.filter(|it| it.len() >= SHORTEST && !is_path(it) && !is_address(it));
+        let mut secrets: Vec<_> = values.take(MAX_SECRETS).map(str::to_owned).collect();
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        Self(secrets)
+    }
+
     pub(super) fn hide(&self, text: &str) -> String {
         let text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
         let ends_word = |it: char| !it.is_ascii_alphanumeric() && !"_-.".contains(it);
@@ -71,41 +82,7 @@ fn is_token(word: &str) -> bool {
         && word.contains(|it: char| it.is_ascii_digit())
 }
 
-impl Entry<'_> {
-    /// The values that this server or the environment has under a name that suggests a secret.
-    /// A flaw is passed over, since a server that has one is shown too.
-    pub(super) fn secrets(&self) -> Secrets {
-        let members = |key| self.keys.members_of(key).unwrap_or_default();
-        let mut named = Vec::new();
-        for (name, field) in
-            ["env", "environment", "headers", "http_headers"].into_iter().flat_map(members)
-        {
-            named.extend(self.variables.expand(&field).map(|it| (name.to_owned(), it.value)));
-        }
-        let bearer = self.keys.get("bearer_token_env_var").unwrap_or_default();
-        for (name, field) in
-            members("env_http_headers").into_iter().chain(bearer.map(|it| ("token", it)))
-        {
-            named.extend(self.value_named_by(&field).map(|it| (name.to_owned(), it.to_owned())));
-        }
-        named.extend(self.env_file().unwrap_or_default());
-        for (name, value) in self.place.env.iter() {
-            named.push((name.to_string_lossy().into(), value.to_string_lossy().into()));
-        }
-
-        let values = named.iter().filter(|(name, _)| names_a_secret(name)).map(|(name, value)| {
-            let is_header = name.eq_ignore_ascii_case("authorization");
-            // Without its scheme, such as `Bearer`.
-            value.trim().split_once(' ').filter(|_| is_header).map_or(&**value, |it| it.1).trim()
-        });
-        let values = values.filter(|it| it.len() >= SHORTEST && !is_path(it) && !is_address(it));
-        let mut secrets: Vec<_> = values.take(MAX_SECRETS).map(str::to_owned).collect();
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
-        Secrets(secrets)
-    }
-}
-
-/// As in `AUTH_URL`.
+/// An origin is no secret, even under a name such as `AUTH_URL`.
 fn is_address(value: &str) -> bool {
     value.contains("://") && is_harmless("", value)
 }

@@ -6,14 +6,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::filter::Filter;
-use super::options::Options;
+use super::options::ClientOptions;
 use crate::system::Environment;
 use crate::{Http, Process, mcp};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Spec {
     pub(super) target: Target,
-    pub(super) options: Options,
+    pub(super) options: ClientOptions,
     pub(super) filter: Filter,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Local {
     pub(super) cwd: Option<PathBuf>,
     /// Whether it gets this process's variables besides `env`.
     pub(super) inherits: bool,
-    /// `None` takes a variable away.
+    /// A value of `None` removes an inherited variable.
     pub(super) env: BTreeMap<OsString, Option<OsString>>,
 }
 
@@ -54,6 +54,6 @@ impl Local {
         let given = self.env.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
         let process =
             Process::new(&self.program).args(&self.args).clean_env().envs(inherited).envs(given);
-        self.cwd.iter().fold(process, Process::current_dir)
+        if let Some(cwd) = &self.cwd { process.current_dir(cwd) } else { process }
     }
 }

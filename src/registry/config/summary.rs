@@ -9,8 +9,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::entry::Entry;
 use super::mask::{Masker, mask_url};
-use super::options::Options;
+use super::options::ClientOptions;
 use super::secrets::Secrets;
 use super::variables::Expanded;
 
@@ -20,8 +21,27 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn hiding(secrets: Secrets) -> Self {
-        Self { shown: Map::new(), secrets }
+    /// Learns the secrets among the server's variables and headers, and in the environment. A flaw
+    /// is passed over here, since a server that has one is shown too.
+    pub(super) fn new(entry: &Entry<'_>) -> Self {
+        let members = |key| entry.keys.members_of(key).unwrap_or_default();
+        let mut named = Vec::new();
+        for (name, field) in
+            ["env", "environment", "headers", "http_headers"].into_iter().flat_map(members)
+        {
+            named.extend(entry.expand(&field).map(|it| (name.to_owned(), it.value)));
+        }
+        let bearer = entry.keys.get("bearer_token_env_var").unwrap_or_default();
+        for (name, field) in
+            members("env_http_headers").into_iter().chain(bearer.map(|it| ("token", it)))
+        {
+            named.extend(entry.value_named_by(&field).map(|it| (name.to_owned(), it.to_owned())));
+        }
+        named.extend(entry.env_file().unwrap_or_default());
+        for (name, value) in entry.context.env.iter() {
+            named.push((name.to_string_lossy().into(), value.to_string_lossy().into()));
+        }
+        Self { shown: Map::new(), secrets: Secrets::among(&named) }
     }
 
     pub(super) fn show_command(
@@ -31,7 +51,8 @@ impl Summary {
         cwd: Option<String>,
     ) {
         let mut masker = Masker::default();
-        // Places first: a known secret may be a word that marks another, such as `password`.
+        // Mask by position first. If the known secret `password` were hidden first, the value after
+        // `--password` would no longer be recognised.
         let mut show = |word: &Expanded| self.secrets.hide(&masker.argument(&word.shown));
         let (program, args) = (show(program), Vec::from_iter(args.iter().map(show)));
         self.set("command", program);
@@ -51,7 +72,7 @@ impl Summary {
         self.set("header_names", Vec::from_iter(names));
     }
 
-    pub(super) fn show_options(&mut self, options: &Options) {
+    pub(super) fn show_options(&mut self, options: &ClientOptions) {
         let millis = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
         self.set("timeout_ms", options.timeout.map(millis));
         self.set("start_timeout_ms", options.start_timeout.map(millis));

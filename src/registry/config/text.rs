@@ -17,7 +17,7 @@ pub(super) fn read(path: &Path) -> io::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// A file that one server names. A pipe could block, and hold up all the others.
+/// Reads a file that a server's entry names. A pipe is refused, since it could block the whole load.
 pub(super) fn read_named(path: &Path) -> Result<String, String> {
     let text = fs::metadata(path).and_then(|metadata| match metadata.is_file() {
         true => read(path),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::error::Flaw;
 use super::format::{Format, Section};
-use super::options::Options;
+use super::options::ClientOptions;
 use super::tree::{Field, Node};
 
 const SECONDS: f64 = 1.0;
@@ -13,33 +13,32 @@ const MILLISECONDS: f64 = 1000.0;
 /// Keys of applications that share `mcpServers` but count `timeout` in seconds, up to an hour.
 const SIGNS_OF_SECONDS: [&str; 2] = ["autoApprove", "alwaysAllow"];
 
-/// Sets what our own key has left open.
+/// Sets the timeouts that the `steadfast` key does not give.
 pub(super) fn fill(
-    options: &mut Options,
+    options: &mut ClientOptions,
     keys: &Field<'_>,
     section: &Section<'_>,
 ) -> Result<(), Flaw> {
-    let Options { timeout, start_timeout, .. } = options;
+    let ClientOptions { timeout, start_timeout, .. } = options;
     match section.format {
         Format::Codex => {
             fall_back(start_timeout, keys, "startup_timeout_sec", SECONDS)?;
             fall_back(start_timeout, keys, "startup_timeout_ms", MILLISECONDS)?;
             fall_back(timeout, keys, "tool_timeout_sec", SECONDS)
         }
-        Format::Opencode => [keys, &section.parent].into_iter().try_for_each(|holder| match holder
-            .get(
-            "timeout",
-        )? {
-            Some(parts) if parts.object().is_ok() => {
-                fall_back(start_timeout, &parts, "startup", MILLISECONDS)?;
-                fall_back(timeout, &parts, "execution", MILLISECONDS)?;
-                fall_back(timeout, &parts, "request", MILLISECONDS)
+        Format::Opencode => {
+            for holder in [keys, &section.parent] {
+                if let Some(parts) = holder.get("timeout")?.filter(|it| it.object().is_ok()) {
+                    fall_back(start_timeout, &parts, "startup", MILLISECONDS)?;
+                    fall_back(timeout, &parts, "execution", MILLISECONDS)?;
+                    fall_back(timeout, &parts, "request", MILLISECONDS)?;
+                } else {
+                    fall_back(start_timeout, holder, "timeout", MILLISECONDS)?;
+                    fall_back(timeout, holder, "timeout", MILLISECONDS)?;
+                }
             }
-            _ => {
-                fall_back(start_timeout, holder, "timeout", MILLISECONDS)?;
-                fall_back(timeout, holder, "timeout", MILLISECONDS)
-            }
-        }),
+            Ok(())
+        }
         _ if timeout.is_some() => Ok(()),
         _ => {
             fall_back(timeout, keys, "timeout", MILLISECONDS)?;

@@ -125,12 +125,9 @@ impl<'a> Field<'a> {
     /// The meaning of one of a few words.
     pub(super) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, Flaw> {
         let text = self.text()?;
-        choices.iter().find(|(word, _)| *word == text).map(|(_, meaning)| *meaning).ok_or_else(
-            || {
-                let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-                self.flaw(format!("expected one of {}", words.join(", ")))
-            },
-        )
+        let words = || Vec::from_iter(choices.iter().map(|(word, _)| *word)).join(", ");
+        let chosen = choices.iter().find(|(word, _)| *word == text).map(|(_, meaning)| *meaning);
+        chosen.ok_or_else(|| self.flaw(format!("expected one of {}", words())))
     }
 
     fn child(&self, key: &str, node: &'a Node) -> Self {

@@ -1,10 +1,11 @@
 //! Variables in values. What one stands for is text, and is not looked at again.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 
+use super::entry::Entry;
 use super::error::Flaw;
-use super::format::{Format, Section};
-use super::place::Place;
+use super::format::Format;
 use super::tree::Field;
 use super::{secrets, text};
 use crate::system::HOME;
@@ -59,27 +60,22 @@ impl Expanded {
 enum Meaning {
     Public(String),
     Private(String),
-    /// Public, except in a web address, whose path can be its secret.
+    /// Shown, except inside a web address, where the path is sometimes the credential.
     Path(String),
     /// Not a variable in this format.
     Text,
 }
 
-pub(super) struct Variables<'a> {
-    pub(super) section: &'a Section<'a>,
-    pub(super) place: &'a Place,
-}
-
-impl Variables<'_> {
+impl Entry<'_> {
     pub(super) fn expand(&self, field: &Field<'_>) -> Result<Expanded, Flaw> {
         self.expand_except(field, |_| false)
     }
 
-    /// Leaves an unset `${NAME}` to the server if it `is_its_own`.
+    /// Like `expand`, but an unset `${NAME}` stays as it is if `server_expands` that name.
     pub(super) fn expand_except(
         &self,
         field: &Field<'_>,
-        is_its_own: impl Fn(&str) -> bool,
+        server_expands: impl Fn(&str) -> bool,
     ) -> Result<Expanded, Flaw> {
         let mut rest = field.scalar()?;
         let opener = if self.section.format == Format::Opencode { "{" } else { "${" };
@@ -93,7 +89,7 @@ impl Variables<'_> {
                 continue;
             };
             let written = &piece[before.len()..];
-            let meaning = self.meaning(before, inner, &is_its_own);
+            let meaning = self.meaning(before, inner, &server_expands);
             all.push(field, before, before)?;
             match meaning.map_err(|what| field.flaw(what))? {
                 Meaning::Public(value) => all.push(field, &value, &value),
@@ -109,25 +105,49 @@ impl Variables<'_> {
         Ok(all)
     }
 
+    pub(super) fn path(&self, field: &Field<'_>) -> Result<Expanded, Flaw> {
+        self.untilde(field, self.expand(field)?)
+    }
+
+    pub(super) fn in_workspace(&self, path: &Expanded) -> PathBuf {
+        self.context.workspace.join(&path.value).components().collect()
+    }
+
+    pub(super) fn untilde(&self, field: &Field<'_>, text: Expanded) -> Result<Expanded, Flaw> {
+        let untilde = |text: &str| self.context.untilde(text).map_err(|what| field.flaw(what));
+        Ok(Expanded { value: untilde(&text.value)?, shown: untilde(&text.shown)? })
+    }
+
+    pub(super) fn value_named_by(&self, field: &Field<'_>) -> Result<&str, Flaw> {
+        let name = field.text()?;
+        match self.context.required(name).map(str::trim) {
+            Ok("") => Err(field.flaw(format!("the variable {name} is empty"))),
+            Ok(value) => Ok(value),
+            Err(what) if is_name(name) && name == name.to_uppercase() => Err(field.flaw(what)),
+            // The secret itself is often pasted here.
+            Err(_) => Err(field.flaw("must be the name of a variable that is set")),
+        }
+    }
+
     fn meaning(
         &self,
         before: &str,
         inner: &str,
-        is_its_own: impl Fn(&str) -> bool,
+        server_expands: impl Fn(&str) -> bool,
     ) -> Result<Meaning, String> {
         match (self.section.format, inner.split_once(':')) {
             (Format::ClaudeDesktop | Format::Codex, _) => Ok(Meaning::Text),
             (Format::ClaudeCodeOrCursor, _) if ends_in_open_default(before) => {
                 Err("a default cannot hold another variable".into())
             }
-            (_, Some(("env", name))) => self.environment(name),
+            (_, Some(("env", name))) => self.variable(name),
             (Format::Opencode, Some(("file", path))) => {
-                let path = self.place.folder.join(self.place.untilde(path)?);
+                let path = self.context.folder.join(self.context.untilde(path)?);
                 Ok(Meaning::Private(text::read_named(&path)?.trim().into()))
             }
             (Format::Opencode, _) => Ok(Meaning::Text),
             (Format::ClaudeCodeOrCursor, _) => match self.editor(inner)? {
-                Meaning::Text => self.claude(inner, is_its_own),
+                Meaning::Text => self.claude(inner, server_expands),
                 meaning => Ok(meaning),
             },
             (Format::VsCode, _) if OF_THE_EDITOR.contains(&inner) => Err(needs_editor(inner)),
@@ -136,27 +156,31 @@ impl Variables<'_> {
     }
 
     /// `${NAME}` and `${NAME:-default}`.
-    fn claude(&self, inner: &str, is_its_own: impl Fn(&str) -> bool) -> Result<Meaning, String> {
+    fn claude(
+        &self,
+        inner: &str,
+        server_expands: impl Fn(&str) -> bool,
+    ) -> Result<Meaning, String> {
         let (name, default) = inner.split_once(":-").map_or((inner, None), |it| (it.0, Some(it.1)));
         if !is_name(name) {
             return Ok(Meaning::Text);
         }
-        match (self.place.variable(name)?, default) {
+        match (self.context.variable(name)?, default) {
             (None, Some(default)) if secrets::names_a_secret(name) => {
                 Ok(Meaning::Private(default.into()))
             }
             (None, Some(default)) => Ok(Meaning::Public(default.into())),
-            (None, None) if is_its_own(name) => Ok(Meaning::Text),
-            _ => self.environment(name),
+            (None, None) if server_expands(name) => Ok(Meaning::Text),
+            _ => self.variable(name),
         }
     }
 
     /// What Cursor and VS Code have in common.
     fn editor(&self, inner: &str) -> Result<Meaning, String> {
-        let workspace = &self.place.workspace;
+        let workspace = &self.context.workspace;
         let basename = workspace.file_name().unwrap_or_default();
         let value = match inner.split_once(':').map_or((inner, None), |it| (it.0, Some(it.1))) {
-            ("userHome", None) => OsStr::new(self.place.required(HOME)?),
+            ("userHome", None) => OsStr::new(self.context.required(HOME)?),
             ("workspaceFolder" | "workspaceRoot", None) => workspace.as_os_str(),
             ("workspaceFolder", Some(name)) if basename == name => workspace.as_os_str(),
             ("workspaceFolderBasename", None) => basename,
@@ -168,11 +192,11 @@ impl Variables<'_> {
         Ok(Meaning::Public(value.to_str().ok_or("the workspace's path is not UTF-8")?.into()))
     }
 
-    fn environment(&self, name: &str) -> Result<Meaning, String> {
+    fn variable(&self, name: &str) -> Result<Meaning, String> {
         if name.contains(':') {
             return Err("an `env:` variable takes a name alone, with no default".into());
         }
-        let value = self.place.required(name)?;
+        let value = self.context.required(name)?;
         Ok(match secrets::is_harmless(name, value) {
             true if secrets::is_path(value) => Meaning::Path(value.into()),
             true => Meaning::Public(value.into()),
@@ -193,7 +217,7 @@ impl Variables<'_> {
     }
 }
 
-pub(super) fn is_name(text: &str) -> bool {
+fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit())
         && text.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
 }

@@ -1,6 +1,6 @@
 //! The server's stdin: one message at a time, as writes that the executor acknowledges.
 //!
-//! A thread of its own sees each message through. A caller can then leave at its deadline without
+//! A thread of its own writes each message to its end. A caller can then leave at its deadline without
 //! cutting a frame short, and the next message still waits its turn.
 
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::rpc::{Failed, PROCESS_ID, Rpc};
+use super::rpc::{PROCESS_ID, Rpc, RpcFailure};
 use crate::error::{Delivery, ErrorKind};
 use crate::sync::after;
 use crate::transport::fd::POLL_INTERVAL;
@@ -22,10 +22,10 @@ use crate::wire::RequestId;
 /// An executor hangs up on a line of 64 MiB, which the largest message would exceed in base64.
 const CHUNK: usize = 1 << 20;
 /// How long a caller stays past its time for an acknowledgement, which may prove `NotSent`.
-const LAST_WORD: Duration = Duration::from_millis(250);
+const ACK_GRACE: Duration = Duration::from_millis(250);
 const STARTING_RETRY: Duration = Duration::from_millis(25);
 
-struct Parcel {
+struct QueuedFrame {
     frame: Vec<u8>,
     id: Option<RequestId>,
     /// It has no buffer, so either the caller takes the outcome or the writer knows that it left.
@@ -34,28 +34,32 @@ struct Parcel {
 
 pub(super) struct Input {
     /// It has no buffer, so a message that was not taken is certainly unsent.
-    parcels: Mutex<Option<Sender<Parcel>>>,
+    queue: Mutex<Option<Sender<QueuedFrame>>>,
     writer: Worker,
     inbox: Inbox,
 }
 
 impl Input {
-    pub(super) fn spawn(rpc: Arc<Rpc>, inbox: &Inbox, patience: Duration) -> Result<Self, Fault> {
-        let (parcels, queue) = bounded(0);
+    pub(super) fn spawn(
+        rpc: Arc<Rpc>,
+        inbox: &Inbox,
+        rpc_timeout: Duration,
+    ) -> Result<Self, Fault> {
+        let (queue, frames) = bounded(0);
         let writer = Worker::spawn("writer", inbox, move |inbox| {
-            Writer { rpc: &rpc, inbox, patience, writes: 0 }.run(&queue)
+            Writer { rpc: &rpc, inbox, rpc_timeout, writes: 0 }.run(&frames)
         })?;
-        Ok(Self { parcels: Mutex::new(Some(parcels)), writer, inbox: inbox.clone() })
+        Ok(Self { queue: Mutex::new(Some(queue)), writer, inbox: inbox.clone() })
     }
 
     pub(super) fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
-        let parcels = self.parcels.lock().clone().ok_or(SendError::Abandoned)?;
+        let queue = self.queue.lock().clone().ok_or(SendError::Abandoned)?;
         let (outcome, decided) = bounded(0);
-        let parcel = Parcel { frame: message.frame().to_vec(), id: message.id(), outcome };
-        worker::hand_over(&parcels, parcel, &|| message.is_abandoned())?;
+        let queued = QueuedFrame { frame: message.frame().to_vec(), id: message.id(), outcome };
+        worker::hand_over(&queue, queued, &|| message.is_abandoned())?;
         loop {
             let leaving = message.is_abandoned();
-            match decided.recv_timeout(if leaving { LAST_WORD } else { POLL_INTERVAL }) {
+            match decided.recv_timeout(if leaving { ACK_GRACE } else { POLL_INTERVAL }) {
                 Ok(outcome) => return outcome,
                 Err(RecvTimeoutError::Timeout) if !leaving => {}
                 // As in a pipe's buffer, it is on its way: it arrives, or the connection ends.
@@ -68,7 +72,7 @@ impl Input {
     }
 
     pub(super) fn finish(&self, within: Duration) {
-        self.parcels.lock().take();
+        self.queue.lock().take();
         self.writer.join(within);
     }
 }
@@ -77,22 +81,22 @@ struct Writer<'a> {
     rpc: &'a Rpc,
     inbox: &'a Inbox,
     /// How long the executor may take over one write.
-    patience: Duration,
+    rpc_timeout: Duration,
     writes: u64,
 }
 
 impl Writer<'_> {
-    fn run(&mut self, queue: &Receiver<Parcel>) {
-        for Parcel { frame, id, outcome } in queue {
-            let Err(unheard) = outcome.send(self.deliver(&frame, false)) else { continue };
-            let late = match (unheard.into_inner(), id) {
-                // Its time is up, so it must not run later.
+    fn run(&mut self, queue: &Receiver<QueuedFrame>) {
+        for QueuedFrame { frame, id, outcome } in queue {
+            let Err(unclaimed) = outcome.send(self.deliver(&frame, false)) else { continue };
+            let late = match (unclaimed.into_inner(), id) {
+                // The caller's deadline has passed, so the request is failed instead of written later.
                 (Err(SendError::WouldBlock), Some(id)) => {
                     let fault = Fault::new(ErrorKind::StillStarting, STILL_STARTING);
                     self.inbox.fail_request(id, Delivery::NotSent, fault);
                     continue;
                 }
-                // Its sender was told that it is on its way, and later messages build on it.
+                // A notification was reported as sent, and later messages may rely on it.
                 (Err(SendError::WouldBlock), None) => self.deliver(&frame, true),
                 (late, _) => late,
             };
@@ -107,7 +111,7 @@ impl Writer<'_> {
     fn deliver(&mut self, frame: &[u8], promised: bool) -> Result<usize, SendError> {
         let mut written = 0;
         for chunk in frame.chunks(CHUNK) {
-            let deadline = after(Instant::now(), self.patience);
+            let deadline = after(Instant::now(), self.rpc_timeout);
             while !self.write(chunk, written, deadline)? {
                 if written == 0 && !promised {
                     return Err(SendError::WouldBlock);
@@ -142,7 +146,7 @@ impl Writer<'_> {
                 Some("unknownProcess") => refused("broken pipe: the executor does not know it"),
                 _ => Err(broken(None, &format!("unknown status {}", result["status"]))),
             },
-            Err(failed @ Failed::Unwritten) => refused(&failed.to_string()),
+            Err(failed @ RpcFailure::Unwritten) => refused(&failed.to_string()),
             Err(failed) => Err(broken(None, &failed.to_string())),
         }
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use super::rpc::{Failed, PROCESS_ID};
+use super::rpc::{PROCESS_ID, RpcFailure};
 use crate::error::{ErrorKind, RpcError};
 use crate::transport::{Fault, Process};
 
@@ -34,16 +34,17 @@ impl<'a> Launch<'a> {
         Ok(Self { server, argv, env })
     }
 
-    /// The server's directory as a URI. `greeting` is the executor's answer to `initialize`.
-    pub(super) fn directory(&self, greeting: &Value) -> Result<String, Fault> {
+    /// The server's directory as a URI. `info` is the executor's answer to `initialize`.
+    pub(super) fn directory(&self, info: &Value) -> Result<String, Fault> {
         let chosen = self.server.current_dir.as_deref();
         // To Windows `/srv` is not absolute, as it lacks a drive.
         if let Some(absolute) = chosen.filter(|path| path.has_root()) {
             return Ok(uri(absolute));
         }
-        let base = match greeting["environmentInfo"]["cwd"].as_str() {
+        let base = match info["environmentInfo"]["cwd"].as_str() {
             Some(executors) => executors.to_owned(),
-            // Ours may not exist there, but that fails clearly, and a guess such as `/` would not.
+            // Our directory may not exist on the executor's machine. That fails with a clear error,
+            // whereas a guess such as `/` would run the server in the wrong place.
             None => uri(&std::env::current_dir().map_err(|error| {
                 Fault::new(ErrorKind::StartFailed, format!("no working directory: {error}"))
             })?),
@@ -82,11 +83,11 @@ impl<'a> Launch<'a> {
     }
 
     /// The executor does not say whether it missed the program or the directory, so name both.
-    pub(super) fn refusal(&self, directory: &str, failed: &Failed) -> Fault {
+    pub(super) fn refusal(&self, directory: &str, failed: &RpcFailure) -> Fault {
         let message = format!("cannot run {:?} in {directory}: {failed}", self.argv[0]);
         let fault = Fault::new(failed.start_kind(), message);
         match failed {
-            Failed::Refused(error)
+            RpcFailure::Refused(error)
                 if error["code"] != RpcError::INTERNAL_ERROR
                     || error["data"]["kind"] == "spawnNotFound" =>
             {

@@ -16,7 +16,7 @@ mod rpc;
 mod sequence;
 
 use launch::Launch;
-use remote::Remote;
+use remote::ExecutorLink;
 
 use super::{Fault, Inbox, Link, Process, Transport};
 
@@ -57,6 +57,6 @@ impl Transport for Executor {
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         let launch = Launch::new(&self.server)?;
-        Ok(Box::new(Remote::start(&self.executor, &launch, inbox)?))
+        Ok(Box::new(ExecutorLink::start(&self.executor, &launch, inbox)?))
     }
 }

@@ -5,17 +5,15 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Deserializer, de};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::rpc::{PROCESS_ID, Rpc};
-use super::sequence::{Event, MAX_HELD, Sequence};
-use crate::sync::after;
+use super::sequence::{MAX_HELD, ProcessEvent, Sequence};
 use crate::transport::{Decoder, Fault, Inbox};
 
-/// No later event reveals that the last one was lost, so a silence this long is looked into.
-const QUIET: Duration = Duration::from_secs(2);
-/// An event that the executor no longer retains may still be on its way, merely overtaken.
-const STRAGGLER: Duration = Duration::from_secs(1);
+/// A lost last event leaves no visible gap, so after this much silence we ask the executor.
+const MAX_SILENCE: Duration = Duration::from_secs(2);
+/// The wait for a missing event that the executor no longer retains, in case it was only reordered.
+const REORDER_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -48,12 +46,14 @@ fn from_base64<'de, D: Deserializer<'de>>(text: D) -> Result<Vec<u8>, D::Error> 
 
 pub(super) struct Output {
     inbox: Inbox,
-    state: Mutex<State>,
+    /// Held while stdout is decoded, and so during `Protocol::receive`, which must not block. That
+    /// keeps messages in order, since both the reader and the gap filler pass them on.
+    state: Mutex<OutputState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct OutputState {
     sequence: Sequence,
     /// `None` once the stream has been given up, since what follows a hole must not be decoded.
     stdout: Option<Decoder>,
@@ -65,7 +65,7 @@ struct State {
 
 impl Output {
     pub(super) fn new(inbox: &Inbox) -> Self {
-        let state = State { stdout: Some(inbox.decoder()), ..State::default() };
+        let state = OutputState { stdout: Some(inbox.decoder()), ..OutputState::default() };
         Self { inbox: inbox.clone(), state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -77,9 +77,11 @@ impl Output {
             "process/exited" => {
                 let Ending { seq, exit_code } = Ending::deserialize(params)?;
                 self.take_exit(state, exit_code);
-                self.take(state, seq, Event::Exited);
+                self.take(state, seq, ProcessEvent::Exited);
             }
-            "process/closed" => self.take(state, Ending::deserialize(params)?.seq, Event::Closed),
+            "process/closed" => {
+                self.take(state, Ending::deserialize(params)?.seq, ProcessEvent::Closed)
+            }
             _ => {}
         }
         Ok(())
@@ -100,7 +102,7 @@ impl Output {
         state.over
     }
 
-    pub(super) fn hang_up(&self) {
+    pub(super) fn end(&self) {
         self.state.lock().over = true;
         self.changed.notify_all();
     }
@@ -110,25 +112,21 @@ impl Output {
         self.give_up(&mut self.state.lock());
     }
 
-    /// Fetches what notifications did not bring, until the end. The reading thread cannot, as it
-    /// is the one to read the answer.
-    pub(super) fn mend(&self, rpc: &Rpc, patience: Duration) {
-        while let Some((passed, gap)) = self.await_doubt() {
+    /// Fetches what notifications did not bring, until the end. `read` is `process/read` after a
+    /// number. This needs a thread of its own, since the reading thread must receive that answer.
+    pub(super) fn fill_gaps(&self, read: impl Fn(u64) -> Result<Value, String>) {
+        while let Some((passed, gap)) = self.await_gap_or_silence() {
             // One chunk early, to see whether the executor still retains all that came after it.
-            let from = if gap { passed.saturating_sub(1) } else { passed };
-            let params = json!({ "processId": PROCESS_ID, "afterSeq": from, "waitMs": 0 });
-            let retained = rpc
-                .call("process/read", params, after(Instant::now(), patience))
-                .map_err(|failed| failed.to_string())
-                .and_then(|result| {
-                    Retained::deserialize(&result)
-                        .map_err(|error| format!("the executor's answer is malformed: {error}"))
-                });
+            let retained = read(passed.saturating_sub(gap.into())).and_then(|result| {
+                Retained::deserialize(&result)
+                    .map_err(|error| format!("the executor's answer is malformed: {error}"))
+            });
 
             let mut state = self.state.lock();
             let why = retained.map(|retained| self.take_retained(&mut state, retained)).err();
-            let stuck = |state: &mut State| gap && !state.over && state.sequence.passed() == passed;
-            self.changed.wait_while_for(&mut state, stuck, STRAGGLER);
+            let stuck =
+                |state: &mut OutputState| gap && !state.over && state.sequence.passed() == passed;
+            self.changed.wait_while_for(&mut state, stuck, REORDER_WAIT);
             if stuck(&mut state) {
                 let why = why.as_deref().unwrap_or("the executor no longer has it");
                 return self.lose(&mut state, why);
@@ -137,12 +135,12 @@ impl Output {
     }
 
     /// Waits for a gap or a silence. Returns how far the stream has got, and whether it is a gap.
-    fn await_doubt(&self) -> Option<(u64, bool)> {
+    fn await_gap_or_silence(&self) -> Option<(u64, bool)> {
         let mut state = self.state.lock();
         loop {
             let passed = state.sequence.passed();
-            let is_well = |state: &mut State| !state.over && !state.sequence.has_gap();
-            self.changed.wait_while_for(&mut state, is_well, QUIET);
+            let is_in_order = |state: &mut OutputState| !state.over && !state.sequence.has_gap();
+            self.changed.wait_while_for(&mut state, is_in_order, MAX_SILENCE);
             if state.over || state.stdout.is_none() {
                 return None;
             }
@@ -152,7 +150,7 @@ impl Output {
         }
     }
 
-    fn take_retained(&self, state: &mut State, retained: Retained) {
+    fn take_retained(&self, state: &mut OutputState, retained: Retained) {
         let Retained { chunks, exited, exit_code, failure } = retained;
         let oldest = chunks.first().map(|chunk| chunk.seq);
         let newest = chunks.last().map_or(0, |chunk| chunk.seq);
@@ -166,31 +164,37 @@ impl Output {
             // between two retained ones is the exit, and hides no output.
             let hole = state.sequence.passed() + 1;
             if oldest.is_some_and(|oldest| oldest < hole) && hole < newest {
-                self.take(state, hole, Event::Exited);
+                self.take(state, hole, ProcessEvent::Exited);
             }
         }
     }
 
-    fn take_chunk(&self, state: &mut State, Chunk { seq, stream, chunk }: Chunk) {
-        let event = if stream == "stderr" { Event::Stderr(chunk) } else { Event::Stdout(chunk) };
+    fn take_chunk(&self, state: &mut OutputState, Chunk { seq, stream, chunk }: Chunk) {
+        let event = if stream == "stderr" {
+            ProcessEvent::Stderr(chunk)
+        } else {
+            ProcessEvent::Stdout(chunk)
+        };
         self.take(state, seq, event);
     }
 
-    /// This does not wait its turn: replies are still taken until the link is closed.
-    fn take_exit(&self, state: &mut State, exit_code: Option<i32>) {
+    /// Reports the exit even ahead of missing output, since replies are taken until the link closes.
+    fn take_exit(&self, state: &mut OutputState, exit_code: Option<i32>) {
         (state.exited, state.exit_code) = (true, state.exit_code.or(exit_code));
         self.inbox.fail_connection(Fault::lost("the server exited"));
     }
 
-    fn take(&self, state: &mut State, seq: u64, event: Event) {
+    fn take(&self, state: &mut OutputState, seq: u64, event: ProcessEvent) {
         let had_gap = state.sequence.has_gap();
         state.sequence.insert(seq, event);
         while let Some(event) = state.sequence.pop() {
             match event {
-                Event::Stdout(bytes) => state.stdout.iter_mut().for_each(|out| out.feed(&bytes)),
-                Event::Stderr(bytes) => self.inbox.stderr(&bytes),
-                Event::Exited => {}
-                Event::Closed => {
+                ProcessEvent::Stdout(bytes) => {
+                    state.stdout.iter_mut().for_each(|out| out.feed(&bytes))
+                }
+                ProcessEvent::Stderr(bytes) => self.inbox.stderr(&bytes),
+                ProcessEvent::Exited => {}
+                ProcessEvent::Closed => {
                     state.over = true;
                     self.inbox.fail_connection(Fault::lost("the server exited"));
                 }
@@ -204,18 +208,18 @@ impl Output {
         }
     }
 
-    fn lose(&self, state: &mut State, why: &str) {
+    fn lose(&self, state: &mut OutputState, why: &str) {
         let seq = state.sequence.passed() + 1;
         let message = format!("the server's output has a gap at chunk {seq}: {why}");
         self.inbox.fail_connection(Fault::lost(message));
         self.give_up(state);
     }
 
-    fn give_up(&self, state: &mut State) {
+    fn give_up(&self, state: &mut OutputState) {
         (state.stdout, state.over) = (None, true);
         self.changed.notify_all();
         for event in state.sequence.take_held() {
-            if let Event::Stderr(bytes) = event {
+            if let ProcessEvent::Stderr(bytes) = event {
                 self.inbox.stderr(&bytes);
             }
         }

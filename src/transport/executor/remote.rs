@@ -9,67 +9,70 @@ use serde_json::{Value, json};
 use super::input::Input;
 use super::launch::Launch;
 use super::output::Output;
-use super::rpc::{Failed, PROCESS_ID, Rpc};
+use super::rpc::{PROCESS_ID, Rpc, RpcFailure};
+use crate::sync::after;
 use crate::transport::worker::Worker;
 use crate::transport::{Fault, Inbox, Link, Outgoing, Process, SendError, Stop, process};
 
 /// An executor has as long to answer as it had to start, but no less than this.
-const MIN_PATIENCE: Duration = Duration::from_secs(5);
-/// For what may be just behind: a server's exit after its goodbye, or the news of that exit.
-const MOMENT: Duration = Duration::from_millis(200);
+const MIN_RPC_TIMEOUT: Duration = Duration::from_secs(5);
+/// The wait for an exit that is probably under way, or whose notification has not yet arrived.
+const EXIT_DELAY: Duration = Duration::from_millis(200);
 /// The time to end after an interrupt, and again after `process/terminate`.
 const GRACE: Duration = Duration::from_secs(2);
 const THREAD_EXIT: Duration = Duration::from_secs(5);
 
-pub(super) struct Remote {
-    session: Session,
+pub(super) struct ExecutorLink {
+    client: ExecutorClient,
     input: Input,
-    mender: Worker,
+    gap_filler: Worker,
 }
 
-struct Session {
+struct ExecutorClient {
     rpc: Arc<Rpc>,
     output: Arc<Output>,
     inbox: Inbox,
 }
 
-impl Remote {
+impl ExecutorLink {
     pub(super) fn start(
         executor: &Process,
         launch: &Launch<'_>,
         inbox: Inbox,
     ) -> Result<Self, Fault> {
-        let patience =
-            inbox.start_deadline().saturating_duration_since(Instant::now()).max(MIN_PATIENCE);
+        let rpc_timeout =
+            inbox.start_deadline().saturating_duration_since(Instant::now()).max(MIN_RPC_TIMEOUT);
         let output = Arc::new(Output::new(&inbox));
         let rpc = Rpc::spawn(executor, &inbox, output.clone())
             .map_err(|fault| fault.context("cannot start the executor"))?;
-        let session = Session { rpc: Arc::new(rpc), output, inbox };
+        let client = ExecutorClient { rpc: Arc::new(rpc), output, inbox };
 
-        let directory = (session.greet().and_then(|greeting| launch.directory(&greeting)))
-            .map_err(|fault| fault.with_exit_info(session.dismiss(Stop::Abort), None))?;
-        let started = session.launch(launch, &directory).and_then(|()| {
-            let (rpc, output) = (session.rpc.clone(), session.output.clone());
-            let input = Input::spawn(rpc.clone(), &session.inbox, patience)?;
-            Ok((
-                input,
-                Worker::spawn("mender", &session.inbox, move |_| output.mend(&rpc, patience))?,
-            ))
+        let directory = (client.initialize().and_then(|info| launch.directory(&info)))
+            .map_err(|fault| fault.with_exit_info(client.stop_executor(Stop::Abort), None))?;
+        let started = client.launch(launch, &directory).and_then(|()| {
+            let (rpc, output) = (client.rpc.clone(), client.output.clone());
+            let input = Input::spawn(rpc.clone(), &client.inbox, rpc_timeout)?;
+            let read = move |from: u64| {
+                let params = json!({ "processId": PROCESS_ID, "afterSeq": from, "waitMs": 0 });
+                let result = rpc.call("process/read", params, after(Instant::now(), rpc_timeout));
+                result.map_err(|failed| failed.to_string())
+            };
+            Ok((input, Worker::spawn("gaps", &client.inbox, move |_| output.fill_gaps(read))?))
         });
         match started {
-            Ok((input, mender)) => Ok(Self { session, input, mender }),
-            // A start that got no answer may still have happened.
-            Err(fault) => Err(fault.with_exit_info(session.terminate(), None)),
+            Ok((input, gap_filler)) => Ok(Self { client, input, gap_filler }),
+            // Terminate, since the server may have started even though `process/start` got no answer.
+            Err(fault) => Err(fault.with_exit_info(client.terminate(), None)),
         }
     }
 }
 
-impl Session {
-    fn greet(&self) -> Result<Value, Fault> {
-        let greeted = self.call_at_start("initialize", json!({ "clientName": "steadfast" }));
-        greeted
-            .and_then(|greeting| {
-                self.rpc.notify("initialized", self.inbox.start_deadline()).map(|()| greeting)
+impl ExecutorClient {
+    fn initialize(&self) -> Result<Value, Fault> {
+        let answered = self.call_at_start("initialize", json!({ "clientName": "steadfast" }));
+        answered
+            .and_then(|info| {
+                self.rpc.notify("initialized", self.inbox.start_deadline()).map(|()| info)
             })
             .map_err(|failed| {
                 Fault::new(failed.start_kind(), format!("cannot greet the executor: {failed}"))
@@ -78,20 +81,20 @@ impl Session {
 
     fn launch(&self, launch: &Launch<'_>, directory: &str) -> Result<(), Fault> {
         match self.call_at_start("process/start", launch.params(directory)) {
-            // The news of a quick exit can overtake the answer.
+            // A server that exited at once did start, and its exit can be reported before the answer.
             Err(failed) if !self.output.has_exited() => Err(launch.refusal(directory, &failed)),
             _ => Ok(()),
         }
     }
 
-    fn call_at_start(&self, method: &str, params: Value) -> Result<Value, Failed> {
+    fn call_at_start(&self, method: &str, params: Value) -> Result<Value, RpcFailure> {
         let deadline = self.inbox.start_deadline();
         self.rpc.call_unless(method, params, deadline, &|| self.inbox.is_closed())
     }
 
     /// The protocol cannot close stdin or send `SIGTERM`. An interrupt is the only polite way.
-    fn ask_to_leave(&self) {
-        if !self.output.await_end(Instant::now() + MOMENT) {
+    fn interrupt_server(&self) {
+        if !self.output.await_end(Instant::now() + EXIT_DELAY) {
             let params = json!({ "processId": PROCESS_ID, "signal": "interrupt" });
             let deadline = Instant::now() + GRACE;
             if self.rpc.call("process/signal", params, deadline).is_ok() {
@@ -108,16 +111,16 @@ impl Session {
             self.rpc.call("process/terminate", json!({ "processId": PROCESS_ID }), deadline);
         if let Ok(result) = terminated {
             let known = result["running"] == true || self.output.has_exited();
-            self.output.await_end(if known { deadline } else { Instant::now() + MOMENT });
+            self.output.await_end(if known { deadline } else { Instant::now() + EXIT_DELAY });
         }
-        // Even after a fault: at the end of its input an executor kills what the server left.
-        let executors = self.dismiss(Stop::Graceful);
+        // Graceful even after a fault: once its stdin ends, an executor kills the server's children.
+        let executors = self.stop_executor(Stop::Graceful);
         let servers = self.output.exit_code().map(process::exit_status);
         servers.or(executors)
     }
 
-    /// Ends the executor. Its status is news only if it is a failure.
-    fn dismiss(&self, stop: Stop) -> Option<ExitStatus> {
+    /// Ends the executor. Returns its status only if that is a failure.
+    fn stop_executor(&self, stop: Stop) -> Option<ExitStatus> {
         self.rpc.end();
         let status = self.rpc.process.close(stop);
         self.output.finish();
@@ -125,18 +128,18 @@ impl Session {
     }
 }
 
-impl Link for Remote {
+impl Link for ExecutorLink {
     fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
         self.input.send(message)
     }
 
     fn close(&self, stop: Stop) -> Option<ExitStatus> {
         if stop == Stop::Graceful {
-            self.session.ask_to_leave();
+            self.client.interrupt_server();
         }
-        let status = self.session.terminate();
+        let status = self.client.terminate();
         self.input.finish(THREAD_EXIT);
-        self.mender.join(THREAD_EXIT);
+        self.gap_filler.join(THREAD_EXIT);
         status
     }
 }

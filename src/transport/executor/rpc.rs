@@ -1,7 +1,6 @@
 //! The executor's own JSON-RPC: one message a line, with no `jsonrpc` member.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -23,45 +22,38 @@ pub(super) const PROCESS_ID: &str = "server";
 const LINE_ALLOWANCE: usize = 8 << 20;
 
 /// Why a request has no result.
-pub(super) enum Failed {
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RpcFailure {
     /// Not one byte of it reached the executor.
+    #[error("the executor takes no input")]
     Unwritten,
-    /// The executor answered with this error.
+    #[error("the executor says {}", .0["message"])]
     Refused(Value),
+    #[error("the executor did not answer in time")]
     TimedOut,
     /// The executor ended, or we stopped waiting.
+    #[error("the executor ended without an answer")]
     Unanswered,
 }
 
-impl Failed {
+impl RpcFailure {
     pub(super) fn start_kind(&self) -> ErrorKind {
         if matches!(self, Self::TimedOut) { ErrorKind::Timeout } else { ErrorKind::StartFailed }
-    }
-}
-
-impl fmt::Display for Failed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unwritten => f.write_str("the executor takes no input"),
-            Self::Refused(error) => write!(f, "the executor says {}", error["message"]),
-            Self::TimedOut => f.write_str("the executor did not answer in time"),
-            Self::Unanswered => f.write_str("the executor ended without an answer"),
-        }
     }
 }
 
 /// A running executor. Any thread but its reader may call it.
 pub(super) struct Rpc {
     pub(super) process: Running,
-    /// Held for each write, since these have no gate in front of them.
-    turn: Mutex<()>,
+    /// Held for each write, so that lines from several threads do not interleave.
+    writing: Mutex<()>,
     calls: Arc<Mutex<Calls>>,
 }
 
 #[derive(Default)]
 struct Calls {
     last_id: u64,
-    waiting: HashMap<u64, Sender<Result<Value, Failed>>>,
+    waiting: HashMap<u64, Sender<Result<Value, RpcFailure>>>,
     ended: bool,
 }
 
@@ -79,19 +71,18 @@ impl Rpc {
         output: Arc<Output>,
     ) -> Result<Self, Fault> {
         let calls = Arc::<Mutex<Calls>>::default();
-        let listener = Listener { calls: calls.clone(), output, inbox: inbox.clone() };
+        let reader = Reader { calls: calls.clone(), output, inbox: inbox.clone() };
         let limit = inbox.max_message_size().saturating_mul(2).saturating_add(LINE_ALLOWANCE);
         let mut lines = Splitter::new(Framing::Lines, limit);
         let process = executor.spawn("executor", inbox, move |bytes| {
-            let fed = lines.feed(bytes, &mut |(Piece::Message(line) | Piece::Noise(line))| {
-                listener.take(line)
-            });
+            let fed = lines
+                .feed(bytes, &mut |(Piece::Message(line) | Piece::Noise(line))| reader.take(line));
             if fed.is_err() {
                 let message = format!("a line from the executor is over {limit} bytes");
-                listener.inbox.fail_connection(Fault::new(ErrorKind::TooLarge, message));
+                reader.inbox.fail_connection(Fault::new(ErrorKind::TooLarge, message));
             }
         })?;
-        Ok(Self { process, turn: Mutex::default(), calls })
+        Ok(Self { process, writing: Mutex::default(), calls })
     }
 
     pub(super) fn call(
@@ -99,23 +90,23 @@ impl Rpc {
         method: &str,
         params: Value,
         deadline: Instant,
-    ) -> Result<Value, Failed> {
+    ) -> Result<Value, RpcFailure> {
         self.call_unless(method, params, deadline, &|| false)
     }
 
-    /// Like `call`, but gives up once `moot`.
+    /// Like `call`, but gives up once `is_cancelled`.
     pub(super) fn call_unless(
         &self,
         method: &str,
         params: Value,
         deadline: Instant,
-        moot: &dyn Fn() -> bool,
-    ) -> Result<Value, Failed> {
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Value, RpcFailure> {
         let (answer, answered) = bounded(1);
         let id = {
             let calls = &mut *self.calls.lock();
             if calls.ended {
-                return Err(Failed::Unwritten);
+                return Err(RpcFailure::Unwritten);
             }
             calls.last_id += 1;
             calls.waiting.insert(calls.last_id, answer);
@@ -123,15 +114,15 @@ impl Rpc {
         };
         let mut request = json!({ "id": id, "method": method });
         request["params"] = params;
-        let outcome = self.write(&request, deadline, moot).and_then(|()| {
+        let outcome = self.write(&request, deadline, is_cancelled).and_then(|()| {
             loop {
                 match answered.recv_timeout(POLL_INTERVAL) {
                     Ok(outcome) => break outcome,
-                    Err(RecvTimeoutError::Timeout) if !moot() => {}
-                    Err(_) => break Err(Failed::Unanswered),
+                    Err(RecvTimeoutError::Timeout) if !is_cancelled() => {}
+                    Err(_) => break Err(RpcFailure::Unanswered),
                 }
                 if Instant::now() >= deadline {
-                    break Err(Failed::TimedOut);
+                    break Err(RpcFailure::TimedOut);
                 }
             }
         });
@@ -139,7 +130,7 @@ impl Rpc {
         outcome
     }
 
-    pub(super) fn notify(&self, method: &str, deadline: Instant) -> Result<(), Failed> {
+    pub(super) fn notify(&self, method: &str, deadline: Instant) -> Result<(), RpcFailure> {
         self.write(&json!({ "method": method, "params": {} }), deadline, &|| false)
     }
 
@@ -152,18 +143,18 @@ impl Rpc {
         &self,
         message: &Value,
         deadline: Instant,
-        moot: &dyn Fn() -> bool,
-    ) -> Result<(), Failed> {
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<(), RpcFailure> {
         let line = format!("{message}\n");
-        let abandoned = || Instant::now() >= deadline || self.calls.lock().ended || moot();
-        let _turn = self.turn.try_lock_until(deadline).ok_or(Failed::Unwritten)?;
+        let abandoned = || Instant::now() >= deadline || self.calls.lock().ended || is_cancelled();
+        let _writing = self.writing.try_lock_until(deadline).ok_or(RpcFailure::Unwritten)?;
         match self.process.write(line.as_bytes(), deadline, &abandoned) {
             Ok(_) => Ok(()),
             Err(SendError::Abandoned | SendError::Broken { written: Some(0), .. }) => {
-                Err(Failed::Unwritten)
+                Err(RpcFailure::Unwritten)
             }
-            Err(_) if Instant::now() >= deadline => Err(Failed::TimedOut),
-            Err(_) => Err(Failed::Unanswered),
+            Err(_) if Instant::now() >= deadline => Err(RpcFailure::TimedOut),
+            Err(_) => Err(RpcFailure::Unanswered),
         }
     }
 }
@@ -180,13 +171,13 @@ struct Message {
 }
 
 /// The reading thread's side. It is dropped when the executor's output ends.
-struct Listener {
+struct Reader {
     calls: Arc<Mutex<Calls>>,
     output: Arc<Output>,
     inbox: Inbox,
 }
 
-impl Listener {
+impl Reader {
     fn take(&self, line: &[u8]) {
         let understood = match serde_json::from_slice(line) {
             Ok(Message { method: Some(method), params, .. }) => {
@@ -194,22 +185,22 @@ impl Listener {
             }
             Ok(Message { id: Some(id), result, error, .. }) => {
                 if let Some(answer) = self.calls.lock().waiting.remove(&id) {
-                    _ = answer.send(error.map(Failed::Refused).map_or(Ok(result), Err));
+                    _ = answer.send(error.map(RpcFailure::Refused).map_or(Ok(result), Err));
                 }
                 true
             }
             _ => line.trim_ascii().is_empty(),
         };
-        // Such as a login banner. If it was output of the server, that now shows as a gap.
+        // Such as a login banner. A damaged chunk of the server's output is fetched again as a gap.
         if !understood {
             self.inbox.stderr(format!("the executor printed {}\n", wire::excerpt(line)).as_bytes());
         }
     }
 }
 
-impl Drop for Listener {
+impl Drop for Reader {
     fn drop(&mut self) {
         self.calls.lock().end();
-        self.output.hang_up();
+        self.output.end();
     }
 }

@@ -9,14 +9,14 @@ pub(super) const MAX_HELD: usize = 16 << 20;
 const OVERHEAD: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Event {
+pub(super) enum ProcessEvent {
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),
     Exited,
     Closed,
 }
 
-impl Event {
+impl ProcessEvent {
     fn weight(&self) -> usize {
         match self {
             Self::Stdout(bytes) | Self::Stderr(bytes) => OVERHEAD + bytes.len(),
@@ -29,13 +29,13 @@ impl Event {
 pub(super) struct Sequence {
     /// Events count from 1, and all up to this one have been passed on.
     passed: u64,
-    held: BTreeMap<u64, Event>,
+    held: BTreeMap<u64, ProcessEvent>,
     weight: usize,
 }
 
 impl Sequence {
     /// Drops an event that was seen before.
-    pub(super) fn insert(&mut self, seq: u64, event: Event) {
+    pub(super) fn insert(&mut self, seq: u64, event: ProcessEvent) {
         if seq > self.passed && !self.held.contains_key(&seq) {
             self.weight += event.weight();
             self.held.insert(seq, event);
@@ -43,7 +43,7 @@ impl Sequence {
     }
 
     /// The next event, if it has come.
-    pub(super) fn pop(&mut self) -> Option<Event> {
+    pub(super) fn pop(&mut self) -> Option<ProcessEvent> {
         let event = self.held.remove(&(self.passed + 1))?;
         self.passed += 1;
         self.weight -= event.weight();
@@ -64,7 +64,7 @@ impl Sequence {
     }
 
     /// Gives up on the gap, and returns what waited behind it.
-    pub(super) fn take_held(&mut self) -> impl Iterator<Item = Event> + use<> {
+    pub(super) fn take_held(&mut self) -> impl Iterator<Item = ProcessEvent> + use<> {
         self.weight = 0;
         std::mem::take(&mut self.held).into_values()
     }
@@ -83,11 +83,11 @@ mod tests {
         ) {
             let (mut sequence, mut out) = (Sequence::default(), Vec::new());
             for &seq in &arrivals {
-                sequence.insert(seq.into(), Event::Stdout(vec![seq]));
+                sequence.insert(seq.into(), ProcessEvent::Stdout(vec![seq]));
                 out.extend(std::iter::from_fn(|| sequence.pop()));
             }
             let unbroken = (1..).take_while(|seq| arrivals.contains(seq));
-            let expected: Vec<_> = unbroken.map(|seq| Event::Stdout(vec![seq])).collect();
+            let expected: Vec<_> = unbroken.map(|seq| ProcessEvent::Stdout(vec![seq])).collect();
             let stranded = arrivals.iter().any(|&seq| usize::from(seq) > expected.len());
             prop_assert_eq!(out, expected);
             prop_assert_eq!(sequence.has_gap(), stranded);
@@ -99,10 +99,10 @@ mod tests {
     fn empty_events_count_towards_the_bound() {
         let mut sequence = Sequence::default();
         for seq in (2..).take(MAX_HELD / OVERHEAD) {
-            sequence.insert(seq, Event::Stderr(Vec::new()));
+            sequence.insert(seq, ProcessEvent::Stderr(Vec::new()));
         }
         assert!(!sequence.is_overfull());
-        sequence.insert(u64::MAX, Event::Closed);
+        sequence.insert(u64::MAX, ProcessEvent::Closed);
         assert!(sequence.is_overfull());
     }
 }

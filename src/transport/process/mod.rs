@@ -118,7 +118,7 @@ impl Process {
         let command = self.command()?;
         let exists = Path::new(command.get_program()).is_file();
         let (group, pipes) = Group::spawn(command, self.watchdog).map_err(|error| {
-            // This is all that `exec` says of a script in a moved virtual environment.
+            // `exec` also says NotFound of a script whose interpreter is missing.
             let misleading = exists && error.kind() == io::ErrorKind::NotFound;
             let fault = self.cannot_run(error);
             if misleading {

@@ -22,7 +22,7 @@ pub(super) fn tcp(name: &str, inbox: &Inbox) -> io::Result<OwnedFd> {
             let socket = platform::open(family)?;
             // macOS refuses this on a connection that has already been reset.
             sockopt::set_tcp_nodelay(&socket, true)?;
-            // One that never answers must leave time for the others.
+            // Each address gets a share of the time, so that a silent one cannot use it all up.
             let now = Instant::now();
             let left = inbox.start_deadline().saturating_duration_since(now);
             let share = left / u32::try_from(addresses.len() - tried).unwrap_or(u32::MAX);

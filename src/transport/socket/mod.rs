@@ -76,7 +76,7 @@ impl Transport for Socket {
         })?);
         let reading = socket.clone();
         let reader = Worker::spawn("reader", &inbox, move |inbox| read(&reading, inbox))?;
-        Ok(Box::new(Stream { socket, reader }))
+        Ok(Box::new(SocketLink { socket, reader }))
     }
 }
 
@@ -84,7 +84,7 @@ fn read(socket: &OwnedFd, inbox: &Inbox) {
     let (mut decoder, mut buffer) = (inbox.decoder(), vec![0; fd::READ_BUFFER]);
     let mut sink = |bytes: &[u8]| decoder.feed(bytes);
     while !inbox.is_closed() {
-        _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], platform::READER_GLANCE);
+        _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], platform::READER_POLL_INTERVAL);
         match fd::read_some(socket, &mut buffer, &mut sink) {
             Ok(Some(_)) => {}
             Ok(None) => inbox.fail_connection(Fault::lost("the server closed the connection")),
@@ -94,12 +94,12 @@ fn read(socket: &OwnedFd, inbox: &Inbox) {
     fd::drain(socket, &mut buffer, &mut sink);
 }
 
-struct Stream {
+struct SocketLink {
     socket: Arc<OwnedFd>,
     reader: Worker,
 }
 
-impl Link for Stream {
+impl Link for SocketLink {
     fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
         fd::write_frame(self.socket.as_fd(), message)
     }

@@ -9,8 +9,8 @@ use rustix::net::{self, AddressFamily, SocketType};
 
 /// What `connect` says when it goes on in the background.
 pub(super) const CONNECTING: Errno = Errno::INPROGRESS;
-/// Shutting a socket down wakes its reader.
-pub(super) const READER_GLANCE: Option<&Timespec> = None;
+/// No polling is needed, since shutting a socket down wakes its reader.
+pub(super) const READER_POLL_INTERVAL: Option<&Timespec> = None;
 
 /// A socket that no child process inherits.
 #[cfg(not(target_vendor = "apple"))]

@@ -11,7 +11,8 @@ use socket2::{Socket, Type};
 /// What `connect` says when it goes on in the background.
 pub(super) const CONNECTING: Errno = Errno::WOULDBLOCK;
 /// Shutting a socket down does not wake its reader, which must look for itself.
-pub(super) const READER_GLANCE: Option<&Timespec> = Some(&Timespec { tv_sec: 1, tv_nsec: 0 });
+pub(super) const READER_POLL_INTERVAL: Option<&Timespec> =
+    Some(&Timespec { tv_sec: 1, tv_nsec: 0 });
 
 /// A socket that no child process inherits, which rustix cannot make here.
 pub(super) fn open(family: AddressFamily) -> io::Result<OwnedFd> {

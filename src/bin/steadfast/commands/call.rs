@@ -10,7 +10,7 @@ use steadfast::{Error, Request, mcp};
 use crate::arguments;
 use crate::json::{self, Object};
 use crate::print::{self, content};
-use crate::server::{self, Session, Toolbox};
+use crate::server::{self, Runner};
 use crate::status::{self, Failure, Outcome, Status};
 
 const EXAMPLES: &str = r#"Examples:
@@ -38,9 +38,9 @@ pub struct Call {
 impl Call {
     pub fn run(self) -> Outcome {
         let arguments = arguments::values(&self.arguments)?;
-        Session::<Toolbox>::run_on(&self.server, |session| {
-            let route = session.servers().route(&self.tool).map_err(Failure::usage)?;
-            let result = call_tool(session, route, Some(&arguments), None)?;
+        Runner::run(&self.server, |runner| {
+            let route = runner.route(&self.tool).map_err(Failure::usage)?;
+            let result = call_tool(runner, route, Some(&arguments), None)?;
             print::reply(&result, self.server.json, plain)?;
             match status_of(&result) {
                 Status::Success => Ok(Status::Success),
@@ -53,7 +53,7 @@ impl Call {
 }
 
 pub(super) fn call_tool(
-    session: &Session<Toolbox>,
+    runner: &Runner,
     (client, tool): (mcp::Client, &str),
     arguments: Option<&RawValue>,
     timeout: Option<Duration>,
@@ -63,7 +63,7 @@ pub(super) fn call_tool(
         Some(arguments) => request.param("arguments", arguments),
         None => request.param("arguments", serde_json::Map::new()),
     };
-    session.request_to(&client, &format!("tool {tool}"), request, timeout)
+    runner.request(&client, &format!("tool {tool}"), request, timeout)
 }
 
 pub(super) fn status_of(result: &RawValue) -> Status {

@@ -35,7 +35,7 @@ enum Command {
         /// Exit after this long with no connection and no server
         #[arg(long, value_name = "DURATION|off", value_parser = period, default_value = "30m")]
         idle_timeout: Period,
-        /// How a client starts it, with the lock as stdin. Another version's lock must not be kept
+        /// Used by a client, which passes the lock as stdin. A client of another version is refused
         #[arg(long, hide = true, value_name = "PROTOCOL_VERSION", value_parser = ["v1"])]
         detach: Option<String>,
     },

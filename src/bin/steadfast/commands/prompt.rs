@@ -7,7 +7,7 @@ use steadfast::Request;
 use crate::arguments;
 use crate::json::Object;
 use crate::print::{self, content, escape};
-use crate::server::{self, Session};
+use crate::server::{self, Runner};
 use crate::status::{self, Outcome, Status};
 
 /// Print one prompt's messages
@@ -30,8 +30,8 @@ impl Prompt {
         let request = Request::new("prompts/get")
             .param("name", &self.name)
             .param("arguments", arguments::texts(&self.arguments)?);
-        Session::run(&self.server, |session| {
-            let result = session.request(&format!("prompt {}", self.name), request, None)?;
+        Runner::run_one(&self.server, |runner, client| {
+            let result = runner.request(client, &format!("prompt {}", self.name), request, None)?;
             print::reply(&result, self.server.json, |result| {
                 let messages: Option<Vec<_>> =
                     result.array("messages")?.into_iter().map(message).collect();

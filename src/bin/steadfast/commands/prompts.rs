@@ -1,10 +1,10 @@
 //! `steadfast prompts`
 
 use clap::Args;
-use steadfast::mcp::{Client, Prompt};
+use steadfast::mcp::Prompt;
 
 use crate::print::listing;
-use crate::server::{self, Session};
+use crate::server::{self, Runner};
 use crate::status::{self, Outcome};
 
 /// List a server's prompts, with their arguments
@@ -17,8 +17,8 @@ pub struct Prompts {
 
 impl Prompts {
     pub fn run(self) -> Outcome {
-        Session::run(&self.server, |session| {
-            let prompts = session.list(Client::list_prompts_with)?;
+        Runner::run_one(&self.server, |runner, client| {
+            let prompts = runner.listing(|options| client.list_prompts_with(options))?;
             listing::print("prompts", &prompts, self.server.json, Prompt::raw, |prompt| {
                 (signature(prompt), prompt.description.as_ref().or(prompt.title.as_ref()))
             })

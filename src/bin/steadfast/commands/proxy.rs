@@ -5,11 +5,11 @@ use std::thread;
 
 use clap::Args;
 use crossbeam_channel::{bounded, select};
-use steadfast::{Event, State};
+use steadfast::{Event, State, mcp};
 
 use crate::platform;
 use crate::print::{self, escape};
-use crate::server::{self, Session};
+use crate::server::{self, Runner};
 use crate::status::{Failure, Outcome, Status};
 
 const HELP: &str = "\
@@ -27,7 +27,7 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn run(self) -> Outcome {
-        Session::run(&self.server, |session| match self.serve(session) {
+        Runner::run_one(&self.server, |runner, client| match self.serve(runner, client) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Failure::new(Status::Failed, format!("cannot serve the host: {error}")))
             }
@@ -35,24 +35,23 @@ impl Proxy {
         })
     }
 
-    fn serve(&self, session: &Session) -> io::Result<()> {
-        let client = session.servers();
+    fn serve(&self, runner: &Runner, client: &mcp::Client) -> io::Result<()> {
         let proxy = steadfast::Proxy::new(client.clone());
         let proxy = proxy.max_message_size(self.server.max_message_size);
-        // With `--events` the session prints them.
+        // With `--events` the runner prints them.
         let events = (!self.server.events).then(|| client.events());
         let ((stdin, stop), (serving, ended)) = (platform::stoppable_stdin()?, bounded::<()>(0));
         thread::scope(|scope| {
             let named = |name: &str| thread::Builder::new().name(name.into());
             named("log").spawn_scoped(scope, || events.iter().flatten().for_each(log))?;
-            // If this cannot be spawned, `serving` is dropped all the same.
+            // A failed spawn drops `serving` too, so the wait below still ends.
             let host = named("host").spawn_scoped(scope, move || {
                 let _serving = serving;
                 proxy.serve(BufReader::new(stdin), io::stdout())
             });
             select! {
                 recv(ended) -> _ => {}
-                recv(session.interrupted()) -> _ => {}
+                recv(runner.interrupted) -> _ => {}
             }
             drop(stop);
             client.shutdown();

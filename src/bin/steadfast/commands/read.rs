@@ -6,7 +6,7 @@ use steadfast::Request;
 
 use crate::json::Object;
 use crate::print::{self, content};
-use crate::server::{self, Session};
+use crate::server::{self, Runner};
 use crate::status::{self, Outcome, Status};
 
 /// Print one resource; --json also gives binary data, in Base64
@@ -22,9 +22,9 @@ pub struct Read {
 
 impl Read {
     pub fn run(self) -> Outcome {
-        Session::run(&self.server, |session| {
+        Runner::run_one(&self.server, |runner, client| {
             let request = Request::new("resources/read").param("uri", &self.uri);
-            let result = session.request("resources/read", request, None)?;
+            let result = runner.request(client, "resources/read", request, None)?;
             print::reply(&result, self.server.json, plain)?;
             Ok(Status::Success)
         })

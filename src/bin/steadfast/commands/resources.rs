@@ -1,10 +1,10 @@
 //! `steadfast resources`
 
 use clap::Args;
-use steadfast::mcp::{Client, Resource, ResourceTemplate};
+use steadfast::mcp::{Resource, ResourceTemplate};
 
 use crate::print::listing;
-use crate::server::{self, Session};
+use crate::server::{self, Runner};
 use crate::status::{self, Outcome};
 
 /// List a server's resources
@@ -21,19 +21,16 @@ pub struct Resources {
 
 impl Resources {
     pub fn run(self) -> Outcome {
-        Session::run(&self.server, |session| {
+        Runner::run_one(&self.server, |runner, client| {
+            let json = self.server.json;
             if self.templates {
-                let templates = session.list(Client::list_resource_templates_with)?;
-                listing::print(
-                    "templates",
-                    &templates,
-                    self.server.json,
-                    ResourceTemplate::raw,
-                    |it| (it.uri_template.clone(), it.description.as_ref().or(Some(&it.name))),
-                )
+                let all = runner.listing(|options| client.list_resource_templates_with(options))?;
+                listing::print("templates", &all, json, ResourceTemplate::raw, |it| {
+                    (it.uri_template.clone(), it.description.as_ref().or(Some(&it.name)))
+                })
             } else {
-                let resources = session.list(Client::list_resources_with)?;
-                listing::print("resources", &resources, self.server.json, Resource::raw, |it| {
+                let all = runner.listing(|options| client.list_resources_with(options))?;
+                listing::print("resources", &all, json, Resource::raw, |it| {
                     (it.uri.clone(), it.description.as_ref().or(Some(&it.name)))
                 })
             }

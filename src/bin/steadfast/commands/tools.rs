@@ -9,7 +9,7 @@ use steadfast::registry::{self, Listing, Registry};
 
 use crate::json::{self, Object};
 use crate::print::{self, listing};
-use crate::server::{self, Session, Toolbox};
+use crate::server::{self, Runner, Servers};
 use crate::status::{self, Failure, Outcome, Status};
 
 /// List a server's tools; --json adds their schemas and hints
@@ -22,18 +22,18 @@ pub struct Tools {
 
 impl Tools {
     pub fn run(self) -> Outcome {
-        Session::run_on(&self.server, |session| match session.servers() {
-            Toolbox::One(client) => {
-                self.print(&session.listing(|options| client.list_tools_with(options))?)
+        Runner::run(&self.server, |runner| match &runner.servers {
+            Servers::One(client) => {
+                self.print(&runner.listing(|options| client.list_tools_with(options))?)
             }
-            Toolbox::Merged(registry) => self.merge(session, registry),
+            Servers::Merged(registry) => self.merge(runner, registry),
         })
     }
 
     /// A server that hangs delays no other's lines. Only an array has to wait for all.
-    fn merge(&self, session: &Session<Toolbox>, registry: &Registry) -> Outcome {
+    fn merge(&self, runner: &Runner, registry: &Registry) -> Outcome {
         let together = Mutex::new(None::<Status>);
-        let all = session.listing(|options| {
+        let all = runner.listing(|options| {
             registry.list_tools_each(options, |part| {
                 let status = self.report(part, registry);
                 let mut together = together.lock();

@@ -1,3 +1,5 @@
+//! What the commands do on systems that have no daemon.
+
 use std::time::Duration;
 
 use steadfast::{lsp, mcp};

@@ -1,3 +1,5 @@
+//! The daemon as the commands use it.
+
 use std::os::fd::RawFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -17,7 +19,8 @@ use crate::status::{Failure, Outcome, Status};
 
 /// Enough for every connection that the daemon takes, each with a server of its own.
 const DESCRIPTORS: u64 = 4096;
-/// With fewer it would hold the lock, and fail the calls of clients that could start a better one.
+/// With fewer the daemon refuses to start. It would fail calls, while its lock kept a client with a
+/// higher limit from starting another.
 const MIN_DESCRIPTORS: u64 = 256;
 
 fn ours() -> Result<Daemon, Failure> {
@@ -66,7 +69,7 @@ pub fn stop() -> Outcome {
 
 pub fn run(idle_timeout: Duration, detach: bool) -> Outcome {
     close_inherited();
-    make_room().map_err(failed)?;
+    raise_descriptor_limit().map_err(failed)?;
     if detach {
         spawn_detached(idle_timeout).map_err(failed)?;
     } else {
@@ -102,8 +105,8 @@ fn close_inherited() {
     all.into_iter().filter(|fd| *fd > 2).for_each(|fd| _ = nix::unistd::close(fd));
 }
 
-/// The starter's limit was meant for one command. Servers inherit ours, so it is no higher than need be.
-fn make_room() -> io::Result<()> {
+/// The inherited limit was meant for one command. It is raised only as needed, as servers inherit it.
+fn raise_descriptor_limit() -> io::Result<()> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let room = maximum.unwrap_or(DESCRIPTORS).min(DESCRIPTORS);
     if room < MIN_DESCRIPTORS {

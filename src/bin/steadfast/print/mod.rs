@@ -21,7 +21,7 @@ static STDERR_IS_JSON: AtomicBool = AtomicBool::new(false);
 pub fn stdout(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     let screen = status_line::erase();
-    // Elsewhere a slow reader of stdout would hold up stderr.
+    // Only a terminal needs the status line kept away. A slow pipe must not keep stderr locked.
     let _screen = stdout.is_terminal().then_some(screen);
     stdout.write_all(text.as_bytes())?;
     stdout.flush()
@@ -71,6 +71,13 @@ pub fn message(text: &str) {
         event(&serde_json::json!({ "event": "message", "text": text }));
     } else {
         stderr(&format!("steadfast: {}\n", escape::lines(text)));
+    }
+}
+
+impl Failure {
+    pub fn report(self) -> Status {
+        message(&self.message);
+        self.status
     }
 }
 

@@ -24,7 +24,8 @@ pub fn builder(file: &Path, name: Option<&str>) -> Result<mcp::Builder, Failure>
 pub fn registry(file: &Path, options: &Options) -> Result<Registry, Failure> {
     let config = Config::read(file)?;
     let mut idempotent = Vec::new();
-    // Only a registry knows where a name leads, and its clients need the answer to be built.
+    // Clients are built with their idempotent tools, and only a registry can split `server__tool`.
+    // So a first registry, which starts nothing, resolves the names.
     let names = Registry::new();
     names.load(&config);
     for name in &options.idempotent {

@@ -85,7 +85,7 @@ fn executor(line: &str) -> Result<Process, Failure> {
     }
 }
 
-/// Checked now, since a failed call's exit code would invite another try.
+/// A bad URL or header is a usage error here. At the call it would be `NotSent`, which invites a retry.
 fn http(url: &str, headers: &[String]) -> Result<Http, Failure> {
     let mut http = Http::new(url);
     for (position, line) in (1..).zip(headers) {

@@ -3,11 +3,9 @@
 mod file;
 mod location;
 mod options;
-mod session;
-mod toolbox;
+mod runner;
 mod wait;
 
 pub use location::{merged_usage, usage};
 pub use options::Options;
-pub use session::Session;
-pub use toolbox::Toolbox;
+pub use runner::{Runner, Servers};

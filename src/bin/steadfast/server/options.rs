@@ -91,7 +91,10 @@ impl Options {
 
     pub(super) fn adjuster(&self) -> Result<impl Fn(mcp::Builder) -> mcp::Builder, Failure> {
         let share = self.shared.then(daemon::sharer).transpose()?;
-        Ok(move |builder| share.iter().fold(self.adjust(builder), |builder, share| share(builder)))
+        Ok(move |builder| match &share {
+            Some(share) => share(self.adjust(builder)),
+            None => self.adjust(builder),
+        })
     }
 
     /// Sets only what was given, so that the rest stays as a config file has it.

@@ -20,7 +20,7 @@ pub(crate) struct Pipes {
     pub(super) stderr: OwnedFd,
 }
 
-/// The leader is reaped last. Until then its id, which is the group's, cannot go to a stranger.
+/// The leader is reaped last. Until then its id, which is the group's, cannot be reused.
 pub(crate) struct Group {
     id: Pid,
     server: Child,
@@ -35,7 +35,7 @@ impl Group {
         let ((server_stdin, stdin), (stdout, server_stdout), (stderr, server_stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let pipes =
-            Pipes { stdin: ours_alone(stdin)?, stdout: stdout.into(), stderr: stderr.into() };
+            Pipes { stdin: make_exclusive(stdin)?, stdout: stdout.into(), stderr: stderr.into() };
         for pipe in [&pipes.stdin, &pipes.stdout, &pipes.stderr] {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
@@ -86,7 +86,7 @@ impl Group {
         while groups.into_iter().flatten().any(has_living_member) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
-        // They are ours if we are a container's first process.
+        // Orphans become our children if we are a container's first process, so reap them.
         for group in groups.into_iter().flatten() {
             let exited = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
             while let Ok(Some(_)) = sys::waitid(WaitId::Pgid(Some(group)), exited) {}
@@ -102,7 +102,7 @@ impl Drop for Group {
 }
 
 /// The proof of non-delivery counts the bytes left in this pipe, so nobody else may add any.
-fn ours_alone(stdin: PipeWriter) -> io::Result<OwnedFd> {
+fn make_exclusive(stdin: PipeWriter) -> io::Result<OwnedFd> {
     // A copy is never descriptor 1 or 2, where a host that had closed those would print.
     let stdin = OwnedFd::from(stdin.try_clone()?);
     // Linux would let the server open `/dev/stdin` for writing. Others refuse this, and give no proof.
@@ -123,7 +123,7 @@ fn spawn_watchdog() -> io::Result<Option<Child>> {
 /// Blocks until the process has exited, and leaves it unreaped.
 pub(super) fn await_exit(pid: Pid) {
     let wait = |options| rustix::io::retry_on_intr(|| sys::waitid(WaitId::Pid(pid), options));
-    // macOS also reports a stop, unasked, and again until that news is taken.
+    // macOS also reports a stop, unasked, and again until that status is consumed.
     while let Ok(Some(status)) = wait(WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
         && status.stopped()
     {

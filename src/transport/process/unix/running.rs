@@ -67,16 +67,12 @@ impl Running {
         abandoned: &dyn Fn() -> bool,
     ) -> Result<usize, SendError> {
         let stdin = self.stdin.lock();
-        fd::write_all(
-            stdin.as_ref().ok_or(SendError::Abandoned)?.as_fd(),
-            bytes,
-            deadline,
-            abandoned,
-        )
+        let stdin = stdin.as_ref().ok_or(SendError::Abandoned)?;
+        fd::write_all(stdin.as_fd(), bytes, deadline, abandoned)
     }
 
     /// Waits for the pipes to end too: behind a launcher such as `npx`, the real server holds them.
-    fn await_departure(&self) {
+    fn await_end(&self) {
         let deadline = Instant::now() + GRACE;
         self.waiter.join(GRACE);
         self.reader.join(deadline.saturating_duration_since(Instant::now()));
@@ -97,9 +93,9 @@ impl Link for Running {
         let mut group = self.group.lock();
         if stop == Stop::Graceful {
             self.stdin.lock().take();
-            self.await_departure();
+            self.await_end();
             group.signal(Signal::TERM);
-            self.await_departure();
+            self.await_end();
         }
         let status = group.kill(|within| self.waiter.join(within));
         self.finish_reading.lock().take();

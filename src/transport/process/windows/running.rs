@@ -20,7 +20,7 @@ const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(in crate::transport) struct Running {
     pid: u32,
-    /// Before `input`, so that it is dropped first.
+    /// Dropped before `input`, so that the server is dead before its stdin closes.
     group: Mutex<Group>,
     input: Input,
     /// Exit and end of output are watched apart: a grandchild can hold the pipe of a dead server,
@@ -57,7 +57,7 @@ impl Running {
         Ok(Self { pid, group: Mutex::new(group), input, waiter, reader, stderr_reader, status })
     }
 
-    /// Writes `bytes` in one piece, for threads that have no gate in front of them.
+    /// Writes `bytes` in one piece. Any number of threads may call it.
     #[cfg(feature = "executor")]
     pub(in crate::transport) fn write(
         &self,

@@ -7,9 +7,9 @@ use crossbeam_channel::Sender;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-pub type Input = io::Result<Line>;
+pub type Input = io::Result<InputLine>;
 
-pub struct Line {
+pub struct InputLine {
     /// Counted from 1, blank lines included.
     pub number: u64,
     /// Its text, or why it has none.
@@ -34,7 +34,7 @@ fn read_lines(mut input: impl BufRead, feed: &Sender<Input>, limit: usize) -> io
             break;
         }
         let is_cut = bytes.len() == room && !bytes.ends_with(b"\n");
-        // On any line, since files that were joined keep their marks.
+        // Any line may start with a byte order mark, if the input is several files joined.
         if bytes.starts_with(BOM) {
             bytes.drain(..BOM.len());
         }
@@ -48,7 +48,7 @@ fn read_lines(mut input: impl BufRead, feed: &Sender<Input>, limit: usize) -> io
                 format!("not valid UTF-8 at byte {}", error.utf8_error().valid_up_to() + 1)
             })
         };
-        if feed.send(Ok(Line { number, text })).is_err() {
+        if feed.send(Ok(InputLine { number, text })).is_err() {
             break;
         }
         if is_cut {

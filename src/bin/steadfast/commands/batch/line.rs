@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use super::input::Line;
+use super::input::InputLine;
 use crate::json::{self, Object};
 
 const KEYS: [&str; 4] = ["id", "tool", "arguments", "timeout_ms"];
@@ -16,14 +16,14 @@ pub struct Call<'a> {
 }
 
 /// The line's id, which is `null` if none can be read, and its call or what is wrong with it.
-pub fn parse(line: &Line) -> (&RawValue, Result<Call<'_>, String>) {
+pub fn parse(line: &InputLine) -> (&RawValue, Result<Call<'_>, String>) {
     match object(line) {
         Ok(members) => (members.get("id").unwrap_or(RawValue::NULL), call(&members)),
         Err(why) => (RawValue::NULL, Err(why)),
     }
 }
 
-fn object(line: &Line) -> Result<Object<'_>, String> {
+fn object(line: &InputLine) -> Result<Object<'_>, String> {
     serde_json::from_str(line.text.as_ref()?).map_err(|error| {
         if error.is_data() {
             return "not a JSON object".into();

@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 
 use super::call::call_tool;
 use crate::print;
-use crate::server::{self, Session, Toolbox};
+use crate::server::{self, Runner};
 use crate::status::{Failure, Outcome, Status};
 use answer::Answer;
-use input::{Input, Line};
+use input::{Input, InputLine};
 
 const CLOSED: &str = "stdout is closed";
 
@@ -51,10 +51,10 @@ pub struct Batch {
 
 impl Batch {
     pub fn run(self) -> Outcome {
-        Session::run_on(&self.server, |session| {
-            let ((feed, input), (alarm, stopped)) = (bounded(0), bounded(0));
-            let ledger = Ledger { status: None, last_line: 0, cut_short: None, alarm: Some(alarm) };
-            let jobs = Jobs { session, input, stopped, ledger: Mutex::new(ledger) };
+        Runner::run(&self.server, |runner| {
+            let ((feed, input), (stop, stopped)) = (bounded(0), bounded(0));
+            let totals = Totals { status: None, last_line: 0, cut_short: None, stop: Some(stop) };
+            let jobs = Jobs { runner, input, stopped, totals: Mutex::new(totals) };
             // The reader comes last, so that nothing has been sent if a thread cannot be had.
             thread::scope(|scope| -> io::Result<()> {
                 for job in 1..=self.jobs {
@@ -64,17 +64,17 @@ impl Batch {
                 input::spawn_reader(feed, self.server.max_message_size)
             })
             .map_err(|error| Failure::new(Status::NotSent, format!("cannot begin: {error}")))?;
-            jobs.ledger.into_inner().outcome()
+            jobs.totals.into_inner().outcome()
         })
     }
 }
 
 struct Jobs<'a> {
-    session: &'a Session<Toolbox>,
+    runner: &'a Runner,
     input: Receiver<Input>,
     /// Disconnected once no more calls may start.
     stopped: Receiver<()>,
-    ledger: Mutex<Ledger>,
+    totals: Mutex<Totals>,
 }
 
 impl Jobs<'_> {
@@ -82,38 +82,38 @@ impl Jobs<'_> {
         while let Some(line) = self.next_line() {
             // A call whose answer nobody can read is better not made.
             let answer = if print::stdout_is_closed() {
-                self.ledger.lock().stop(CLOSED.into());
+                self.totals.lock().stop(CLOSED.into());
                 Answer::refusal(line::parse(&line).0, CLOSED)
             } else {
                 self.answer(&line)
             };
-            self.ledger.lock().record(line.number, answer.status);
+            self.totals.lock().record(line.number, answer.status);
             if let Err(error) = print::stdout(&answer.text) {
-                self.ledger.lock().stop(format!("cannot write to stdout: {error}"));
+                self.totals.lock().stop(format!("cannot write to stdout: {error}"));
                 let (number, verdict) = (line.number, answer.verdict());
                 print::message(&format!("the answer to line {number} is lost ({verdict})"));
             }
         }
     }
 
-    fn next_line(&self) -> Option<Line> {
+    fn next_line(&self) -> Option<InputLine> {
         let reason = select_biased! {
             recv(self.stopped) -> _ => return None,
-            recv(self.session.interrupted()) -> _ => "interrupted".into(),
+            recv(self.runner.interrupted) -> _ => "interrupted".into(),
             recv(self.input) -> input => match input.ok()? {
                 Ok(line) => return Some(line),
                 Err(error) => format!("cannot read stdin: {error}"),
             },
         };
-        self.ledger.lock().stop(reason);
+        self.totals.lock().stop(reason);
         None
     }
 
-    fn answer(&self, line: &Line) -> Answer {
+    fn answer(&self, line: &InputLine) -> Answer {
         let (id, call) = line::parse(line);
         let outcome = call.and_then(|call| {
-            let route = self.session.servers().route(&call.tool)?;
-            Ok(call_tool(self.session, route, call.arguments, call.timeout))
+            let route = self.runner.route(&call.tool)?;
+            Ok(call_tool(self.runner, route, call.arguments, call.timeout))
         });
         match outcome {
             Ok(Ok(result)) => Answer::result(id, &result),
@@ -123,15 +123,15 @@ impl Jobs<'_> {
     }
 }
 
-struct Ledger {
+struct Totals {
     /// Of all answers together.
     status: Option<Status>,
     last_line: u64,
     cut_short: Option<String>,
-    alarm: Option<Sender<()>>,
+    stop: Option<Sender<()>>,
 }
 
-impl Ledger {
+impl Totals {
     fn record(&mut self, line: u64, status: Status) {
         self.status = Some(self.status.map_or(status, |so_far| so_far.and(status)));
         self.last_line = self.last_line.max(line);
@@ -139,7 +139,7 @@ impl Ledger {
 
     fn stop(&mut self, reason: String) {
         self.cut_short.get_or_insert(reason);
-        self.alarm = None;
+        self.stop = None;
     }
 
     fn outcome(self) -> Outcome {

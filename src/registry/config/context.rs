@@ -13,8 +13,8 @@ const PROJECT_FILES: [&str; 3] = [".mcp.json", "opencode.json", "opencode.jsonc"
 const USER_FOLDERS: [&str; 4] =
     [".config", ".vscode-server", "Library/Application Support", "AppData/Roaming"];
 
-pub(super) struct Place {
-    /// The file's own.
+pub(super) struct FileContext {
+    /// The folder that holds the file.
     pub(super) folder: PathBuf,
     pub(super) workspace: PathBuf,
     /// Whether an application would find the file as a project's, and run its servers there.
@@ -22,7 +22,7 @@ pub(super) struct Place {
     pub(super) env: Environment,
 }
 
-impl Place {
+impl FileContext {
     pub(super) fn of(file: &Path, env: Environment) -> io::Result<Self> {
         // Where the file system ignores case, an application finds its file in any spelling.
         let is_one_of = |path: &Path, names: &[&str]| {
@@ -36,7 +36,7 @@ impl Place {
         let project = folder.parent().filter(|_| is_one_of(&folder, &PROJECT_FOLDERS));
         let is_project = project.is_some() || is_one_of(file, &PROJECT_FILES);
         let workspace = project.unwrap_or(&folder).to_owned();
-        // A user's file serves whichever project is open, and that is not the whole home.
+        // A user's file applies to whichever project is open, so its workspace is the current directory.
         let is_users = env.get(HOME).map(Path::new).is_some_and(|home| {
             project == Some(home)
                 || file.ends_with(".claude.json")
