@@ -40,18 +40,18 @@ impl CompletionRequest {
 /// A server's suggestions.
 #[derive(Clone, Debug)]
 pub struct CompletionResult {
-    parts: Parts,
+    parts: CompletionParts,
     raw: Box<RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Reply {
-    completion: Parts,
+struct CompletionReply {
+    completion: CompletionParts,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Parts {
+struct CompletionParts {
     values: Vec<String>,
     #[serde(default, deserialize_with = "crate::wire::number::whole_or_none")]
     total: Option<u64>,
@@ -109,12 +109,12 @@ impl Client {
             METHOD,
             options,
             Request::new(METHOD).params(&request.0),
-            |session| match session.info.protocol_version.as_str() {
+            |server| match server.info.protocol_version.as_str() {
                 // This revision has the method, but no capability for it.
                 "2024-11-05" => Ok(()),
-                _ => session.require("completions"),
+                _ => server.require("completions"),
             },
-            |raw| Ok(CompletionResult { parts: decode::<Reply>(&raw)?.completion, raw }),
+            |raw| Ok(CompletionResult { parts: decode::<CompletionReply>(&raw)?.completion, raw }),
         )
     }
 }

@@ -4,8 +4,8 @@ use serde_json::value::RawValue;
 
 use super::headers::{self, Header};
 use super::listing::if_listed;
+use super::negotiated::Negotiated;
 use super::revision::{offers, supported_versions};
-use super::session::Session;
 use super::{Client, Mcp, Tool};
 use crate::client::CallOptions;
 use crate::error::{Error, Fault};
@@ -21,12 +21,12 @@ impl Client {
         operation: &str,
         options: &CallOptions,
         mut request: Request,
-        capable: impl Fn(&Session) -> Result<(), Fault>,
+        capable: impl Fn(&Negotiated) -> Result<(), Fault>,
         read: impl Fn(Box<RawValue>) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         let mcp = self.protocol();
         self.run(operation, options, |attempt| {
-            capable(&*mcp.session()?)?;
+            capable(&*mcp.server()?)?;
             read(mcp.exchange(attempt, &mut request)?)
         })
     }
@@ -36,24 +36,24 @@ impl Mcp {
     pub(super) fn one_round(
         &self,
         attempt: &mut Attempt<'_>,
-        session: &Session,
+        server: &Negotiated,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
-        if !session.envelope.mirrors_params() || request.method() != "tools/call" {
-            return self.send(attempt, session, request, &[]);
+        if !server.metadata.mirrors_params() || request.method() != "tools/call" {
+            return self.send(attempt, server, request, &[]);
         }
         let sent = self.param_headers(attempt, request)?.unwrap_or_default();
-        self.send(attempt, session, request, &sent).or_else(|fault| {
+        self.send(attempt, server, request, &sent).or_else(|fault| {
             if fault.rpc().is_none_or(|error| error.code != HEADER_MISMATCH) {
                 return Err(fault);
             }
             self.tools.invalidate();
-            // The code proves nothing, since a tool that ran may pass it on from elsewhere.
+            // This error does not prove that the tool never ran: it may be passing on its upstream's.
             if !attempt.may_replay(request) {
                 return Err(fault);
             }
             match self.param_headers(attempt, request)? {
-                Some(due) if due != sent => self.send(attempt, session, request, &due),
+                Some(due) if due != sent => self.send(attempt, server, request, &due),
                 _ => Err(fault),
             }
         })
@@ -67,7 +67,7 @@ impl Mcp {
     ) -> Result<Option<Vec<Header>>, Fault> {
         let name = text_param(request, "name");
         let is_called = |tool: &Tool| Some(&tool.name) == name.as_ref();
-        let tools = if_listed(self.tools.holding(self, attempt, is_called))?;
+        let tools = if_listed(self.tools.containing(self, attempt, is_called))?;
         let arguments = request.get("arguments").unwrap_or(RawValue::NULL);
         let tool = tools.iter().find(|tool| is_called(tool));
         tool.map(|tool| headers::params(&tool.input_schema, arguments)).transpose()
@@ -76,16 +76,16 @@ impl Mcp {
     fn send(
         &self,
         attempt: &mut Attempt<'_>,
-        session: &Session,
+        server: &Negotiated,
         request: &mut Request,
         params: &[Header],
     ) -> Result<Box<RawValue>, Fault> {
         let progress_token = attempt.wants_progress().then(|| attempt.next_id());
-        session.envelope.stamp(request, progress_token, self.logging.level())?;
-        session.envelope.label(request, params);
+        server.metadata.add_meta(request, progress_token, self.logging.level())?;
+        server.metadata.add_headers(request, params);
         attempt.request(request).inspect_err(|fault| {
             // Behind a URL, a server can be replaced by one of another revision without a break.
-            let version = &session.info.protocol_version;
+            let version = &server.info.protocol_version;
             if !attempt.has_fixed_server()
                 && supported_versions(fault).is_some_and(|offered| !offers(offered, version))
             {

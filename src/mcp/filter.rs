@@ -44,7 +44,7 @@ impl Mcp {
 
     pub(super) fn refuse_hidden(&self, request: &Request) -> Result<(), Fault> {
         let is_filtered = !self.tool_filters.is_empty() && request.method() == "tools/call";
-        // A server might make a name out of something that is not text.
+        // A name that is no string is refused too, since a server might coerce it to a hidden one.
         if is_filtered && text_param(request, "name").is_none_or(|name| self.hides(&name)) {
             return Err(Fault::new(ErrorKind::InvalidRequest, "a tool filter hides this tool"));
         }

@@ -29,13 +29,13 @@ pub(super) type Job = Box<dyn FnOnce(&Context) -> Answer + Send>;
 pub struct Context {
     pub(super) cancel: CancelToken,
     /// The only server that can take the answer, in the legacy era.
-    asker: Option<Peer>,
+    peer: Option<Peer>,
 }
 
 impl Context {
     /// Whether nobody waits for the answer any more, so that it will be dropped.
     pub fn is_cancelled(&self) -> bool {
-        self.cancel.is_cancelled() || self.asker.as_ref().is_some_and(Peer::is_gone)
+        self.cancel.is_cancelled() || self.peer.as_ref().is_some_and(Peer::is_gone)
     }
 }
 
@@ -123,7 +123,7 @@ impl Handlers {
             Ok(job) => job,
             Err(refusal) => return peer.respond(id, Err::<(), _>(refusal)),
         };
-        let context = Arc::new(Context { cancel: CancelToken::new(), asker: Some(peer.clone()) });
+        let context = Arc::new(Context { cancel: CancelToken::new(), peer: Some(peer.clone()) });
         {
             let mut running = self.running.lock();
             running.retain(|(.., context)| context.strong_count() > 0);

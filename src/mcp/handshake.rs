@@ -1,4 +1,4 @@
-//! Finds out which era a server speaks, without losing the old ones that die of the question.
+//! Finds out which era a server speaks, including the old servers that exit on an unknown method.
 //!
 //! | The server's answer to `server/discover` | What follows |
 //! |---|---|
@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::envelope::Envelope;
+use super::metadata::Metadata;
 use super::revision::{no_common_version, offers, offers_legacy, supported_versions};
 use super::{Era, Mcp, ServerInfo};
 use crate::error::{ErrorKind, Fault};
@@ -33,9 +33,10 @@ impl Mcp {
             Some(Era::Modern) => return self.discover(attempt).map(Some),
             None => {}
         }
-        // What is remembered holds only for as long as it works, and a legacy host's wish always.
+        // The remembered era is taken out, so that it is forgotten if this handshake fails. For a
+        // proxy's legacy host, `initialize` always comes first.
         let remembered = std::mem::take(&mut *self.skip_probe.lock());
-        let skip_probe = remembered || self.hosts_version().is_some();
+        let skip_probe = remembered || self.host_version().is_some();
         let greeted =
             if skip_probe { self.initialize_first(attempt) } else { self.discover_first(attempt) };
         let died_of_probe =
@@ -43,6 +44,10 @@ impl Mcp {
         *self.skip_probe.lock() =
             died_of_probe || greeted.as_ref().is_ok_and(|info| info.era == Era::Legacy);
         if died_of_probe { Ok(None) } else { greeted.map(Some) }
+    }
+
+    pub(super) fn metadata(&self, attempt: &Attempt<'_>, version: &str) -> Metadata {
+        Metadata::new(self.introduction(Era::Modern), attempt, version, None)
     }
 
     fn discover_first(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
@@ -93,22 +98,21 @@ impl Mcp {
     }
 
     fn discover_request(&self, attempt: &Attempt<'_>) -> Request {
-        Envelope::new(self, attempt, MODERN).request("server/discover")
+        self.metadata(attempt, MODERN).request("server/discover")
     }
 
     fn initialize(&self, attempt: &mut Attempt<'_>) -> Result<ServerInfo, Fault> {
         let (identity, capabilities) = self.introduction(Era::Legacy);
         let hello = json!({
-            "protocolVersion": self.hosts_version().unwrap_or(LEGACY[0]),
+            "protocolVersion": self.host_version().unwrap_or(LEGACY[0]),
             "capabilities": capabilities,
             "clientInfo": identity,
         });
         let result = value(&attempt.request(&Request::new("initialize").params(hello))?);
         let offered = &result["protocolVersion"];
         let version = legacy(offered).ok_or_else(|| no_common_version(offered))?;
-        attempt.notify(
-            &Envelope::new(self, attempt, version).notification("notifications/initialized"),
-        )?;
+        attempt
+            .notify(&self.metadata(attempt, version).notification("notifications/initialized"))?;
         Ok(ServerInfo::from_result(Era::Legacy, version, &result))
     }
 }

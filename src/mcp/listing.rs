@@ -12,9 +12,9 @@ use crate::error::{Error, ErrorKind, Fault};
 use crate::protocol::{Attempt, RequestId};
 use crate::sync::after;
 
-pub(super) struct Listing<T>(Mutex<Memory<T>>);
+pub(super) struct Listing<T>(Mutex<Cache<T>>);
 
-struct Memory<T> {
+struct Cache<T> {
     /// How often a server has said that the list changed.
     changes: u64,
     last: Option<Snapshot<T>>,
@@ -33,7 +33,7 @@ struct Snapshot<T> {
 
 impl<T> Default for Listing<T> {
     fn default() -> Self {
-        Self(Mutex::new(Memory { changes: 0, last: None }))
+        Self(Mutex::new(Cache { changes: 0, last: None }))
     }
 }
 
@@ -49,45 +49,46 @@ impl<T: Listed> Listing<T> {
 
     /// The list as it is now: from memory only within the time that the server allowed.
     pub(super) fn current(&self, mcp: &Mcp, attempt: &mut Attempt<'_>) -> Result<Arc<[T]>, Fault> {
-        let watch = mcp.changes.watch(attempt, T::TOPIC)?;
-        self.recall_or_fetch(mcp, attempt, |last| last.watch == watch && last.is_fresh())
+        let watch = mcp.subscriber.watch(attempt, T::TOPIC)?;
+        self.cached_or_fetched(mcp, attempt, |last| last.watch == watch && last.is_fresh())
     }
 
-    /// The list for deciding on a replay. It outlasts its time only if a change would be heard of.
-    pub(super) fn trustworthy(
+    /// The list for deciding on a replay. Once its `ttlMs` has passed, the cached list is used only
+    /// if the server is sure to announce a change.
+    pub(super) fn for_replay(
         &self,
         mcp: &Mcp,
         attempt: &mut Attempt<'_>,
     ) -> Result<Arc<[T]>, Fault> {
-        let watch = mcp.changes.watch(attempt, T::TOPIC)?;
+        let watch = mcp.subscriber.watch(attempt, T::TOPIC)?;
         // A legacy server announces changes unasked, but one that was replaced announces nothing.
-        let says_so_unasked = mcp.session()?.info.era == Era::Legacy && attempt.has_fixed_server();
-        let heard = (watch.is_some() || says_so_unasked) && !mcp.is_behind_relay;
-        let usable = |last: &Snapshot<T>| last.watch == watch && (heard || last.is_fresh());
-        attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, usable))
+        let says_so_unasked = mcp.server()?.info.era == Era::Legacy && attempt.has_fixed_server();
+        let is_announced = (watch.is_some() || says_so_unasked) && !mcp.is_behind_relay;
+        let usable = |last: &Snapshot<T>| last.watch == watch && (is_announced || last.is_fresh());
+        attempt.preparing(|attempt| self.cached_or_fetched(mcp, attempt, usable))
     }
 
     /// The list for a use that the server checks anyway: any that this server gave will do,
     /// unless it is out of date and lacks the entry that is `wanted`.
-    pub(super) fn holding(
+    pub(super) fn containing(
         &self,
         mcp: &Mcp,
         attempt: &mut Attempt<'_>,
         wanted: impl Fn(&T) -> bool,
     ) -> Result<Arc<[T]>, Fault> {
         let usable = |last: &Snapshot<T>| last.is_fresh() || last.items.iter().any(&wanted);
-        attempt.preparing(|attempt| self.recall_or_fetch(mcp, attempt, usable))
+        attempt.preparing(|attempt| self.cached_or_fetched(mcp, attempt, usable))
     }
 
-    fn recall_or_fetch(
+    fn cached_or_fetched(
         &self,
         mcp: &Mcp,
         attempt: &mut Attempt<'_>,
         usable: impl Fn(&Snapshot<T>) -> bool,
     ) -> Result<Arc<[T]>, Fault> {
         let (changes, last) = {
-            let memory = self.0.lock();
-            (memory.changes, memory.last.clone())
+            let cache = self.0.lock();
+            (cache.changes, cache.last.clone())
         };
         let (epoch, began) = (attempt.epoch(), Instant::now());
         if let Some(last) =
@@ -95,7 +96,7 @@ impl<T: Listed> Listing<T> {
         {
             return Ok(last.items);
         }
-        let watch = mcp.changes.live_stream(epoch, &T::TOPIC);
+        let watch = mcp.subscriber.live_stream(epoch, &T::TOPIC);
         let (items, ttl) = fetch(mcp, attempt)?;
         let items: Arc<[T]> = items.into();
         let last = &mut self.0.lock().last;
@@ -122,7 +123,7 @@ impl Client {
     ) -> Result<Vec<T>, Error> {
         let mcp = self.protocol();
         self.run(T::METHOD, options, |attempt| {
-            mcp.session()?.require(T::TOPIC.capability())?;
+            mcp.server()?.require(T::TOPIC.capability())?;
             Ok(listing.current(mcp, attempt)?.to_vec())
         })
     }

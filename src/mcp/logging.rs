@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::session::{Session, request_if_possible};
+use super::negotiated::{Negotiated, request_if_possible};
 use super::{Builder, Client, Era};
 use crate::client::CallOptions;
 use crate::error::{Error, Fault};
@@ -77,27 +77,25 @@ impl Logging {
     pub(super) fn restore(
         &self,
         attempt: &mut Attempt<'_>,
-        session: &Session,
+        server: &Negotiated,
     ) -> Result<(), Fault> {
-        if self.level().is_none() || session.require("logging").is_err() {
+        if self.level().is_none() || server.require("logging").is_err() {
             return Ok(());
         }
-        self.sync(attempt, session, request_if_possible)
+        self.sync(attempt, server, request_if_possible)
     }
 
     fn sync(
         &self,
         attempt: &mut Attempt<'_>,
-        session: &Session,
+        server: &Negotiated,
         send: impl Fn(&mut Attempt<'_>, &Request) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        if session.info.era == Era::Modern {
+        if server.info.era == Era::Modern {
             return Ok(());
         }
         self.mirror.sync(attempt, |attempt, (), _, wanted| match wanted {
-            Some(level) => {
-                send(attempt, &session.envelope.request(SET_LEVEL).param("level", level))
-            }
+            Some(level) => send(attempt, &server.metadata.request(SET_LEVEL).param("level", level)),
             None => Ok(()),
         })
     }
@@ -123,16 +121,17 @@ impl Client {
     pub fn set_log_level_with(&self, level: LogLevel, options: &CallOptions) -> Result<(), Error> {
         let (mcp, logging) = (self.protocol(), &self.protocol().logging);
         self.run(SET_LEVEL, options, |attempt| {
-            let session = mcp.session()?;
-            // Python's modern servers log without declaring it, and there is no request to refuse.
-            if session.info.era == Era::Legacy {
-                session.require("logging")?;
+            let server = mcp.server()?;
+            // Modern servers are not checked: Python's log without declaring the capability, and the
+            // level is only a `_meta` key, which they are free to ignore.
+            if server.info.era == Era::Legacy {
+                server.require("logging")?;
             }
             // From here on, another call or the next start may carry it to a server.
             attempt.assume_effect();
             let before = logging.update(|_| Some(level));
             let sent =
-                logging.sync(attempt, &session, |attempt, set| attempt.request(set).map(drop));
+                logging.sync(attempt, &server, |attempt, set| attempt.request(set).map(drop));
             if sent.as_ref().is_err_and(|fault| fault.rpc().is_some()) {
                 attempt.answered_through_mirror();
                 logging.update(|now| if now == Some(level) { before } else { now });

@@ -25,12 +25,9 @@
 // Calls that bring their own decoders are `#[inline]`, so that only a program that uses them
 // compiles them.
 
-mod changes;
 mod completion;
 mod content;
-mod dialect;
 mod elicitation;
-mod envelope;
 mod exchange;
 mod filter;
 mod handlers;
@@ -38,9 +35,12 @@ mod handshake;
 mod headers;
 mod listing;
 mod logging;
+mod metadata;
+mod negotiated;
 mod notification;
 mod paging;
 mod prompts;
+mod protocol;
 #[cfg_attr(not(feature = "proxy"), allow(dead_code))]
 mod relay;
 mod replay;
@@ -50,30 +50,30 @@ mod roots;
 mod rounds;
 mod sampling;
 mod server;
-mod session;
-mod subscription;
+mod subscriptions;
 mod tools;
 
 pub use completion::{CompletionRequest, CompletionResult};
 pub use content::Content;
-pub use dialect::Mcp;
 pub use elicitation::{Elicitation, Elicited, UrlElicitation};
 pub use handlers::Context;
 pub use logging::{LogLevel, LogMessage};
 pub use notification::Notification;
 pub use prompts::{Prompt, PromptArgument, PromptMessage, PromptResult};
+pub use protocol::Mcp;
 pub use replay::TrustHints;
 pub use resources::{Resource, ResourceContents, ResourceResult, ResourceTemplate};
 pub use revision::Era;
 pub use roots::Root;
 pub use sampling::{SamplingMessage, SamplingRequest, SamplingResult};
 pub use server::ServerInfo;
-pub use subscription::{Subscription, Topic};
+pub use subscriptions::{Subscription, Topic};
 pub use tools::{Tool, ToolAnnotations, ToolResult};
 
 #[cfg(feature = "proxy")]
 pub(crate) use {
-    relay::{Asked, OnToken, Origin, ProxiedHost},
+    metadata::OnToken,
+    relay::{Asked, Origin, ProxiedHost},
     rounds::{InputRequest, Rounds, is_later_round, needs_input},
 };
 

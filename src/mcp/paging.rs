@@ -15,7 +15,7 @@ use crate::wire::{Request, excerpt};
 const MAX_PAGES: usize = 1000;
 const MAX_BYTES: usize = 64 << 20;
 /// Entries that are left out after these many are only counted.
-const MAX_COMPLAINTS: usize = 20;
+const MAX_REPORTED: usize = 20;
 
 /// An entry of one of the server's lists.
 pub(super) trait Listed: DeserializeOwned + Clone {
@@ -38,7 +38,7 @@ pub(super) fn fetch<T: Listed>(
     attempt: &mut Attempt<'_>,
 ) -> Result<(Vec<T>, Duration), Fault> {
     let mut items = Vec::new();
-    let mirrors = mcp.session()?.envelope.mirrors_params();
+    let mirrors = mcp.server()?.metadata.mirrors_params();
     let ttl = entries(mcp, attempt, [T::METHOD, T::MEMBER], &mut |entry| {
         items.push(admit(entry, mirrors)?);
         Ok(())
@@ -65,14 +65,14 @@ fn entries(
         for entry in split::<Vec<&RawValue>>(&list)? {
             let Err(flaw) = take(entry) else { continue };
             left_out += 1;
-            if left_out <= MAX_COMPLAINTS {
+            if left_out <= MAX_REPORTED {
                 let name = excerpt(value(entry)["name"].to_string().as_bytes());
                 peer.skipped(format!("the entry {name} of {method}: {flaw}"));
             }
         }
     }
-    if left_out > MAX_COMPLAINTS {
-        peer.skipped(format!("{} more entries of {method}", left_out - MAX_COMPLAINTS));
+    if left_out > MAX_REPORTED {
+        peer.skipped(format!("{} more entries of {method}", left_out - MAX_REPORTED));
     }
     Ok(ttl)
 }

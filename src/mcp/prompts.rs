@@ -92,12 +92,12 @@ pub struct PromptMessage {
 /// A prompt with its arguments filled in.
 #[derive(Clone, Debug)]
 pub struct PromptResult {
-    parts: Parts,
+    parts: PromptParts,
     raw: Box<RawValue>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-struct Parts {
+struct PromptParts {
     description: Option<String>,
     messages: Vec<PromptMessage>,
 }
@@ -163,7 +163,7 @@ impl Client {
             &format!("prompt {name}"),
             options,
             Request::new("prompts/get").param("name", name).param("arguments", arguments),
-            |session| session.require("prompts"),
+            |server| server.require("prompts"),
             |raw| Ok(PromptResult { parts: decode(&raw)?, raw }),
         )
     }

@@ -6,16 +6,15 @@ use crossbeam_channel::Sender;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::envelope::Envelope;
+use super::metadata::{Metadata, OnToken};
+use super::negotiated::Negotiated;
 use super::rounds::refuse_later_round;
-use super::session::Session;
 use super::{Client, Era, LogLevel, Mcp, Topic};
 use crate::client::CallOptions;
 use crate::error::{Error, Fault, RpcError};
-use crate::protocol::{Attempt, Peer, RequestId};
+use crate::protocol::{Attempt, Peer};
 use crate::wire::Request;
-
-pub(crate) type OnToken = Arc<dyn Fn(RequestId) + Send + Sync>;
+use crate::wire::mcp::identity;
 
 /// What a host says about itself.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +25,7 @@ pub(crate) struct Origin {
     pub(crate) legacy_version: Option<&'static str>,
 }
 
-/// The one host whose place the client takes.
+/// The host in whose name a proxy's client greets servers, and to which it leaves their requests.
 pub(crate) struct ProxiedHost {
     pub(crate) origin: Origin,
     pub(crate) asked: Sender<Asked>,
@@ -42,7 +41,7 @@ impl Origin {
     /// The identity and capabilities that hold towards a server of this era.
     fn introduction(&self, era: Era) -> (Value, Value) {
         let mut capabilities = self.capabilities.as_object().cloned().unwrap_or_default();
-        // The eras' tasks are different protocols, and the modern one announces no new roots.
+        // A legacy host's `tasks` is not the modern era's, which also has no notification of new roots.
         if era == Era::Modern && self.legacy_version.is_some() {
             capabilities.remove("tasks");
             if let Some(Value::Object(roots)) = capabilities.get_mut("roots") {
@@ -65,19 +64,19 @@ impl Client {
     }
 
     /// Has this server and those that follow report changes to these lists. Unlike a subscription,
-    /// it keeps none of them up.
+    /// it does not keep an idle server running.
     pub(crate) fn watch_lists(&self, lists: &[Topic], options: &CallOptions) -> Result<(), Error> {
-        let changes = &self.protocol().changes;
+        let subscriber = &self.protocol().subscriber;
         let watch = |attempt: &mut Attempt<'_>| {
-            lists.iter().try_for_each(|list| changes.watch(attempt, list.clone()).map(drop))
+            lists.iter().try_for_each(|list| subscriber.watch(attempt, list.clone()).map(drop))
         };
         self.run("subscribe", options, watch)
     }
 
-    /// Watches every list as part of each start, so that no call has to wait its turn for that.
+    /// Watches every list from each handshake on, so that this never needs a call's slot.
     pub(crate) fn watch_lists_from_start(&self) {
         for list in [Topic::Tools, Topic::Prompts, Topic::Resources] {
-            self.protocol().changes.watch_from_start(&list);
+            self.protocol().subscriber.watch_from_start(&list);
         }
     }
 
@@ -104,25 +103,27 @@ impl Mcp {
         origin: &Origin,
         on_token: &OnToken,
     ) -> Result<(Box<RawValue>, Era), Fault> {
-        let info = self.session()?.info.clone();
+        let info = self.server()?.info.clone();
         let era = info.era;
         refuse_later_round(era, request)?;
         let mut request = request.clone();
         request.set_idempotent(self.allows_replay(attempt, &request)?);
         let (speaker, on_token) = (origin.introduction(era), Some(on_token.clone()));
-        let envelope = Envelope::of(speaker, attempt, &info.protocol_version, on_token);
-        Ok((self.one_round(attempt, &Session { info, envelope }, &mut request)?, era))
+        let metadata = Metadata::new(speaker, attempt, &info.protocol_version, on_token);
+        Ok((self.one_round(attempt, &Negotiated { info, metadata }, &mut request)?, era))
     }
 
     /// The identity and capabilities that a server is told.
     pub(super) fn introduction(&self, era: Era) -> (Value, Value) {
         match &*self.proxied_host.lock() {
             Some(host) => host.origin.introduction(era),
-            None => (self.identity.clone(), self.handlers.capabilities(era)),
+            None => {
+                (self.identity.clone().unwrap_or_else(identity), self.handlers.capabilities(era))
+            }
         }
     }
 
-    pub(super) fn hosts_version(&self) -> Option<&'static str> {
+    pub(super) fn host_version(&self) -> Option<&'static str> {
         self.proxied_host.lock().as_ref()?.origin.legacy_version
     }
 
@@ -146,7 +147,7 @@ impl Mcp {
 
     pub(super) fn withdraw_from_host(&self, peer: &Peer, id: &Value) {
         if let Some(host) = self.host() {
-            // Without room the host answers in vain, which the protocol allows for.
+            // If the queue is full, the host answers a cancelled request, which MCP allows.
             _ = host.try_send(Asked::Withdrawal { epoch: peer.epoch(), id: id.clone() });
         }
     }

@@ -78,7 +78,7 @@ impl Mcp {
             _ => return Ok(false),
         };
         // Fetched before the call: after a crash, the server that ran it can no longer be asked.
-        let tools = if_listed(self.tools.trustworthy(self, attempt))?;
+        let tools = if_listed(self.tools.for_replay(self, attempt))?;
         let tool = tools.iter().find(|tool| tool.name == name);
         Ok(tool
             .and_then(|tool| tool.annotations.as_ref())

@@ -148,13 +148,13 @@ impl ResourceContents {
 /// What reading a resource gave. One URI, such as a directory's, can give several contents.
 #[derive(Clone, Debug)]
 pub struct ResourceResult {
-    parts: Parts,
+    parts: ResourceParts,
     raw: Box<RawValue>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Parts {
+struct ResourceParts {
     contents: Vec<ResourceContents>,
     #[serde(default)]
     ttl_ms: Value,
@@ -240,10 +240,10 @@ impl Client {
         let (mcp, mut request) =
             (self.protocol(), Request::new(METHOD).param("uri", uri).idempotent(true));
         self.run(METHOD, options, |attempt| {
-            let session = mcp.session()?;
-            session.require("resources")?;
-            let read = mcp.all_rounds(attempt, &session, &mut request)?;
-            let mut parts: Parts = decode(&read.result)?;
+            let server = mcp.server()?;
+            server.require("resources")?;
+            let read = mcp.all_rounds(attempt, &server, &mut request)?;
+            let mut parts: ResourceParts = decode(&read.result)?;
             if read.is_of_later_round {
                 parts.ttl_ms = Value::Null;
             }

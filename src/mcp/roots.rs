@@ -85,10 +85,10 @@ impl Client {
             return Ok(());
         }
         self.run(METHOD, options, |attempt| {
-            let session = mcp.session()?;
-            match session.info.era {
+            let server = mcp.server()?;
+            match server.info.era {
                 Era::Legacy => {
-                    attempt.notify(&session.envelope.notification(METHOD).idempotent(true))
+                    attempt.notify(&server.metadata.notification(METHOD).idempotent(true))
                 }
                 Era::Modern => Ok(()),
             }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::handlers::Context;
-use super::session::Session;
+use super::negotiated::Negotiated;
 use super::{Era, Mcp};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::Attempt;
@@ -95,17 +95,17 @@ impl Mcp {
     pub(super) fn all_rounds(
         &self,
         attempt: &mut Attempt<'_>,
-        session: &Session,
+        server: &Negotiated,
         request: &mut Request,
     ) -> Result<Completed, Fault> {
-        refuse_later_round(session.info.era, request)?;
-        if session.info.era == Era::Legacy {
-            let result = self.one_round(attempt, session, request)?;
+        refuse_later_round(server.info.era, request)?;
+        if server.info.era == Era::Legacy {
+            let result = self.one_round(attempt, server, request)?;
             return Ok(Completed { result, is_of_later_round: false });
         }
         let first =
             [RESPONSES, STATE].map(|name| (name, request.get(name).map(RawValue::to_owned)));
-        let outcome = self.until_complete(attempt, session, request);
+        let outcome = self.until_complete(attempt, server, request);
         let is_of_later_round = is_later_round(request);
         if outcome.is_ok() || attempt.may_replay(request) {
             first.into_iter().for_each(|(name, value)| put(request, name, value));
@@ -116,12 +116,12 @@ impl Mcp {
     fn until_complete(
         &self,
         attempt: &mut Attempt<'_>,
-        session: &Session,
+        server: &Negotiated,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
         let mut rounds = Rounds::default();
         loop {
-            let result = self.one_round(attempt, session, request)?;
+            let result = self.one_round(attempt, server, request)?;
             match result_type(&result) {
                 Some(kind) if kind == INPUT_REQUIRED => attempt.checkpoint(),
                 Some(kind) if kind != "complete" => {
@@ -195,7 +195,7 @@ pub(super) fn refuse_later_round(era: Era, request: &Request) -> Result<(), Faul
 
 /// `None` stands for a complete result.
 fn result_type(result: &RawValue) -> Option<Value> {
-    // Where servers put it, it can be seen without another pass over a large result.
+    // Servers put this member first or last, where it is found without parsing a large result.
     let text = result.get();
     if text.starts_with(r#"{"resultType":"complete""#)
         || text.ends_with(r#","resultType":"complete"}"#)

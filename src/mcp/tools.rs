@@ -101,13 +101,13 @@ pub struct ToolAnnotations {
 /// ```
 #[derive(Clone, Debug)]
 pub struct ToolResult {
-    parts: Parts,
+    parts: ToolParts,
     raw: Box<RawValue>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Parts {
+struct ToolParts {
     content: Option<Vec<Content>>,
     structured_content: Option<Box<RawValue>>,
     is_error: Option<bool>,
@@ -130,7 +130,7 @@ impl ToolResult {
         // The lenient way reads the text twice, and few results need it.
         let parts = split(&raw).or_else(|_| {
             let members = split(&raw)?;
-            Ok::<_, Fault>(Parts {
+            Ok::<_, Fault>(ToolParts {
                 content: present(&members, "content").map(decode).transpose()?,
                 structured_content: present(&members, "structuredContent").map(ToOwned::to_owned),
                 is_error: present(&members, "isError").map(decode).transpose()?,
@@ -138,7 +138,7 @@ impl ToolResult {
         })?;
         // Go writes an empty list as null.
         let is_blank =
-            matches!(parts, Parts { content: None, structured_content: None, is_error: None })
+            matches!(parts, ToolParts { content: None, structured_content: None, is_error: None })
                 && !split(&raw).is_ok_and(|members: Members<'_>| members.contains_key("content"));
         // serde would also read the parts from an array.
         if is_blank || !raw.get().starts_with('{') {
@@ -244,7 +244,7 @@ impl Client {
         self.protocol().refuse_hidden(&request).map_err(|fault| self.refuse(&operation, fault))?;
         self.run(&operation, options, |attempt| {
             let raw = self.protocol().exchange(attempt, &mut request)?;
-            // No attempt follows an answer, and large arguments should go before a large result comes.
+            // Nothing is resent after an answer, so free the arguments before decoding the result.
             request.remove("arguments");
             ToolResult::read(raw)
         })

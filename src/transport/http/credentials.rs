@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::http::header::AUTHORIZATION;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::token::Tokens;
+use super::token::TokenSource;
 use super::{Address, Fault, misconfigured};
 
 /// A user's value for these would break the framing of messages, or the session.
@@ -18,12 +18,10 @@ const RESERVED: [&str; 6] = [
     "mcp-session-id",
     "transfer-encoding",
 ];
-/// Hiding anything shorter would garble ordinary words.
-const SHORTEST_SECRET: usize = 4;
 
 pub(super) struct Credentials {
     pub(super) headers: HeaderMap,
-    pub(super) tokens: Option<Arc<Tokens>>,
+    pub(super) tokens: Option<Arc<TokenSource>>,
     secrets: Vec<String>,
 }
 
@@ -31,7 +29,7 @@ impl Credentials {
     pub(super) fn new(
         home: &Address,
         given: &[(String, String)],
-        tokens: Option<Arc<Tokens>>,
+        tokens: Option<Arc<TokenSource>>,
     ) -> Result<Self, Fault> {
         let mut headers = HeaderMap::new();
         let mut secrets: Vec<String> = home.secrets().collect();
@@ -60,13 +58,8 @@ impl Credentials {
         Ok(Self { headers, tokens, secrets })
     }
 
-    /// Takes these and other `secrets` out of a server's words, which may quote the request.
-    pub(super) fn redact(&self, text: &str, mut secrets: Vec<String>) -> String {
-        secrets.extend_from_slice(&self.secrets);
-        secrets.extend(self.tokens.iter().flat_map(|tokens| tokens.recent()));
-        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+    pub(super) fn secrets(&self) -> impl Iterator<Item = String> {
+        self.secrets.iter().cloned().chain(self.tokens.iter().flat_map(|tokens| tokens.recent()))
     }
 }
 
@@ -78,7 +71,7 @@ pub(super) fn unreserved(name: &HeaderName) -> Result<(), String> {
 }
 
 /// Whether a message's header is the protocol's. Any other is its caller's, and may be a secret.
-pub(super) fn may_leave_home(name: &HeaderName) -> bool {
+pub(super) fn may_cross_origins(name: &HeaderName) -> bool {
     let name = name.as_str();
     name.starts_with("mcp-") || matches!(name, "accept" | "content-type" | "last-event-id")
 }

@@ -12,7 +12,7 @@ use ureq::unversioned::transport::{
     ConnectProxyConnector, ConnectionDetails, Connector, Transport,
 };
 
-use super::socket::Socket;
+use super::socket::TcpTransport;
 
 /// A stream may rightly be silent for days, so only the kernel can tell that its peer is gone.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
@@ -43,7 +43,7 @@ impl Connector for Dialer {
                 Some(tunnel) => Box::new(tunnel),
                 // ureq would go round a proxy that it cannot speak to.
                 None if is_proxied => return Err(Error::InvalidProxyUrl),
-                None => Box::new(Socket::new(first_to_answer(details)?, details.config)),
+                None => Box::new(TcpTransport::new(connect_to_any(details)?, details.config)),
             };
         #[cfg(feature = "tls")]
         return Ok(self.tls.connect(details, Some(plain))?.map(|it| Box::new(it) as Self::Out));
@@ -53,7 +53,7 @@ impl Connector for Dialer {
 }
 
 /// Each address but the last may take half of the time that is left.
-fn first_to_answer(details: &ConnectionDetails<'_>) -> Result<Arc<TcpStream>, Error> {
+fn connect_to_any(details: &ConnectionDetails<'_>) -> Result<Arc<TcpStream>, Error> {
     let (began, limit) =
         (Instant::now(), details.timeout.not_zero().map_or(Duration::MAX, |it| *it));
     let mut outcome = Err(Error::HostNotFound);
@@ -96,7 +96,7 @@ mod tests {
 
     use super::*;
 
-    const PATIENCE: Duration = Duration::from_secs(60);
+    const TIMEOUT: Duration = Duration::from_secs(60);
 
     fn agent(proxy: Option<String>, timeout: Duration) -> Agent {
         let proxy = proxy.map(|url| Proxy::new(&url).unwrap());
@@ -122,7 +122,7 @@ mod tests {
                 head[0].clone()
             })
         });
-        let agent = agent(Some(format!("http://{at}")), PATIENCE);
+        let agent = agent(Some(format!("http://{at}")), TIMEOUT);
         assert_eq!(agent.get(format!("http://{target}/a")).call().unwrap().status(), 204);
         assert_eq!(
             heard.join().unwrap(),
@@ -133,7 +133,7 @@ mod tests {
     #[test]
     fn a_socks_proxy_is_not_bypassed() {
         let ((_proxy, at), (_server, target)) = (listener(), listener());
-        let agent = agent(Some(format!("socks5://{at}")), PATIENCE);
+        let agent = agent(Some(format!("socks5://{at}")), TIMEOUT);
         let outcome = agent.get(format!("http://{target}/")).call();
         assert!(matches!(outcome, Err(Error::InvalidProxyUrl)), "{outcome:?}");
     }
@@ -145,16 +145,16 @@ mod tests {
         let (server, address) = listener();
         SockRef::from(&server).listen(0).unwrap();
         let _backlog = TcpStream::connect(address).unwrap();
-        let agent = agent(None, PATIENCE * 10);
+        let agent = agent(None, TIMEOUT * 10);
         let (own, (ended, has_ended)) = (agent.clone(), crossbeam_channel::bounded(1));
         thread::spawn(move || ended.send(own.get(format!("http://{address}/")).call().is_err()));
 
         let (syn_sent, began) = (format!(":{:04X} 02 ", address.port()), Instant::now());
         while !std::fs::read_to_string("/proc/net/tcp").unwrap().contains(&syn_sent) {
-            assert!(began.elapsed() < PATIENCE, "nobody tried to connect");
+            assert!(began.elapsed() < TIMEOUT, "nobody tried to connect");
             thread::sleep(Duration::from_millis(5));
         }
         agent.shutdown();
-        assert_eq!(has_ended.recv_timeout(PATIENCE), Ok(true));
+        assert_eq!(has_ended.recv_timeout(TIMEOUT), Ok(true));
     }
 }

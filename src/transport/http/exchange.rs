@@ -20,7 +20,7 @@ pub(super) enum Role {
     /// A request that stays open for notifications.
     Subscription(RequestId),
     /// A notification, an answer, a GET or a DELETE.
-    JobKind,
+    Other,
 }
 
 impl Role {
@@ -31,58 +31,64 @@ impl Role {
 
 pub(super) struct Exchange {
     pub(super) role: Role,
-    state: Mutex<State>,
+    state: Mutex<ExchangeState>,
     over: Receiver<()>,
 }
 
-struct State {
+struct ExchangeState {
     /// Whether the server may act on the body.
     exposed: bool,
-    /// Whether a hop took the body and redirected it. No later hop can speak for that one.
-    passed_on: bool,
-    /// Taken away by a cut, for good.
-    line: Option<Agent>,
+    /// Whether a server got the body and redirected it. It may have acted on it, whatever the
+    /// next one says.
+    redirected: bool,
+    /// A cut takes it away, after which nothing more can be sent.
+    agent: Option<Agent>,
     /// Dropped once the exchange is settled or cut, which wakes its waits.
     open: Option<Sender<()>>,
 }
 
 impl Exchange {
-    pub(super) fn new(role: Role, line: Agent) -> Self {
+    pub(super) fn new(role: Role, agent: Agent) -> Self {
         let (open, over) = bounded(0);
-        let state = State { exposed: false, passed_on: false, line: Some(line), open: Some(open) };
+        let state = ExchangeState {
+            exposed: false,
+            redirected: false,
+            agent: Some(agent),
+            open: Some(open),
+        };
         Self { role, state: Mutex::new(state), over }
     }
 
     pub(super) fn id(&self) -> Option<RequestId> {
         match self.role {
             Role::Call(id) | Role::Subscription(id) => Some(id),
-            Role::JobKind => None,
+            Role::Other => None,
         }
     }
 
-    pub(super) fn line(&self) -> Option<Agent> {
-        self.state.lock().line.clone()
+    pub(super) fn agent(&self) -> Option<Agent> {
+        self.state.lock().agent.clone()
     }
 
-    /// Gives up the line for another exchange to use, unless it was cut.
+    /// Gives up the agent for another exchange to use, unless it was cut.
     pub(super) fn release(&self) -> Option<Agent> {
-        self.state.lock().line.take()
+        self.state.lock().agent.take()
     }
 
     pub(super) fn body<'a>(&'a self, bytes: &'a [u8]) -> impl Read + 'a {
-        Body { exchange: self, rest: bytes }
+        RevocableBody { exchange: self, rest: bytes }
     }
 
     /// Notes a redirect, after which the body stays exposed.
-    pub(super) fn passed_on(&self) {
+    pub(super) fn redirected(&self) {
         let mut state = self.state.lock();
-        state.passed_on = state.exposed;
+        state.redirected = state.exposed;
     }
 
-    /// Notes that the last hop's refusal proves that it did not act on the body.
-    pub(super) fn turned_away(&self) {
+    /// Notes that the last server's refusal proves that it did not act on the body.
+    pub(super) fn mark_not_run(&self) {
         let mut state = self.state.lock();
-        state.exposed = state.passed_on;
+        state.exposed = state.redirected;
     }
 
     /// Final only once the exchange is cut, or its own thread has stopped sending.
@@ -101,15 +107,17 @@ impl Exchange {
         !state.exposed && Self::cut_locked(state)
     }
 
-    fn cut_locked(mut state: MutexGuard<'_, State>) -> bool {
-        let (line, exposed) = (state.line.take(), state.exposed);
+    fn cut_locked(mut state: MutexGuard<'_, ExchangeState>) -> bool {
+        let (agent, exposed) = (state.agent.take(), state.exposed);
         state.open = None;
         drop(state);
-        line.into_iter().for_each(Agent::shutdown);
+        if let Some(agent) = agent {
+            agent.shutdown();
+        }
         !exposed
     }
 
-    /// Notes that the verdict is in. The connection may still be read to its end, to be reused.
+    /// Notes that the outcome is known. The connection may still be read to its end, to be reused.
     pub(super) fn settle(&self) {
         self.state.lock().open = None;
     }
@@ -121,7 +129,7 @@ impl Exchange {
     /// Whether it is settled, and still holds a connection.
     pub(super) fn is_lingering(&self) -> bool {
         let state = self.state.lock();
-        state.open.is_none() && state.line.is_some()
+        state.open.is_none() && state.agent.is_some()
     }
 
     /// Disconnects when the exchange is no longer open.
@@ -135,15 +143,15 @@ impl Exchange {
     }
 }
 
-struct Body<'a> {
+struct RevocableBody<'a> {
     exchange: &'a Exchange,
     rest: &'a [u8],
 }
 
-impl Read for Body<'_> {
+impl Read for RevocableBody<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut state = self.exchange.state.lock();
-        if state.line.is_none() {
+        if state.agent.is_none() {
             return Err(io::Error::other("the request was withdrawn"));
         }
         state.exposed = true;

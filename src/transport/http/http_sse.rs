@@ -7,24 +7,24 @@ use crossbeam_channel::{bounded, select};
 
 use super::exchange::Exchange;
 use super::refusal::Refusal;
-use super::stream::Stream;
-use super::{Fault, Session};
+use super::stream::EventStream;
+use super::{Fault, LinkState};
 use crate::error::ErrorKind;
 
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Tries this transport after the refusal of a POST. Returns whether the session has an endpoint.
 pub(super) fn open(
-    session: &Arc<Session>,
-    asker: &Exchange,
+    link: &Arc<LinkState>,
+    initialize: &Exchange,
     post: &Refusal,
 ) -> Result<bool, Fault> {
     let (found, outcome) = bounded(1);
-    let reader = session.start_stream(move |session, exchange| {
-        let mut stream = Stream::new(session, exchange);
+    let reader = link.start_stream(move |link, exchange| {
+        let mut stream = EventStream::new(link, exchange);
         let opened = stream.get().and_then(|answer| {
             answer.map_err(|refusal| {
-                refusal.retry_after.inspect(|pause| session.put_off_next_handshake(*pause));
+                refusal.retry_after.inspect(|pause| link.delay_next_handshake(*pause));
                 refusal.fault()
             })
         });
@@ -46,14 +46,14 @@ pub(super) fn open(
             Fault::new(ErrorKind::InvalidReply, format!("the server's endpoint is refused: {why}"))
         });
         let usable = endpoint.is_ok();
-        _ = found.send(endpoint.map(|endpoint| _ = session.endpoint.set(endpoint)));
+        _ = found.send(endpoint.map(|endpoint| _ = link.endpoint.set(endpoint)));
         if usable {
-            session.sever(stream.relay(&mut source));
+            link.abort(stream.relay(&mut source));
         }
     })?;
     let outcome = select! {
         recv(outcome) -> outcome => outcome.ok(),
-        recv(asker.over()) -> _ => None,
+        recv(initialize.over()) -> _ => None,
         default(ENDPOINT_TIMEOUT) => None,
     };
     if outcome.is_none() {

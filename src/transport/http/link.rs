@@ -7,31 +7,33 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{RecvTimeoutError, bounded};
 use ureq::http::{HeaderMap, Method};
 
-use super::crew::{MAX_CALLS, MAX_SUBSCRIPTIONS, MAX_THREADS};
 use super::exchange::{Exchange, Role};
-use super::fetch::{Fetch, VERSION};
+use super::fetch::without_body;
 use super::post::Post;
-use super::{Fault, Link, POLL_INTERVAL, Session, cut_off, listen};
+use super::threads::{MAX_CALLS, MAX_SUBSCRIPTIONS, MAX_THREADS};
+use super::{Fault, Link, LinkState, POLL_INTERVAL, cut_off, listen};
 use crate::error::{Delivery, ErrorKind};
 use crate::transport::{Outgoing, SendError, Stop};
 use crate::wire::RequestId;
 
 /// How long a handshake waits for the GET stream, whose head some servers hold back.
 const LISTEN_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long an answer or a cancel notice holds up the others, and the probes, in the outbox.
+/// How long the outbox waits for the server to accept an answer or a cancel notice. Other such
+/// messages, and health probes, wait behind it.
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(2);
 const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Only a thread that cannot be interrupted, as in a resolver, takes this long. It sends nothing.
+/// Only a thread that cannot be interrupted, as in a DNS lookup, takes this long. It is left
+/// behind, which is safe, since its exchange was cut and can send nothing.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) struct HttpLink(pub(super) Arc<Session>);
+pub(super) struct HttpLink(pub(super) Arc<LinkState>);
 
 impl Link for HttpLink {
     fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
         let post = Arc::new(Post::new(&self.0, message).map_err(SendError::Refused)?);
         match (post.id, post.method.as_str()) {
             (Some(id), _) => self.request(message, &post, id)?,
-            // Closing the stream was the cancellation.
+            // A modern server is cancelled by closing the call's stream, which `abandon` has done.
             (None, "notifications/cancelled") if post.is_modern() => return Ok(0),
             (None, method) => {
                 self.notify(message, &post)?;
@@ -44,30 +46,30 @@ impl Link for HttpLink {
     }
 
     fn close(&self, stop: Stop) -> Option<ExitStatus> {
-        let session = &self.0;
-        *session.closed.write() = true;
-        let end = session.end();
+        let link = &self.0;
+        *link.closed.write() = true;
+        let end = link.end();
         let cause = match (&end, stop) {
             (Some(end), _) => Fault::lost(end.cause.message()),
             (None, Stop::Graceful) => Fault::shut_down(),
             (None, Stop::Abort) => Fault::lost("the connection was given up"),
         };
         // What is still pending after this, the client calls `Unknown`.
-        let clear = |id| session.inbox.fail_request(id, Delivery::NotSent, cause.clone());
+        let clear = |id| link.inbox.fail_request(id, Delivery::NotSent, cause.clone());
 
-        let exchanges = session.crew.exchanges();
+        let exchanges = link.threads.exchanges();
         exchanges.iter().filter_map(|it| it.id().filter(|_| it.withdraw())).for_each(clear);
-        let until = Instant::now() + end.map_or(Duration::ZERO, |end| end.last_chance);
+        let until = Instant::now() + end.map_or(Duration::ZERO, |end| end.grace_period);
         for call in exchanges.iter().filter(|it| matches!(it.role, Role::Call(_))) {
             call.outlasts(until.saturating_duration_since(Instant::now()));
         }
         exchanges.iter().filter(|it| it.cut()).filter_map(|it| it.id()).for_each(clear);
 
-        if stop == Stop::Graceful && session.id.get().is_some() {
+        if stop == Stop::Graceful && link.id.get().is_some() {
             self.delete();
         }
-        session.crew.join(JOIN_TIMEOUT);
-        session.lines.close();
+        link.threads.join(JOIN_TIMEOUT);
+        link.pool.close();
         None
     }
 
@@ -76,7 +78,7 @@ impl Link for HttpLink {
     }
 
     fn abandon(&self, id: RequestId) -> bool {
-        self.0.crew.find(id).is_some_and(|exchange| exchange.cut())
+        self.0.threads.find(id).is_some_and(|exchange| exchange.cut())
     }
 }
 
@@ -96,19 +98,19 @@ impl HttpLink {
             _ => (Role::Call(id), MAX_CALLS),
         };
         let post = post.clone();
-        self.start(message, role, limit, move |session, exchange| {
-            post.run(session, exchange, |outcome| {
+        self.start(message, role, limit, move |link, exchange| {
+            post.run(link, exchange, |outcome| {
                 let Err(fault) = outcome else { return };
                 let delivery = fault.rpc().map_or(exchange.delivery(), |_| Delivery::Answered);
-                session.inbox.fail_request(id, delivery, fault);
+                link.inbox.fail_request(id, delivery, fault);
             });
         })?;
         Ok(())
     }
 
-    /// Waiting for room would be in vain, since no subscription is about to end.
+    /// Refuses at the limit instead of waiting, since subscriptions do not end by themselves.
     fn admit_subscription(&self) -> Result<(), SendError> {
-        let exchanges = self.0.crew.exchanges();
+        let exchanges = self.0.threads.exchanges();
         let open = exchanges.iter().filter(|it| it.role.is_subscription() && it.is_open());
         if open.count() < MAX_SUBSCRIPTIONS {
             return Ok(());
@@ -121,10 +123,9 @@ impl HttpLink {
     fn notify(&self, message: &Outgoing<'_>, post: &Arc<Post>) -> Result<(), SendError> {
         let may_be_overtaken = matches!(post.method.as_str(), "" | "notifications/cancelled");
         let (post, (report, outcome), began) = (post.clone(), bounded(1), Instant::now());
-        let exchange =
-            self.start(message, Role::JobKind, MAX_THREADS, move |session, exchange| {
-                post.run(session, exchange, |outcome| _ = report.send(outcome));
-            })?;
+        let exchange = self.start(message, Role::Other, MAX_THREADS, move |link, exchange| {
+            post.run(link, exchange, |outcome| _ = report.send(outcome));
+        })?;
         let fault = loop {
             match outcome.recv_timeout(POLL_INTERVAL) {
                 Ok(Ok(())) => return Ok(()),
@@ -153,7 +154,7 @@ impl HttpLink {
         message: &Outgoing<'_>,
         role: Role,
         limit: usize,
-        work: impl FnOnce(&Arc<Session>, &Exchange) + Clone + Send + 'static,
+        work: impl FnOnce(&Arc<LinkState>, &Exchange) + Clone + Send + 'static,
     ) -> Result<Arc<Exchange>, SendError> {
         loop {
             let closed = self.0.closed.read();
@@ -164,7 +165,7 @@ impl HttpLink {
             drop(closed);
             match started {
                 Some(exchange) => return Ok(exchange),
-                None => self.0.crew.await_room(role, limit, POLL_INTERVAL),
+                None => self.0.threads.await_room(role, limit, POLL_INTERVAL),
             }
         }
     }
@@ -172,27 +173,16 @@ impl HttpLink {
     /// Opens the GET stream before the first call, since servers drop what they cannot send on it.
     fn listen(&self) {
         let (trying, tried) = bounded(0);
-        match self.0.start_stream(|session, exchange| listen::keep_open(session, exchange, trying))
-        {
+        match self.0.start_stream(|link, exchange| listen::keep_open(link, exchange, trying)) {
             Ok(_) => _ = tried.recv_timeout(LISTEN_TIMEOUT),
             Err(fault) => self.0.inbox.skipped(fault.context("the GET stream")),
         }
     }
 
-    /// The session is over for us whatever the server makes of this.
+    /// Ends the session. The server's answer does not matter, since the link closes anyway.
     fn delete(&self) {
-        let started = self.0.start(Role::JobKind, usize::MAX, |session, exchange| {
-            let version = session.version.lock().clone();
-            let headers: HeaderMap = version.map(|it| (VERSION, it)).into_iter().collect();
-            let address = &session.home;
-            _ = Fetch {
-                method: Method::DELETE,
-                address,
-                headers: &headers,
-                body: None,
-                call: None,
-            }
-            .run(session, exchange);
+        let started = self.0.start(Role::Other, usize::MAX, |link, exchange| {
+            _ = without_body(link, exchange, Method::DELETE, HeaderMap::new());
         });
         if let Ok(Some(exchange)) = started {
             exchange.outlasts(DELETE_TIMEOUT);

@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 use ureq::http::StatusCode;
 
-use super::Session;
+use super::LinkState;
 use super::exchange::Exchange;
-use super::stream::{Stream, USUAL_RETRY};
+use super::stream::{EventStream, USUAL_RETRY};
 use crate::error::ErrorKind;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Keeps the GET stream of a legacy session open. Dropping `trying` reports the first outcome.
-pub(super) fn keep_open(session: &Session, exchange: &Exchange, trying: Sender<()>) {
-    let mut stream = Stream::new(session, exchange);
+pub(super) fn keep_open(link: &LinkState, exchange: &Exchange, trying: Sender<()>) {
+    let mut stream = EventStream::new(link, exchange);
     let (mut trying, mut has_opened, mut backoff) = (Some(trying), false, Duration::ZERO);
     loop {
         let (outcome, resumed) = (stream.get(), stream.cursor());
@@ -22,16 +22,16 @@ pub(super) fn keep_open(session: &Session, exchange: &Exchange, trying: Sender<(
         match outcome {
             Ok(Ok(fetched)) => {
                 if !is_first_try && resumed.is_none() {
-                    session.inbox.skipped("whatever the server sent while its GET stream was down");
-                    session.inbox.gap();
+                    link.inbox.skipped("whatever the server sent while its GET stream was down");
+                    link.inbox.gap();
                 }
                 has_opened = true;
                 let (mut source, opened) = (stream.attach(fetched), Instant::now());
                 while let end = stream.relay(&mut source)
                     && end.kind() == ErrorKind::TooLarge
                 {
-                    session.inbox.skipped(end);
-                    session.inbox.gap();
+                    link.inbox.skipped(end);
+                    link.inbox.gap();
                 }
                 if stream.cursor() != resumed || opened.elapsed() > backoff {
                     backoff = Duration::ZERO;
@@ -39,7 +39,7 @@ pub(super) fn keep_open(session: &Session, exchange: &Exchange, trying: Sender<(
             }
             // Servers with no such stream answer 404 too, so only one that had it is believed.
             Ok(Err(refusal)) if has_opened && refusal.is_lost_session(None) => {
-                return session.give_up(refusal.lost_session());
+                return link.give_up(refusal.lost_session());
             }
             Ok(Err(refusal)) if refusal.fault().retry().is_some() => {
                 backoff = backoff.max(refusal.fault().retry().unwrap_or_default());

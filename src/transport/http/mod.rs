@@ -2,38 +2,39 @@
 //!
 //! ```text
 //! link      what the client calls; starts one exchange for each message
-//! crew      the exchanges' threads: bounded, and joined at the end
-//! exchange  whether a body has left, and how to cut one exchange off
-//! post      one message, from its POST to its verdict
-//! refusal   what a status other than 2xx proves
-//! stream    event streams and their resumption
+//! post      one message, from its POST to its outcome
 //! listen    the legacy GET stream
 //! http_sse  the transport of 2024-11-05
+//! stream    event streams and their resumption
 //! fetch     one HTTP request, with its redirects and its token
-//! lines     connections for reuse, which `dial` opens and `socket` reads and writes
-//! scrub     secrets that the server quotes
-//! session   what the exchanges of one connection share
+//! refusal   what a status other than 2xx proves
+//! state     what the exchanges of one connection share
+//! secrets   masks what the server quotes of our credentials
+//! threads   the exchanges' threads: bounded, and joined at the end
+//! exchange  whether a body has left, and how to cut one exchange off
+//! pool      connections for reuse, which `dial` opens and `socket` reads and writes
 //! ```
 
 mod address;
 mod contents;
 mod credentials;
-mod crew;
 mod dial;
 mod exchange;
 mod fetch;
 mod http_sse;
-mod lines;
 mod link;
 mod listen;
+mod pool;
 mod post;
 #[allow(dead_code, reason = "only some builds hand a transport to another process")]
 pub(crate) mod recipe;
 mod refusal;
-mod scrub;
-mod session;
+mod response;
+mod secrets;
 mod socket;
+mod state;
 mod stream;
+mod threads;
 #[cfg(feature = "tls")]
 mod tls;
 mod token;
@@ -50,12 +51,12 @@ use super::{Fault, Inbox, Link, Transport};
 use crate::error::ErrorKind;
 use address::Address;
 use credentials::Credentials;
-use lines::Lines;
 use link::HttpLink;
-use session::Session;
-use token::Tokens;
+use pool::ConnectionPool;
+use state::LinkState;
+use token::TokenSource;
 
-/// How often a wait looks whether its caller has given up, which nothing signals.
+/// How often a wait checks whether its caller has given up, since nothing wakes it for that.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// An MCP server at a URL, over Streamable HTTP or the older HTTP+SSE, whichever it speaks.
@@ -83,13 +84,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub struct Http {
     url: String,
     headers: Vec<(String, String)>,
-    tokens: Option<Arc<Tokens>>,
+    tokens: Option<Arc<TokenSource>>,
     /// Set for a transport that another process described, to which our proxy variables do not apply.
     ignores_proxy: bool,
     #[cfg(feature = "tls")]
     ca_files: Vec<std::path::PathBuf>,
-    /// When a server that put off a handshake may be greeted again.
-    welcome_at: Arc<Mutex<Instant>>,
+    /// Until when a `Retry-After` that answered a handshake holds up the next one.
+    retry_handshake_at: Arc<Mutex<Instant>>,
 }
 
 impl Http {
@@ -103,7 +104,7 @@ impl Http {
             ignores_proxy: false,
             #[cfg(feature = "tls")]
             ca_files: Vec::new(),
-            welcome_at: Arc::new(Mutex::new(Instant::now())),
+            retry_handshake_at: Arc::new(Mutex::new(Instant::now())),
         }
     }
 
@@ -126,7 +127,7 @@ impl Http {
         provider: impl Fn() -> Result<String, E> + Send + Sync + 'static,
     ) -> Self {
         let provider = move || provider().map_err(Into::into);
-        self.tokens = Some(Arc::new(Tokens::new(provider)));
+        self.tokens = Some(Arc::new(TokenSource::new(provider)));
         self
     }
 
@@ -148,18 +149,18 @@ impl Http {
         self.prepare().map(drop)
     }
 
-    fn prepare(&self) -> Result<(Address, Credentials, Lines), Fault> {
+    fn prepare(&self) -> Result<(Address, Credentials, ConnectionPool), Fault> {
         let home = Address::parse(&self.url).map_err(misconfigured)?;
         let credentials = Credentials::new(&home, &self.headers, self.tokens.clone())?;
-        let config = lines::config(&home);
+        let config = pool::config(&home);
         let config = if self.ignores_proxy { config.proxy(None) } else { config };
         #[cfg(feature = "tls")]
         let config = config.tls_config(tls::config(&self.ca_files)?);
-        Ok((home, credentials, Lines::new(config.build())))
+        Ok((home, credentials, ConnectionPool::new(config.build())))
     }
 
-    fn await_welcome(&self, inbox: &Inbox) {
-        let until = inbox.start_deadline().min(*self.welcome_at.lock());
+    fn await_retry_after(&self, inbox: &Inbox) {
+        let until = inbox.start_deadline().min(*self.retry_handshake_at.lock());
         while Instant::now() < until && !inbox.is_closed() {
             thread::sleep(POLL_INTERVAL);
         }
@@ -171,16 +172,22 @@ impl Transport for Http {
         true
     }
 
-    /// Only the origin, since services put keys in the path as well as in the query.
+    /// Only the origin, since services put API keys in the path as well as in the query.
     fn name(&self) -> String {
         Address::parse(&self.url).map_or_else(|_| "an invalid URL".into(), |home| home.origin())
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
-        let (home, credentials, lines) = self.prepare()?;
-        self.await_welcome(&inbox);
-        let welcome_at = self.welcome_at.clone();
-        Ok(Box::new(HttpLink(Arc::new(Session::new(inbox, home, credentials, lines, welcome_at)))))
+        let (home, credentials, pool) = self.prepare()?;
+        self.await_retry_after(&inbox);
+        let retry_handshake_at = self.retry_handshake_at.clone();
+        Ok(Box::new(HttpLink(Arc::new(LinkState::new(
+            inbox,
+            home,
+            credentials,
+            pool,
+            retry_handshake_at,
+        )))))
     }
 }
 
@@ -195,7 +202,7 @@ fn misconfigured(flaw: impl Into<String>) -> Fault {
 }
 
 /// A failure that may pass. The pause keeps a call from using up its attempts in one instant.
-fn setback(what: impl Into<String>) -> Fault {
+fn transient(what: impl Into<String>) -> Fault {
     Fault::lost(what).retry_after(Duration::from_millis(250))
 }
 

@@ -1,4 +1,4 @@
-//! One message, from its POST to its verdict.
+//! One message, from its POST to its outcome.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +8,10 @@ use ureq::http::header::{ACCEPT, CONTENT_TYPE};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::exchange::Exchange;
-use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
+use super::fetch::{Fetch, SESSION_ID, VERSION};
 use super::refusal::Refusal;
-use super::{Fault, Session, credentials, http_sse, stream};
+use super::response::Fetched;
+use super::{Fault, LinkState, credentials, http_sse, stream};
 use crate::error::{ErrorKind, RpcError};
 use crate::transport::Outgoing;
 use crate::wire::RequestId;
@@ -26,13 +27,8 @@ pub(super) struct Post {
     body: Vec<u8>,
 }
 
-enum Taken {
-    Replied,
-    Accepted(Box<Fetched>),
-}
-
 impl Post {
-    pub(super) fn new(session: &Session, message: &Outgoing<'_>) -> Result<Self, Fault> {
+    pub(super) fn new(link: &LinkState, message: &Outgoing<'_>) -> Result<Self, Fault> {
         let mut headers = HeaderMap::new();
         for (name, value) in message.headers() {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
@@ -43,8 +39,8 @@ impl Post {
         let unreserved = headers.keys().try_for_each(credentials::unreserved);
         unreserved.map_err(|flaw| Fault::new(ErrorKind::InvalidRequest, flaw))?;
         let method = message.method().unwrap_or_default().to_owned();
-        let mut version = session.version.lock();
-        // `initialize` starts afresh: the version of the probe before it would make it modern.
+        let mut version = link.version.lock();
+        // `initialize` must not inherit the version of `server/discover`, or it would look modern.
         if headers.contains_key(VERSION) || method == "initialize" {
             *version = headers.get(VERSION).cloned();
         } else {
@@ -60,133 +56,137 @@ impl Post {
         self.headers.get(VERSION).is_some_and(|version| *version >= *MODERN)
     }
 
-    fn is_greeting(&self) -> bool {
+    fn is_handshake(&self) -> bool {
         HANDSHAKE.contains(&self.method.as_str())
     }
 
     fn call(&self) -> Option<RequestId> {
-        self.id.filter(|_| !self.is_greeting())
+        self.id.filter(|_| !self.is_handshake())
     }
 
     /// Posts the message. `report` hears that a request has its reply, that the message was
     /// accepted, or why not, in which case the exchange knows the delivery.
     pub(super) fn run(
         &self,
-        session: &Arc<Session>,
+        link: &Arc<LinkState>,
         exchange: &Exchange,
         report: impl FnOnce(Result<(), Fault>),
     ) {
-        match self.post(session, exchange) {
-            Ok(Taken::Replied) => report(Ok(())),
-            Ok(Taken::Accepted(mut receipt)) => {
+        match self.post(link, exchange) {
+            Ok(None) => report(Ok(())),
+            Ok(Some(mut accepted)) => {
                 report(Ok(()));
                 if self.id.is_none() {
                     exchange.settle();
                 }
-                // Only so that the connection can be used again.
-                _ = receipt.read(1024);
+                // A connection can be reused only once its body has been read.
+                _ = accepted.read(1024);
                 // In HTTP+SSE a call is in progress until its reply comes on the shared stream.
                 _ = exchange.over().recv();
             }
-            // Whoever cut the exchange gives the verdict.
+            // The exchange was cut, and whoever cut it reports the call's delivery.
             Err(_) if !exchange.is_open() => {}
             Err(fault) => {
                 exchange.settle();
                 if matches!(fault.kind(), ErrorKind::ConnectionLost | ErrorKind::InvalidReply) {
-                    session.count_failure(&fault);
+                    link.count_failure(&fault);
                 }
                 report(Err(fault));
             }
         }
     }
 
-    fn post(&self, session: &Arc<Session>, exchange: &Exchange) -> Result<Taken, Fault> {
-        let endpoint = session.endpoint.get();
-        let address = endpoint.or(session.landing.get()).unwrap_or(&session.home);
+    /// Returns the response if it only accepted the message, and `None` if the reply was delivered.
+    fn post(&self, link: &Arc<LinkState>, exchange: &Exchange) -> Result<Option<Fetched>, Fault> {
+        let endpoint = link.endpoint.get();
+        let address = endpoint.or(link.redirected_url.get()).unwrap_or(&link.home);
         let (headers, body) = (&self.headers, Some(self.body.as_slice()));
         let fetch = Fetch { method: Method::POST, address, headers, body, call: self.call() };
-        match fetch.run(session, exchange)? {
-            Ok(receipt) if self.id.is_none() || endpoint.is_some() => {
-                return Ok(Taken::Accepted(Box::new(receipt)));
+        match fetch.run(link, exchange)? {
+            Ok(accepted) if self.id.is_none() || endpoint.is_some() => {
+                return Ok(Some(accepted));
             }
-            Ok(fetched) => self.receive(session, exchange, fetched)?,
+            Ok(fetched) => self.receive(link, exchange, fetched)?,
             Err(refusal) => {
-                if self.may_be_http_sse(session, &refusal)
-                    && http_sse::open(session, exchange, &refusal)?
+                if self.may_be_http_sse(link, &refusal) && http_sse::open(link, exchange, &refusal)?
                 {
-                    return self.post(session, exchange);
+                    return self.post(link, exchange);
                 }
-                self.refused(session, exchange, &refusal)?;
+                self.refused(link, exchange, &refusal)?;
             }
         }
-        Ok(Taken::Replied)
+        Ok(None)
     }
 
     fn receive(
         &self,
-        session: &Session,
+        link: &LinkState,
         exchange: &Exchange,
         mut fetched: Fetched,
     ) -> Result<(), Fault> {
-        if self.is_greeting() && fetched.at_home && fetched.address.differs_by_slash(&session.home)
+        if self.is_handshake()
+            && fetched.same_origin
+            && fetched.address.differs_by_slash(&link.home)
         {
-            session.landing.get_or_init(|| fetched.address.clone());
+            link.redirected_url.get_or_init(|| fetched.address.clone());
         }
         if self.method == "initialize"
-            && fetched.at_home
+            && fetched.same_origin
             && let Some(id) = fetched.response.headers().get(SESSION_ID)
         {
-            session.id.get_or_init(|| id.clone());
+            link.id.get_or_init(|| id.clone());
         }
         if fetched.is_event_stream() {
-            return stream::await_reply(session, exchange, fetched, !self.is_modern());
+            return stream::await_reply(link, exchange, fetched, !self.is_modern());
         }
-        let body = fetched.read(session.inbox.max_message_size())?;
-        if session.deliver_reply(&body, self.id) {
+        let body = fetched.read(link.inbox.max_message_size())?;
+        if link.deliver_reply(&body, self.id) {
             return Ok(());
         }
-        let surprise = Refusal::new(session, &fetched, Some(body));
-        Err(surprise
+        let other = Refusal::new(link, &fetched, Some(body));
+        Err(other
             .error
             .clone()
-            .map_or_else(|| surprise.fault().context("there is no JSON-RPC reply"), Fault::from))
+            .map_or_else(|| other.fault().context("there is no JSON-RPC reply"), Fault::from))
     }
 
     /// `Ok` means that the refusal held the request's reply.
     fn refused(
         &self,
-        session: &Session,
+        link: &LinkState,
         exchange: &Exchange,
         refusal: &Refusal,
     ) -> Result<(), Fault> {
         if refusal.is_lost_session(self.id) {
-            exchange.turned_away();
-            session.give_up(refusal.lost_session());
+            exchange.mark_not_run();
+            link.give_up(refusal.lost_session());
             return Err(refusal.lost_session());
         }
-        let (status, mut fault, is_greeting) =
-            (refusal.status, refusal.fault(), self.is_greeting());
-        if let Some(pause) = refusal.retry_after.filter(|_| is_greeting) {
-            session.put_off_next_handshake(pause);
+        let (status, mut fault, is_handshake) =
+            (refusal.status, refusal.fault(), self.is_handshake());
+        if let Some(pause) = refusal.retry_after.filter(|_| is_handshake) {
+            link.delay_next_handshake(pause);
         }
         if status == StatusCode::TOO_MANY_REQUESTS {
             // A handshake would take a JSON-RPC error for a sign of the server's era.
-            let error = refusal.error.clone().filter(|_| !is_greeting);
-            return Err(error.into_iter().fold(fault, Fault::with_source));
+            return Err(match &refusal.error {
+                Some(error) if !is_handshake => fault.with_source(error.clone()),
+                _ => fault,
+            });
         }
-        if refusal.is_denied_entry(self.call()) {
+        if refusal.is_401_before_dispatch(self.call()) {
             return Err(fault);
         }
-        if status == StatusCode::UNAUTHORIZED && session.credentials.tokens.is_some() {
-            // It may have run, so only the client can tell whether to try the next token.
+        if status == StatusCode::UNAUTHORIZED && link.credentials.tokens.is_some() {
+            // The call may have run, so the client decides whether to resend it with a new token.
             fault = fault.retry_after(Duration::ZERO);
         }
-        // A gateway's 5xx says nothing of the call, even if it is dressed as a reply.
+        // A gateway's 5xx says nothing of the call, even if its body looks like a reply.
         let from_server = status.is_client_error()
             || (status == StatusCode::INTERNAL_SERVER_ERROR && refusal.replies_to(self.id));
         let (Some(id), true) = (self.id, from_server) else { return Err(fault) };
         let Some(error) = &refusal.error else {
-            let replied = refusal.body.iter().any(|body| session.deliver_reply(body, self.id));
+            let replied = refusal.body.iter().any(|body| link.deliver_reply(body, self.id));
             return if replied { Ok(()) } else { Err(fault) };
         };
         if fault.kind() == ErrorKind::Unauthorized {
@@ -194,22 +194,22 @@ impl Post {
         }
         let reply = json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string();
         if concerns_one_call(error) {
-            session.deliver(reply.as_bytes());
+            link.deliver(reply.as_bytes());
         } else {
             // A server that rejects the session or the era does so for every call.
             exchange.settle();
-            session.count_failure(&fault);
-            session.inbox.message(reply.as_bytes());
+            link.count_failure(&fault);
+            link.inbox.message(reply.as_bytes());
         }
         Ok(())
     }
 
-    fn may_be_http_sse(&self, session: &Session, refusal: &Refusal) -> bool {
+    fn may_be_http_sse(&self, link: &LinkState, refusal: &Refusal) -> bool {
         let is_modern_error = |error: &RpcError| {
             matches!(error.code, UNSUPPORTED_VERSION..=HEADER_MISMATCH | RpcError::METHOD_NOT_FOUND)
         };
         self.method == "initialize"
-            && session.endpoint.get().is_none()
+            && link.endpoint.get().is_none()
             && matches!(refusal.status.as_u16(), 400 | 404 | 405)
             && !refusal.error.as_ref().is_some_and(is_modern_error)
     }

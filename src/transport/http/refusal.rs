@@ -2,19 +2,18 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use ureq::http::StatusCode;
 use ureq::http::header::{CONTENT_ENCODING, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::contents::Contents;
 use super::exchange::Exchange;
-use super::fetch::{Fetched, text_of};
-use super::{Fault, Session, scrub, setback};
+use super::response::{Fetched, text_of};
+use super::{Fault, LinkState, transient};
 use crate::error::{ErrorKind, RpcError};
 use crate::wire::{self, RequestId};
 
-/// With these words the official SDKs turn an id away, before they look at the message.
+/// With these words the official SDKs refuse a session id, before they look at the message.
 const ID_REJECTIONS: [&str; 2] =
     ["Bad Request: No valid session ID provided", "Bad Request: Server not initialized"];
 const ID_REJECTION_CODE: i64 = -32000;
@@ -38,33 +37,34 @@ pub(super) struct Refusal {
 }
 
 impl Refusal {
-    pub(super) fn read(session: &Session, exchange: &Exchange, mut fetched: Fetched) -> Self {
+    pub(super) fn read(link: &LinkState, exchange: &Exchange, mut fetched: Fetched) -> Self {
         // A stream may never end.
         let readable = !fetched.is_event_stream()
             && !fetched.response.headers().contains_key(CONTENT_ENCODING);
-        let body = readable.then(|| fetched.read(session.inbox.max_message_size()).ok()).flatten();
+        let body = readable.then(|| fetched.read(link.inbox.max_message_size()).ok()).flatten();
         // A body of no stated length seems whole when its connection is cut.
         let body = body.filter(|body| exchange.is_open() && !may_hide_a_reply(body));
-        Self::new(session, &fetched, body)
+        Self::new(link, &fetched, body)
     }
 
-    pub(super) fn new(session: &Session, fetched: &Fetched, body: Option<Vec<u8>>) -> Self {
+    pub(super) fn new(link: &LinkState, fetched: &Fetched, body: Option<Vec<u8>>) -> Self {
         let (status, headers) = (fetched.status(), fetched.response.headers());
+        let secrets = link.secrets();
         let mut summary = format!("the server answered {status}");
         let challenges = headers.get_all(WWW_AUTHENTICATE).iter().map(text_of);
         let challenges = challenges.collect::<Vec<_>>().join(", ");
         let wants_another_token = status == StatusCode::UNAUTHORIZED
             || (status == StatusCode::FORBIDDEN && challenges.contains("insufficient_scope"));
-        let challenges = session.redact(&challenges).replace(char::is_control, " ");
+        let challenges = secrets.mask(&challenges).replace(char::is_control, " ");
         if !challenges.is_empty() {
             summary += &format!(", and asks for {challenges:.CHALLENGE_SHOWN$}");
         }
         let text = body.as_deref().unwrap_or_default().trim_ascii();
-        let error = error_in(scrub::error_response(session, text).as_deref().unwrap_or(text));
+        let error = error_in(secrets.mask_error(text).as_deref().unwrap_or(text));
         if let Some(error) = &error {
             summary += &format!(": {}", wire::excerpt(error.message.as_bytes()));
         } else if (1..=LONGEST_QUOTED).contains(&text.len()) {
-            let clean = scrub::noise(session, text);
+            let clean = secrets.mask_noise(text);
             summary += &format!(": {}", wire::excerpt(clean.as_deref().unwrap_or(text)));
         }
         let retry_after = headers.get(RETRY_AFTER).and_then(|it| pause(it.to_str().ok()?));
@@ -78,7 +78,7 @@ impl Refusal {
 
     /// Whether it is a 401 that surely holds no reply to `call`. One that does may come from a tool
     /// that ran, and passed on what its upstream said.
-    pub(super) fn is_denied_entry(&self, call: Option<RequestId>) -> bool {
+    pub(super) fn is_401_before_dispatch(&self, call: Option<RequestId>) -> bool {
         self.status == StatusCode::UNAUTHORIZED
             && (call.is_none() || (self.body.is_some() && !self.replies_to(call)))
     }
@@ -86,7 +86,7 @@ impl Refusal {
     /// Whether the server has forgotten the session, and so cannot have dispatched the message.
     pub(super) fn is_lost_session(&self, id: Option<RequestId>) -> bool {
         let Some(body) = self.body.as_ref().filter(|_| self.had_session_id) else { return false };
-        // From the body, since hiding a secret may have changed the words of `self.error`.
+        // Read from the body again, since masking may have changed the words of `self.error`.
         match (self.status, error_in(body)) {
             (StatusCode::NOT_FOUND, _) => !self.replies_to(id),
             (StatusCode::BAD_REQUEST, Some(error)) => {
@@ -111,7 +111,7 @@ impl Refusal {
                 fault.remark(format_args!("try again in {} s", pause.as_secs_f64().ceil()))
             }
             (408 | 500.., Some(pause)) => Fault::lost(summary).retry_after(pause),
-            (408 | 500.., None) => setback(summary),
+            (408 | 500.., None) => transient(summary),
             _ => Fault::new(ErrorKind::InvalidReply, summary),
         }
     }
@@ -125,16 +125,10 @@ fn may_hide_a_reply(body: &[u8]) -> bool {
     })
 }
 
+/// `jsonrpc` tells a server's error from a gateway's, which has a code and a message too.
 fn error_in(body: &[u8]) -> Option<RpcError> {
-    /// `jsonrpc` tells it from the errors of gateways, which have a code and a message too.
-    #[derive(Deserialize)]
-    struct Reply {
-        #[serde(rename = "jsonrpc")]
-        _version: String,
-        error: RpcError,
-    }
-
-    serde_json::from_slice(body).ok().map(|reply: Reply| reply.error)
+    let reply: wire::Members<'_> = serde_json::from_slice(body).ok()?;
+    serde_json::from_str(reply.get("jsonrpc").and(reply.get("error"))?.get()).ok()
 }
 
 /// `Retry-After` holds either seconds or a date.

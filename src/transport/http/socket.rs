@@ -10,14 +10,14 @@ use ureq::Error;
 use ureq::config::Config;
 use ureq::unversioned::transport::{Buffers, LazyBuffers, NextTimeout, Transport};
 
-pub(super) struct Socket {
+pub(super) struct TcpTransport {
     stream: Arc<TcpStream>,
     buffers: LazyBuffers,
     /// Whether the server has answered and hung up, so that the rest of the request is dropped.
     answered_early: bool,
 }
 
-impl Socket {
+impl TcpTransport {
     pub(super) fn new(stream: Arc<TcpStream>, config: &Config) -> Self {
         let buffers = LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
         Self { stream, buffers, answered_early: false }
@@ -31,7 +31,7 @@ impl Socket {
     }
 }
 
-impl Transport for Socket {
+impl Transport for TcpTransport {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
     }
@@ -70,9 +70,9 @@ impl Transport for Socket {
 }
 
 /// The buffers hold credentials.
-impl fmt::Debug for Socket {
+impl fmt::Debug for TcpTransport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Socket").finish_non_exhaustive()
+        f.debug_struct("TcpTransport").finish_non_exhaustive()
     }
 }
 

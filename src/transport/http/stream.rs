@@ -9,9 +9,10 @@ use ureq::http::header::ACCEPT;
 use ureq::http::{HeaderMap, HeaderValue, Method};
 
 use super::exchange::Exchange;
-use super::fetch::{Fetch, Fetched, VERSION};
+use super::fetch::without_body;
 use super::refusal::Refusal;
-use super::{Fault, Session, setback};
+use super::response::Fetched;
+use super::{Fault, LinkState, transient};
 use crate::error::ErrorKind;
 use crate::wire::too_large;
 
@@ -24,18 +25,18 @@ const RESUMPTION_ATTEMPTS: u32 = 3;
 type Source = BufReader<ureq::BodyReader<'static>>;
 
 /// One stream, which may span several connections.
-pub(super) struct Stream<'a> {
-    session: &'a Session,
+pub(super) struct EventStream<'a> {
+    link: &'a LinkState,
     exchange: &'a Exchange,
     decoder: SseDecoder,
     retry: Duration,
 }
 
-impl<'a> Stream<'a> {
-    pub(super) fn new(session: &'a Session, exchange: &'a Exchange) -> Self {
-        let limit = NonZeroUsize::new(session.inbox.max_message_size());
+impl<'a> EventStream<'a> {
+    pub(super) fn new(link: &'a LinkState, exchange: &'a Exchange) -> Self {
+        let limit = NonZeroUsize::new(link.inbox.max_message_size());
         let decoder = SseDecoder::with_limit(limit.unwrap_or(NonZeroUsize::MIN));
-        Self { session, exchange, decoder, retry: USUAL_RETRY }
+        Self { link, exchange, decoder, retry: USUAL_RETRY }
     }
 
     /// Where the stream can be resumed.
@@ -57,16 +58,12 @@ impl<'a> Stream<'a> {
     pub(super) fn get(&self) -> Result<Result<Fetched, Refusal>, Fault> {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        headers.extend(self.session.version.lock().clone().map(|version| (VERSION, version)));
         if let Some(cursor) = self.cursor() {
             headers.insert("last-event-id", cursor);
         }
-        let address = &self.session.home;
-        let fetch =
-            Fetch { method: Method::GET, address, headers: &headers, body: None, call: None };
-        Ok(match fetch.run(self.session, self.exchange)? {
+        Ok(match without_body(self.link, self.exchange, Method::GET, headers)? {
             Ok(other) if !other.is_event_stream() => {
-                Err(Refusal::read(self.session, self.exchange, other))
+                Err(Refusal::read(self.link, self.exchange, other))
             }
             outcome => outcome,
         })
@@ -80,11 +77,11 @@ impl<'a> Stream<'a> {
     pub(super) fn next(&mut self, source: &mut Source) -> Result<MessageEvent, Fault> {
         loop {
             let mut bytes = match source.fill_buf() {
-                Ok([]) => return Err(setback("the server ended the event stream")),
+                Ok([]) => return Err(transient("the server ended the event stream")),
                 Ok(bytes) => bytes,
                 Err(error) => {
                     return Err(
-                        setback(format!("the event stream broke: {error}")).with_source(error)
+                        transient(format!("the event stream broke: {error}")).with_source(error)
                     );
                 }
             };
@@ -98,7 +95,7 @@ impl<'a> Stream<'a> {
                     self.retry = Duration::from_millis(millis.into()).max(SHORTEST_RETRY);
                 }
                 Some(Err(_)) => {
-                    return Err(too_large("an event", self.session.inbox.max_message_size()));
+                    return Err(too_large("an event", self.link.inbox.max_message_size()));
                 }
                 None => {}
             }
@@ -109,16 +106,14 @@ impl<'a> Stream<'a> {
     pub(super) fn relay(&mut self, source: &mut Source) -> Fault {
         loop {
             match self.next(source) {
-                Ok(event) if event.event == "message" => {
-                    self.session.deliver(event.data.as_bytes())
-                }
+                Ok(event) if event.event == "message" => self.link.deliver(event.data.as_bytes()),
                 Ok(_) => {}
                 Err(end) => return end,
             }
         }
     }
 
-    /// Never proves anything about the call: it is the GET that fails here, not the POST.
+    /// A refusal here never makes the call `NotSent`: it refuses the GET, and the POST was accepted.
     fn resume(&self, mut fault: Fault) -> Result<Fetched, Fault> {
         for _ in 0..RESUMPTION_ATTEMPTS {
             if !self.exchange.outlasts(self.retry) {
@@ -129,7 +124,7 @@ impl<'a> Stream<'a> {
                 Ok(Err(refusal)) => {
                     fault = refusal.fault();
                     if refusal.is_lost_session(None) {
-                        self.session.give_up(refusal.lost_session());
+                        self.link.give_up(refusal.lost_session());
                     }
                     if !refusal.status.is_server_error() {
                         break;
@@ -138,19 +133,19 @@ impl<'a> Stream<'a> {
                 Err(unreachable) => fault = unreachable,
             }
         }
-        let story = format!("the event stream broke, and could not be resumed: {fault}");
-        Err(setback(story).with_source(fault))
+        let why = format!("the event stream broke, and could not be resumed: {fault}");
+        Err(transient(why).with_source(fault))
     }
 }
 
 /// Follows the stream that answers a POST, until the request has its reply.
 pub(super) fn await_reply(
-    session: &Session,
+    link: &LinkState,
     exchange: &Exchange,
     mut fetched: Fetched,
     resumable: bool,
 ) -> Result<(), Fault> {
-    let mut stream = Stream::new(session, exchange);
+    let mut stream = EventStream::new(link, exchange);
     loop {
         let mut source = stream.attach(fetched);
         let end = stream.relay(&mut source);

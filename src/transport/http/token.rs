@@ -1,7 +1,6 @@
 //! Bearer tokens: one call of the provider at a time, shared by all who need its result.
 
 use std::error::Error;
-use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -17,23 +16,13 @@ use crate::sync;
 
 type Provider = dyn Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync;
 
-/// Keeps a provider's [`RpcError`](crate::RpcError) from passing for the server's reply.
-#[derive(Debug)]
-struct NoToken(Box<dyn Error + Send + Sync>);
+/// Wraps a provider's error, since an [`RpcError`](crate::RpcError) as a fault's direct source
+/// would be taken for the server's reply.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no bearer token")]
+struct NoToken(#[source] Box<dyn Error + Send + Sync>);
 
-impl fmt::Display for NoToken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("there is no bearer token")
-    }
-}
-
-impl Error for NoToken {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        Some(&*self.0)
-    }
-}
-
-pub(super) struct Tokens {
+pub(super) struct TokenSource {
     provider: Arc<Provider>,
     /// The newest first. A server may yet quote the others, in its answer to a slow call.
     grants: Mutex<[Option<Arc<Grant>>; 16]>,
@@ -46,7 +35,7 @@ pub(super) struct Grant {
     retired: AtomicBool,
 }
 
-impl Tokens {
+impl TokenSource {
     pub(super) fn new(
         provider: impl Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
@@ -81,7 +70,7 @@ impl Tokens {
 
     /// The thread is never joined, since the provider may block for ever. There is at most one.
     fn ask(&self) -> Result<Arc<Grant>, Fault> {
-        let (working, pending) = bounded(0);
+        let (running, pending) = bounded(0);
         let grant = Arc::new(Grant { token: OnceLock::new(), pending, retired: false.into() });
         let (provider, shared) = (self.provider.clone(), grant.clone());
         sync::spawn("token", move || {
@@ -90,7 +79,7 @@ impl Tokens {
                 Ok(Err(error)) => Err(failed(&error.to_string()).with_source(NoToken(error))),
                 Err(panic) => Err(Fault::panicked("the token provider", &panic)),
             });
-            drop(working);
+            drop(running);
         })
         .map_err(|error| failed(&format!("cannot spawn a thread: {error}")).with_source(error))?;
         Ok(grant)

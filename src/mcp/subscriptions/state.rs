@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crate::client::Event;
 use crate::error::Fault;
 use crate::mcp::Topic;
-use crate::mcp::session::Session;
+use crate::mcp::negotiated::Negotiated;
 use crate::protocol::{Peer, RequestId};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -21,11 +21,11 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const STABLE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Book {
+pub(super) struct SubscriptionState {
     pub(super) interests: HashMap<Topic, Interest>,
-    /// The last value given to the mirror. A new one has a topic sent afresh.
+    /// The last value given to the mirror. Giving a topic a new value makes the mirror resend it.
     pub(super) serial: u64,
-    pub(super) server: Option<Server>,
+    pub(super) server: Option<ServerState>,
 }
 
 #[derive(Default)]
@@ -34,77 +34,80 @@ pub(super) struct Interest {
     /// Whether a remembered list depends on it.
     pub(super) watched: bool,
     /// Whether a user has been told that it is live, and so must hear of gaps.
-    pub(super) promised: bool,
+    pub(super) confirmed: bool,
 }
 
-pub(super) struct Server {
+pub(super) struct ServerState {
     pub(super) peer: Peer,
-    pub(super) session: Arc<Session>,
-    pub(super) streams: HashMap<Topic, Stream>,
-    pub(super) has_keeper: bool,
-    /// Whether the keeper should look again.
-    pub(super) has_news: bool,
+    pub(super) negotiated: Arc<Negotiated>,
+    pub(super) streams: HashMap<Topic, TopicStream>,
+    /// Whether the upkeep thread is running.
+    pub(super) has_thread: bool,
+    /// Whether something has changed since the upkeep thread last looked.
+    pub(super) has_changed: bool,
 }
 
-pub(super) struct Stream {
+pub(super) struct TopicStream {
     /// `None` if there was nothing to send.
     pub(super) id: Option<RequestId>,
     pub(super) opened: Instant,
-    pub(super) status: Status,
+    pub(super) status: StreamStatus,
     failures: u32,
 }
 
 #[derive(Clone)]
-pub(super) enum Status {
+pub(super) enum StreamStatus {
     Opening,
     Live,
     Down { cause: Fault, answered: bool, retry_at: Option<Instant> },
 }
 
 /// What a server made of a subscription.
-pub(super) enum Verdict {
+pub(super) enum Acceptance {
     Accepted,
     /// Another try may work.
     Broke(Fault),
     Refused(Fault),
 }
 
-impl Server {
-    pub(super) fn new(peer: Peer, session: Arc<Session>) -> Self {
-        Self { peer, session, streams: HashMap::new(), has_keeper: false, has_news: false }
+impl ServerState {
+    pub(super) fn new(peer: Peer, negotiated: Arc<Negotiated>) -> Self {
+        Self { peer, negotiated, streams: HashMap::new(), has_thread: false, has_changed: false }
     }
 
     /// Returns the id of the stream that this replaces.
     pub(super) fn open(&mut self, topic: &Topic, id: Option<RequestId>) -> Option<RequestId> {
         let failures = self.streams.get(topic).map_or(0, |stream| stream.failures);
-        let stream = Stream { id, opened: Instant::now(), status: Status::Opening, failures };
+        let stream =
+            TopicStream { id, opened: Instant::now(), status: StreamStatus::Opening, failures };
         self.streams.insert(topic.clone(), stream)?.id
     }
 
     /// Each broken stream, with the time for its next try.
     pub(super) fn retries(&self) -> impl Iterator<Item = (&Topic, Instant)> {
         self.streams.iter().filter_map(|(topic, stream)| match stream.status {
-            Status::Down { retry_at, .. } => Some((topic, retry_at?)),
+            StreamStatus::Down { retry_at, .. } => Some((topic, retry_at?)),
             _ => None,
         })
     }
 }
 
-impl Book {
-    pub(super) fn server(&mut self, epoch: u64) -> Option<&mut Server> {
+impl SubscriptionState {
+    pub(super) fn server(&mut self, epoch: u64) -> Option<&mut ServerState> {
         self.server.as_mut().filter(|server| server.peer.epoch() == epoch)
     }
 
-    pub(super) fn stream(&mut self, epoch: u64, topic: &Topic) -> Option<&Stream> {
+    pub(super) fn stream(&mut self, epoch: u64, topic: &Topic) -> Option<&TopicStream> {
         self.server(epoch)?.streams.get(topic)
     }
 
     pub(super) fn is_opening(&mut self, epoch: u64, topic: &Topic) -> bool {
-        self.stream(epoch, topic).is_some_and(|stream| matches!(stream.status, Status::Opening))
+        self.stream(epoch, topic)
+            .is_some_and(|stream| matches!(stream.status, StreamStatus::Opening))
     }
 
-    pub(super) fn is_promised(&self, topic: &Topic) -> bool {
-        self.interests.get(topic).is_some_and(|interest| interest.promised)
+    pub(super) fn is_confirmed(&self, topic: &Topic) -> bool {
+        self.interests.get(topic).is_some_and(|interest| interest.confirmed)
     }
 
     pub(super) fn topic_of(&mut self, epoch: u64, id: RequestId) -> Option<Topic> {
@@ -113,30 +116,37 @@ impl Book {
     }
 
     /// Returns what the user must hear of it.
-    pub(super) fn judge(&mut self, epoch: u64, topic: &Topic, verdict: Verdict) -> Option<Event> {
-        let promised = self.is_promised(topic);
+    pub(super) fn settle(
+        &mut self,
+        epoch: u64,
+        topic: &Topic,
+        acceptance: Acceptance,
+    ) -> Option<Event> {
+        let confirmed = self.is_confirmed(topic);
         let stream = self.server(epoch)?.streams.get_mut(topic)?;
-        let was_live = matches!(stream.status, Status::Live);
-        let (cause, passing) = match (verdict, &stream.status) {
-            (_, Status::Down { .. }) | (Verdict::Accepted, Status::Live) => return None,
-            (Verdict::Accepted, Status::Opening) => {
-                stream.status = Status::Live;
-                return promised.then(|| missed(topic));
+        let was_live = matches!(stream.status, StreamStatus::Live);
+        let (cause, is_transient) = match (acceptance, &stream.status) {
+            (_, StreamStatus::Down { .. }) | (Acceptance::Accepted, StreamStatus::Live) => {
+                return None;
             }
-            (Verdict::Broke(cause), _) => (cause, true),
-            (Verdict::Refused(cause), _) => (cause, was_live),
+            (Acceptance::Accepted, StreamStatus::Opening) => {
+                stream.status = StreamStatus::Live;
+                return confirmed.then(|| missed(topic));
+            }
+            (Acceptance::Broke(cause), _) => (cause, true),
+            (Acceptance::Refused(cause), _) => (cause, was_live),
         };
-        let is_news = was_live || !passing || stream.failures == 0;
+        let is_reported = was_live || !is_transient || stream.failures == 0;
         if was_live && stream.opened.elapsed() >= STABLE {
             stream.failures = 0;
         }
         let backoff = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(stream.failures));
         let pause = backoff.max(cause.retry().unwrap_or_default()).min(LONGEST_RETRY);
         stream.failures = stream.failures.saturating_add(1);
-        let event = (promised && is_news).then(|| lost(topic, &cause.message()));
-        stream.status = Status::Down {
-            answered: !passing || cause.rpc().is_some(),
-            retry_at: passing.then(|| Instant::now() + pause),
+        let event = (confirmed && is_reported).then(|| lost(topic, &cause.message()));
+        stream.status = StreamStatus::Down {
+            answered: !is_transient || cause.rpc().is_some(),
+            retry_at: is_transient.then(|| Instant::now() + pause),
             cause,
         };
         event

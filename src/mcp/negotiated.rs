@@ -1,21 +1,21 @@
-//! What a handshake settled, and the requests that a session can do without.
+//! What a handshake settled, and the requests that a call or a start can do without.
 
 use std::time::{Duration, Instant};
 
 use super::ServerInfo;
-use super::envelope::Envelope;
+use super::metadata::Metadata;
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::Attempt;
 use crate::wire::Request;
 
-const GRACE: Duration = Duration::from_secs(2);
+const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Session {
+pub(super) struct Negotiated {
     pub(super) info: ServerInfo,
-    pub(super) envelope: Envelope,
+    pub(super) metadata: Metadata,
 }
 
-impl Session {
+impl Negotiated {
     /// A flag within a capability follows a dot, as in `resources.subscribe`.
     pub(super) fn require(&self, capability: &str) -> Result<(), Fault> {
         let declared = match capability.split_once('.') {
@@ -32,16 +32,18 @@ impl Session {
 }
 
 /// How long to wait for a reply that the call or the start can do without.
-pub(super) fn grace(attempt: &Attempt<'_>) -> Duration {
-    GRACE.min(attempt.deadline().saturating_duration_since(Instant::now()) / 2)
+pub(super) fn optional_timeout(attempt: &Attempt<'_>) -> Duration {
+    OPTIONAL_TIMEOUT.min(attempt.deadline().saturating_duration_since(Instant::now()) / 2)
 }
 
-/// Makes a request that the call or the start can do without. Only their own end is an error.
+/// Makes a request that the call or the start can do without. Its failure is only reported,
+/// unless the call, the start or the connection has ended too.
 pub(super) fn request_if_possible(
     attempt: &mut Attempt<'_>,
     request: &Request,
 ) -> Result<(), Fault> {
-    let reply = attempt.send(request).and_then(|pending| attempt.wait(&pending, grace(attempt)));
+    let reply =
+        attempt.send(request).and_then(|pending| attempt.wait(&pending, optional_timeout(attempt)));
     if let Err(fault) = reply {
         attempt.check()?;
         attempt.peer().skipped(format!("{}: {}", request.method(), fault.message()));

@@ -1,7 +1,7 @@
 //! Connections for reuse.
 //!
-//! ureq can shut down an agent but not a request. So each exchange has an agent to itself, called
-//! a line, which holds at most one connection.
+//! ureq can shut down an agent but not a request. So each exchange has an agent to itself, which
+//! holds at most one connection.
 
 use std::time::Duration;
 
@@ -42,13 +42,13 @@ fn usable_proxy(first: Proxy, home: &Address, variable: impl Fn(&str) -> Option<
     others.filter_map(|name| Proxy::new(&variable(name)?).ok()).find(speaks_http).unwrap_or(first)
 }
 
-pub(super) struct Lines {
+pub(super) struct ConnectionPool {
     config: Config,
     dialer: Dialer,
     idle: Mutex<Vec<Agent>>,
 }
 
-impl Lines {
+impl ConnectionPool {
     pub(super) fn new(config: Config) -> Self {
         Self { config, dialer: Dialer::default(), idle: Mutex::default() }
     }
@@ -61,10 +61,10 @@ impl Lines {
         })
     }
 
-    pub(super) fn put_back(&self, line: Agent) {
+    pub(super) fn put_back(&self, agent: Agent) {
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE {
-            idle.push(line);
+            idle.push(agent);
         }
     }
 

@@ -1,12 +1,12 @@
-//! Subscriptions as the user holds them. `changes` keeps them alive.
+//! Subscriptions as the user holds them. The [`Subscriber`] keeps them alive.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::Client;
-use super::changes::Changes;
+use super::{Subscriber, require};
 use crate::client::{CallOptions, PinGuard};
 use crate::error::Error;
+use crate::mcp::Client;
 
 /// Something on a server that can change. As text, it is the list's name or the resource's URI.
 ///
@@ -35,7 +35,7 @@ impl Topic {
         Self::Resource(uri.into())
     }
 
-    pub(super) fn capability(&self) -> &'static str {
+    pub(in crate::mcp) fn capability(&self) -> &'static str {
         match self {
             Self::Tools => "tools",
             Self::Prompts => "prompts",
@@ -59,7 +59,7 @@ impl fmt::Display for Topic {
 /// [`Event::UpdatesMissed`](crate::Event::UpdatesMissed) says so. Dropping it does not block.
 #[must_use = "the subscription ends when this is dropped"]
 pub struct Subscription {
-    changes: Arc<Changes>,
+    subscriber: Arc<Subscriber>,
     topic: Topic,
     _pin: PinGuard,
 }
@@ -72,13 +72,13 @@ impl Subscription {
 
     /// Whether a server is running and has accepted it.
     pub fn is_live(&self) -> bool {
-        self.changes.is_live(&self.topic)
+        self.subscriber.is_live(&self.topic)
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.changes.release(&self.topic);
+        self.subscriber.release(&self.topic);
     }
 }
 
@@ -127,12 +127,12 @@ impl Client {
     ) -> Result<Subscription, Error> {
         let mcp = self.protocol();
         self.run("subscribe", options, |attempt| {
-            super::changes::require(&*mcp.session()?, &topic)?;
+            require(&*mcp.server()?, &topic)?;
             // A failed attempt drops this, so a subscription that never worked is not restored.
-            let (changes, _pin) = (mcp.changes.clone(), self.pin());
-            changes.hold(&topic);
-            let subscription = Subscription { changes, topic: topic.clone(), _pin };
-            mcp.changes.establish(attempt, &topic)?;
+            let (subscriber, _pin) = (mcp.subscriber.clone(), self.pin());
+            subscriber.hold(&topic);
+            let subscription = Subscription { subscriber, topic: topic.clone(), _pin };
+            mcp.subscriber.establish(attempt, &topic)?;
             Ok(subscription)
         })
     }

@@ -7,25 +7,26 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::changes::Changes;
-use super::envelope::Envelope;
 use super::filter::ToolFilter;
 use super::handlers::Handlers;
 use super::listing::Listing;
 use super::logging::Logging;
+use super::negotiated::Negotiated;
 use super::relay::ProxiedHost;
 use super::replay::Allowlist;
-use super::session::Session;
+use super::subscriptions::Subscriber;
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
 use crate::error::Fault;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};
 use crate::wire::json::{decode, member, value};
-use crate::wire::mcp::{SUBSCRIPTION_ID, identity};
+use crate::wire::mcp::SUBSCRIPTION_ID;
 use crate::wire::{Request, our_id};
 
 /// The protocol behind [`Client`]. Set it up through [`Builder`].
+#[derive(Default)]
 pub struct Mcp {
-    pub(super) identity: Value,
+    /// `None` stands for this crate's name and version.
+    pub(super) identity: Option<Value>,
     pub(crate) forced_era: Option<Era>,
     pub(super) allowlist: Allowlist,
     pub(super) tool_filters: Vec<ToolFilter>,
@@ -37,41 +38,19 @@ pub struct Mcp {
     pub(crate) is_behind_relay: bool,
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
-    session: Mutex<Option<Arc<Session>>>,
+    server: Mutex<Option<Arc<Negotiated>>>,
     pub(super) logging: Logging,
-    pub(super) changes: Arc<Changes>,
+    pub(super) subscriber: Arc<Subscriber>,
     pub(super) tools: Listing<Tool>,
     pub(super) prompts: Listing<Prompt>,
     pub(super) resources: Listing<Resource>,
     pub(super) templates: Listing<ResourceTemplate>,
 }
 
-impl Default for Mcp {
-    fn default() -> Self {
-        Self {
-            identity: identity(),
-            forced_era: None,
-            allowlist: Allowlist::default(),
-            tool_filters: Vec::new(),
-            handlers: Handlers::default(),
-            proxied_host: Mutex::default(),
-            is_behind_relay: false,
-            skip_probe: Mutex::default(),
-            session: Mutex::default(),
-            logging: Logging::default(),
-            changes: Arc::default(),
-            tools: Listing::default(),
-            prompts: Listing::default(),
-            resources: Listing::default(),
-            templates: Listing::default(),
-        }
-    }
-}
-
 impl Builder {
     /// The name and version that the server is told. By default they are this crate's.
     pub fn client_info(mut self, name: &str, version: &str) -> Self {
-        self.protocol.identity = json!({ "name": name, "version": version });
+        self.protocol.identity = Some(json!({ "name": name, "version": version }));
         self
     }
 
@@ -85,14 +64,15 @@ impl Builder {
 impl Client {
     /// What the latest server said in its handshake. This starts nothing.
     pub fn server_info(&self) -> Option<ServerInfo> {
-        Some(self.protocol().session().ok()?.info.clone())
+        Some(self.protocol().server().ok()?.info.clone())
     }
 }
 
 impl Mcp {
-    /// The latest. An attempt that lags behind it can no longer write to its own server.
-    pub(super) fn session(&self) -> Result<Arc<Session>, Fault> {
-        self.session.lock().clone().ok_or_else(|| Fault::lost("no server has been greeted"))
+    /// What the latest handshake settled. An attempt on an earlier connection may get this too,
+    /// which is harmless, since that connection takes no more writes.
+    pub(super) fn server(&self) -> Result<Arc<Negotiated>, Fault> {
+        self.server.lock().clone().ok_or_else(|| Fault::lost("no server has been greeted"))
     }
 
     fn notified(&self, peer: &Peer, method: &str, params: &RawValue) {
@@ -111,16 +91,16 @@ impl Mcp {
             }
             "notifications/subscriptions/acknowledged" => {
                 if let Some(id) = id_at(&["_meta", SUBSCRIPTION_ID]) {
-                    self.changes.acknowledged(peer, id, &value(params)["notifications"]);
+                    self.subscriber.acknowledged(peer, id, &value(params)["notifications"]);
                 }
             }
-            // A legacy server means a request of its own, and a modern one a stream of ours.
+            // A legacy server cancels a request that it sent, and a modern one ends a subscription.
             "notifications/cancelled" => {
                 let id = &value(params)["requestId"];
                 self.handlers.cancel(peer, id);
                 self.withdraw_from_host(peer, id);
                 if let Some(id) = id_at(&["requestId"]) {
-                    self.changes.torn_down(peer, id);
+                    self.subscriber.cancelled(peer, id);
                 }
             }
             _ => {}
@@ -131,17 +111,17 @@ impl Mcp {
 impl Protocol for Mcp {
     fn handshake(&self, attempt: &mut Attempt<'_>) -> Result<Greeting, Fault> {
         let Some(info) = self.greet(attempt)? else { return Ok(Greeting::Respawn) };
-        let envelope = Envelope::new(self, attempt, &info.protocol_version);
-        let session = Arc::new(Session { info, envelope });
-        *self.session.lock() = Some(session.clone());
-        self.logging.restore(attempt, &session)?;
-        self.changes.restore(attempt, session)?;
+        let metadata = self.metadata(attempt, &info.protocol_version);
+        let server = Arc::new(Negotiated { info, metadata });
+        *self.server.lock() = Some(server.clone());
+        self.logging.restore(attempt, &server)?;
+        self.subscriber.restore(attempt, server)?;
         Ok(Greeting::Ready)
     }
 
     fn probe(&self) -> Request {
-        let Ok(session) = self.session() else { return Request::new("ping") };
-        session.envelope.request(match session.info.era {
+        let Ok(server) = self.server() else { return Request::new("ping") };
+        server.metadata.request(match server.info.era {
             Era::Legacy => "ping",
             Era::Modern => "server/discover",
         })
@@ -153,20 +133,20 @@ impl Protocol for Mcp {
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
         self.refuse_hidden(request)?;
-        let session = self.session()?;
-        // A hint holds for this server only, so it must not last into the next attempt.
+        let server = self.server()?;
+        // A tool's hint is one server's claim, and the next attempt may reach another server.
         let declared = request.is_idempotent();
         let allowed = attempt.may_replay(request) || self.allows_replay(attempt, request)?;
         request.set_idempotent(allowed);
-        let outcome = self.all_rounds(attempt, &session, request);
+        let outcome = self.all_rounds(attempt, &server, request);
         request.set_idempotent(declared);
         Ok(outcome?.result)
     }
 
     fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {
-        // A lax server runs a call that has no id.
+        // Some servers run a `tools/call` even if it comes as a notification.
         self.refuse_hidden(notification)?;
-        self.session()?.envelope.label(notification, &[]);
+        self.server()?.metadata.add_headers(notification, &[]);
         attempt.notify(notification)
     }
 
@@ -181,27 +161,27 @@ impl Protocol for Mcp {
             Incoming::Notification { method, params } => {
                 self.notified(peer, method, params.unwrap_or(RawValue::NULL));
             }
-            Incoming::StreamEnded { id, outcome } => self.changes.ended(peer, id, outcome.err()),
+            Incoming::StreamEnded { id, outcome } => self.subscriber.ended(peer, id, outcome.err()),
             Incoming::Gap => {
                 // First, so that whoever hears of the gap reads the lists afresh.
                 self.tools.invalidate();
                 self.prompts.invalidate();
                 self.resources.invalidate();
                 self.templates.invalidate();
-                self.changes.missed(peer);
+                self.subscriber.missed(peer);
             }
         }
     }
 
     fn cancel_notice(&self, id: RequestId) -> Option<Request> {
-        let notice = self.session().ok()?.envelope.notification("notifications/cancelled");
+        let notice = self.server().ok()?.metadata.notification("notifications/cancelled");
         Some(notice.param("requestId", id))
     }
 }
 
 impl fmt::Debug for Mcp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let server = self.session().ok().map(|session| session.info.clone());
+        let server = self.server().ok().map(|server| server.info.clone());
         f.debug_struct("Mcp").field("server", &server).finish_non_exhaustive()
     }
 }

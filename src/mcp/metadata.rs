@@ -1,36 +1,35 @@
 //! The metadata that every message carries: `_meta`, and headers.
 
-use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use std::sync::Arc;
 
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::LogLevel;
 use super::headers::{self, Header};
-use super::relay::OnToken;
-use super::{Era, LogLevel, Mcp};
 use crate::error::{ErrorKind, Fault};
 use crate::protocol::{Attempt, RequestId};
-use crate::wire::json::object;
+use crate::wire::json::{object, raw};
 use crate::wire::mcp::{CLIENT_CAPABILITIES, CLIENT_INFO, LOG_LEVEL, MODERN, PROTOCOL_VERSION};
 use crate::wire::{Members, Request};
 
 const MODERN_KEYS: [&str; 3] = [PROTOCOL_VERSION, CLIENT_INFO, CLIENT_CAPABILITIES];
 
+/// Is told each progress token before it is sent.
+pub(crate) type OnToken = Arc<dyn Fn(RequestId) + Send + Sync>;
+
 /// Puts one revision's `_meta` and headers on messages.
-pub(super) struct Envelope {
+pub(super) struct Metadata {
     version: String,
     /// In the modern era, an object with [`MODERN_KEYS`].
     modern: Option<Box<RawValue>>,
     has_headers: bool,
-    /// Is told each progress token before it is sent.
     on_token: Option<OnToken>,
 }
 
-impl Envelope {
-    pub(super) fn new(mcp: &Mcp, attempt: &Attempt<'_>, version: &str) -> Self {
-        Self::of(mcp.introduction(Era::Modern), attempt, version, None)
-    }
-
-    /// The envelope of a client with this identity and these capabilities.
-    pub(super) fn of(
+impl Metadata {
+    /// For a client with this identity and these capabilities.
+    pub(super) fn new(
         (identity, capabilities): (Value, Value),
         attempt: &Attempt<'_>,
         version: &str,
@@ -38,7 +37,7 @@ impl Envelope {
     ) -> Self {
         let modern = (version == MODERN).then(|| {
             let members = MODERN_KEYS.into_iter().zip([version.into(), identity, capabilities]);
-            to_raw_value(&Value::from(object(members))).unwrap_or_default()
+            raw(Value::from(object(members)))
         });
         Self {
             version: version.to_owned(),
@@ -56,18 +55,18 @@ impl Envelope {
     /// A request of the protocol's own.
     pub(super) fn request(&self, method: &'static str) -> Request {
         let mut request = self.notification(method);
-        self.stamp_plainly(&mut request);
+        self.add_default_meta(&mut request);
         request
     }
 
     pub(super) fn notification(&self, method: &'static str) -> Request {
         let mut notification = Request::new(method);
-        self.label(&mut notification, &[]);
+        self.add_headers(&mut notification, &[]);
         notification
     }
 
     /// Gives a caller's request the `_meta` that this era demands, keeping the caller's own.
-    pub(super) fn stamp(
+    pub(super) fn add_meta(
         &self,
         request: &mut Request,
         progress_token: Option<RequestId>,
@@ -79,16 +78,15 @@ impl Envelope {
         let (given, log_level) =
             (request.get("_meta"), log_level.filter(|_| self.modern.is_some()));
         if given.is_none() && progress_token.is_none() && log_level.is_none() {
-            self.stamp_plainly(request);
+            self.add_default_meta(request);
             return Ok(());
         }
         let invalid =
             |error| Fault::new(ErrorKind::InvalidRequest, format!("invalid _meta: {error}"));
-        let token = progress_token.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
-        let level = log_level.as_ref().map(to_raw_value).transpose().map_err(invalid)?;
+        let (token, level) = (progress_token.map(raw), log_level.map(raw));
         let given: Members<'_> =
             serde_json::from_str(given.map_or("{}", RawValue::get)).map_err(invalid)?;
-        // An earlier attempt may have gone to a modern server.
+        // An earlier attempt may have added a modern server's keys, which a legacy one must not get.
         let is_due =
             |key: &str| self.modern.is_some() || (key != LOG_LEVEL && !MODERN_KEYS.contains(&key));
         let mut meta = Members::new();
@@ -98,13 +96,12 @@ impl Envelope {
             meta.extend(serde_json::from_str::<Members<'_>>(modern.get()).map_err(invalid)?);
             meta.extend(level.as_deref().map(|level| (LOG_LEVEL.into(), level)));
         }
-        let meta = to_raw_value(&meta).map_err(invalid)?;
-        request.set_raw("_meta", meta);
+        request.set_raw("_meta", raw(meta));
         Ok(())
     }
 
     /// Sets the protocol's headers, keeping the caller's own.
-    pub(super) fn label(&self, message: &mut Request, params: &[Header]) {
+    pub(super) fn add_headers(&self, message: &mut Request, params: &[Header]) {
         if !self.has_headers {
             return;
         }
@@ -117,7 +114,7 @@ impl Envelope {
         message.set_headers(all);
     }
 
-    fn stamp_plainly(&self, request: &mut Request) {
+    fn add_default_meta(&self, request: &mut Request) {
         if let Some(meta) = &self.modern {
             request.set_raw("_meta", meta.clone());
         }
