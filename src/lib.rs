@@ -24,6 +24,7 @@
 //! ```
 //!
 //! To reach a server in another way, see [`transport`]. To speak something else, see [`protocol`].
+//! To study the state machine, or to supervise a resource of your own with it, see [`lifecycle`].
 //!
 //! | Feature | What it adds |
 //! |---|---|
@@ -43,7 +44,6 @@ mod checks;
 mod client;
 mod connection;
 mod error;
-mod lifecycle;
 mod progress;
 #[cfg(feature = "proxy")]
 mod proxy;
@@ -56,6 +56,7 @@ mod wire;
 
 #[cfg(all(unix, feature = "daemon"))]
 pub mod daemon;
+pub mod lifecycle;
 #[cfg(feature = "lsp")]
 pub mod lsp;
 #[cfg(feature = "mcp")]

@@ -28,48 +28,50 @@ fn edges_in_the_code() -> BTreeSet<Edge> {
     };
     for _ in 0..1000 {
         let (mut machine, mut now) = (Machine::new(policy.clone()), Instant::now());
-        let (mut tickets, mut pins, mut hired) = (Vec::new(), 0, false);
+        let (mut tickets, mut leases, mut pins) = (Vec::new(), Vec::new(), Vec::new());
         // Each walk leaves out some operations, or the rare paths would never get their turn.
         let enabled = roll(1 << 16) | roll(1 << 16);
         for _ in 0..300 {
             let (choice, epoch, fault) = (roll(16), machine.epoch(), Fault::lost("lost"));
-            let (operation, ()) = match choice {
+            let (operation, outcome) = match choice {
                 _ if enabled & (1 << choice) == 0 => continue,
-                0 => ("enqueue", tickets.push(machine.enqueue())),
-                1 if !tickets.is_empty() => match machine.admit(&mut tickets[0], now) {
-                    Admission::Granted => ("admit", _ = tickets.remove(0)),
-                    _ => ("admit", ()),
-                },
-                2 if !tickets.is_empty() => ("withdraw", machine.withdraw(&tickets.remove(0))),
-                3 if machine.leases() > 0 => ("release", machine.release(now)),
-                4 if machine.leases() > 0 => ("requeue", tickets.push(machine.requeue(now))),
+                0..=2 => {
+                    let (admission, effects) = match choice {
+                        1 if !tickets.is_empty() => machine.poll_admission(tickets.remove(0), now),
+                        2 if !leases.is_empty() => machine.readmit(leases.remove(0), now),
+                        _ => machine.admit(now),
+                    };
+                    match admission {
+                        Admission::Granted(lease) => leases.push(lease),
+                        Admission::Wait(it) | Admission::StartFailed(it, _) => tickets.push(it),
+                        Admission::Refused(_) => {}
+                    }
+                    // The page says once that the three make the same decision.
+                    ("admit", Ok(effects))
+                }
+                3 if !tickets.is_empty() => ("withdraw", machine.withdraw(tickets.remove(0))),
+                4 if !leases.is_empty() => ("release", machine.release(leases.remove(0), now)),
                 5 => {
-                    pins += 1;
-                    ("pin", machine.pin(now))
+                    let (pin, effects) = machine.pin(now);
+                    pins.push(pin);
+                    ("pin", Ok(effects))
                 }
-                6 if pins > 0 => {
-                    pins -= 1;
-                    ("unpin", machine.unpin(now))
-                }
-                7 => ("heard", machine.heard(epoch, now, roll(2) == 0)),
-                8 => ("timed_out", machine.timed_out(epoch, now, now, false)),
-                9 => ("fault", machine.fault(epoch, now, fault)),
-                10 => ("ready", machine.ready(epoch, now)),
-                11 => ("respawn", _ = machine.respawn(epoch)),
-                12 => (
-                    "reaped",
-                    machine.reaped(epoch, now, Reaped { cause: fault, served: false, jitter: 1.0 }),
-                ),
+                6 if !pins.is_empty() => ("unpin", machine.unpin(pins.remove(0), now)),
+                7 => ("handle_probe_reply", machine.handle_probe_reply(epoch, now)),
+                8 => ("handle_timeout", machine.handle_timeout(epoch, now, now, false)),
+                9 => ("handle_fault", machine.handle_fault(epoch, now, fault)),
+                10 => ("handle_ready", machine.handle_ready(epoch, now)),
+                11 => ("handle_message", machine.handle_message(epoch, now)),
+                12 => ("handle_reaped", machine.handle_reaped(epoch, now, Reaped::default())),
                 13 => {
                     now += second;
-                    ("next_order", drop(machine.next_order(now, None)))
+                    ("poll_order", Ok(machine.poll_order(now, None).1))
                 }
-                14 if hired => ("unsupervised", machine.unsupervised(now, fault)),
+                14 => ("handle_no_supervisor", machine.handle_no_supervisor(now, fault)),
                 15 if roll(10) == 0 => ("shutdown", machine.shutdown(now)),
                 _ => continue,
             };
-            let effects = machine.take_effects();
-            hired = effects.hire;
+            let effects = outcome.unwrap_or_default();
             let changes = effects.transitions.iter();
             edges.extend(
                 changes.map(|it| [it.from.to_string(), operation.to_owned(), it.to.to_string()]),

@@ -144,6 +144,6 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     })
 }
 
-pub fn jitter() -> f64 {
-    1.0
+pub fn jitter_percent() -> u8 {
+    0
 }

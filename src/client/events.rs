@@ -100,11 +100,11 @@ pub struct Counters {
 
 pub(super) struct Events {
     name: String,
-    board: Mutex<Board>,
+    observers: Mutex<Observers>,
 }
 
 #[derive(Default)]
-struct Board {
+struct Observers {
     subscribers: Vec<Subscriber>,
     counters: Counters,
     closed: bool,
@@ -118,31 +118,31 @@ struct Subscriber {
 
 impl Events {
     pub(super) fn new(name: String) -> Self {
-        Self { name, board: Mutex::default() }
+        Self { name, observers: Mutex::default() }
     }
 
     pub(super) fn subscribe(&self) -> Receiver<Event> {
         let (queue, receiver) = bounded(BACKLOG);
-        let mut board = self.board.lock();
-        if !board.closed {
-            board.subscribers.push(Subscriber { queue, warned: false });
+        let mut observers = self.observers.lock();
+        if !observers.closed {
+            observers.subscribers.push(Subscriber { queue, warned: false });
         }
         receiver
     }
 
     /// Ends every subscriber's iteration.
     pub(super) fn close(&self) {
-        let mut board = self.board.lock();
-        board.closed = true;
-        board.subscribers.clear();
+        let mut observers = self.observers.lock();
+        observers.closed = true;
+        observers.subscribers.clear();
     }
 
     pub(super) fn counters(&self) -> Counters {
-        self.board.lock().counters
+        self.observers.lock().counters
     }
 
     pub(super) fn count(&self, add: impl FnOnce(&mut Counters)) {
-        add(&mut self.board.lock().counters);
+        add(&mut self.observers.lock().counters);
     }
 
     /// Runs under the state lock, so it only queues. `log_transition` follows after unlocking.
@@ -150,13 +150,13 @@ impl Events {
         self.count(|counters| match transition.to {
             State::Recovering => counters.faults += 1,
             State::Starting => counters.restarts = counters.faults,
-            State::ShuttingDown if transition.is_idle_stop() => counters.idle_stops += 1,
+            State::ShuttingDown if transition.is_idle_stop => counters.idle_stops += 1,
             _ => {}
         });
         self.publish(|| Event::Transition(transition.clone()));
     }
 
-    pub(super) fn log_transition(&self, Transition { from, to, epoch, cause }: &Transition) {
+    pub(super) fn log_transition(&self, Transition { from, to, epoch, cause, .. }: &Transition) {
         let level = if *to == State::Recovering { log::Level::Warn } else { log::Level::Info };
         self.log(level, format_args!("{from} -> {to} (epoch {epoch}): {cause}"));
     }
@@ -202,7 +202,7 @@ impl Events {
     }
 
     pub(super) fn publish(&self, event: impl FnOnce() -> Event) {
-        let Board { subscribers, counters, .. } = &mut *self.board.lock();
+        let Observers { subscribers, counters, .. } = &mut *self.observers.lock();
         if subscribers.is_empty() {
             return;
         }

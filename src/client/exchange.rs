@@ -6,8 +6,7 @@ use super::Attempt;
 use crate::connection::{Abandoned, Failure, Outcome, Purpose, Wakeup};
 use crate::error::{Delivery, ErrorKind, Fault};
 use crate::progress::Progress;
-use crate::sync;
-use crate::sync::after;
+use crate::sync::{self, after};
 use crate::wire::{Request, RequestId};
 
 impl Attempt<'_> {
@@ -81,10 +80,11 @@ impl Attempt<'_> {
 
     fn report_timeout(&self, written_at: Instant) {
         let (epoch, busy) = (self.epoch(), self.connection.busy_since().is_some());
-        self.core.update(|guarded, now| guarded.machine.timed_out(epoch, now, written_at, busy));
+        self.core
+            .report(|guarded, now| guarded.machine.handle_timeout(epoch, now, written_at, busy));
     }
 
-    /// If the connection has failed, the whole story is known only once the server is reaped.
+    /// If the connection has failed, waits for the reaping, which adds the exit status and stderr.
     fn completed(&self, failure: Failure) -> Failure {
         if self.purpose == Purpose::Greeting || self.connection.fault().is_none() {
             return failure;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Attempt, Builder, CallOptions, Core, Counters, Event, Protocol, Transport};
 use crate::error::{Error, Fault};
-use crate::lifecycle::State;
+use crate::lifecycle::{Pin, State};
 use crate::wire::Request;
 
 /// A supervised client for one server. Clones share the server, and may call it at the same time.
@@ -132,8 +132,8 @@ impl<P: Protocol> Client<P> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn pin(&self) -> PinGuard {
-        self.0.core.update(|guarded, now| guarded.machine.pin(now));
-        PinGuard(self.0.core.clone())
+        let pin = self.0.core.update(|guarded, now| guarded.machine.pin(now));
+        PinGuard(self.0.core.clone(), Some(pin))
     }
 
     /// Refuses new calls, lets those in flight finish for a while, and stops the server. When this
@@ -269,11 +269,12 @@ impl<P> fmt::Debug for WeakClient<P> {
 
 /// Keeps a server up. See [`Client::pin`].
 #[must_use = "the pin ends when this is dropped"]
-pub struct PinGuard(Arc<Core>);
+pub struct PinGuard(Arc<Core>, Option<Pin>);
 
 impl Drop for PinGuard {
     fn drop(&mut self) {
-        self.0.update(|guarded, now| guarded.machine.unpin(now));
+        let Some(pin) = self.1.take() else { return };
+        self.0.report(|guarded, now| guarded.machine.unpin(pin, now));
     }
 }
 

@@ -69,7 +69,7 @@ impl Inbox {
     pub fn fail_request(&self, id: RequestId, delivery: Delivery, fault: Fault) {
         self.peer.with(|core, connection| {
             if delivery == Delivery::Answered || fault.kind() == ErrorKind::RateLimited {
-                core.update(|guarded, now| guarded.machine.heard(connection.epoch, now, false));
+                core.report(|guarded, now| guarded.machine.handle_message(connection.epoch, now));
             }
             self.settle(core, connection, id, Err(Failure { delivery, fault }))
         });
@@ -98,19 +98,20 @@ impl Inbox {
     }
 
     fn route(&self, core: &Arc<Core>, connection: &Connection, parsed: Parsed<'_>) {
-        let heard = |probe_reply| {
-            core.update(|guarded, now| guarded.machine.heard(connection.epoch, now, probe_reply))
-        };
+        let epoch = connection.epoch;
+        let heard = || core.report(|guarded, now| guarded.machine.handle_message(epoch, now));
         match parsed {
             Parsed::Noise(what) => core.events.skipped(what),
             Parsed::Reply { id, outcome } => {
                 let outcome = outcome.map(ToOwned::to_owned);
                 let outcome =
                     outcome.map_err(|fault| Failure { delivery: Delivery::Answered, fault });
-                // First, or the supervisor could see the call gone and the server still silent.
-                heard(false);
+                // Before the call ends: until then it excuses the server's missed probes.
+                heard();
                 match self.settle(core, connection, id, outcome) {
-                    Some(Reply::Probe) => heard(true),
+                    Some(Reply::Probe) => {
+                        core.report(|guarded, now| guarded.machine.handle_probe_reply(epoch, now));
+                    }
                     Some(Reply::Unexpected) => {
                         core.events
                             .skipped(format!("a reply to request {id}, which is not pending"));
@@ -126,7 +127,7 @@ impl Inbox {
                 core.events.skipped(format!("an echo of our own request {id}"));
             }
             Parsed::Call { id: Some(id), method, params } => {
-                heard(false);
+                heard();
                 if !self.hand_over(core, Incoming::Request { id, method: &method, params }) {
                     self.peer.respond(
                         id,
@@ -135,7 +136,7 @@ impl Inbox {
                 }
             }
             Parsed::Call { id: None, method, params } => {
-                heard(false);
+                heard();
                 self.hand_over(core, Incoming::Notification { method: &method, params });
                 core.events.notification(&method, params);
             }

@@ -10,7 +10,7 @@
 //! | `inbox`, `peer` | the transport's | What comes from the server, and answers to it |
 //!
 //! Locks are taken in this order: the state, a connection's table, then a leaf such as a cancel
-//! token or the event board.
+//! token or the event queues.
 
 mod attempt;
 mod builder;

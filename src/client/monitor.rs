@@ -6,9 +6,8 @@ use std::time::Instant;
 use super::Core;
 use crate::connection::Connection;
 use crate::error::Fault;
-use crate::lifecycle::{Effects, Machine};
-use crate::sync::Wake;
-use crate::sync::{self, MutexGuard};
+use crate::lifecycle::{Effects, Machine, Mismatch};
+use crate::sync::{self, MutexGuard, Wake};
 
 /// All that the state lock guards.
 pub(super) struct Guarded {
@@ -24,30 +23,40 @@ pub(super) enum Poll<T> {
 }
 
 impl Core {
-    /// Runs one step under the lock, and then what it asks for.
-    pub(super) fn update<T>(self: &Arc<Self>, step: impl FnOnce(&mut Guarded, Instant) -> T) -> T {
+    /// Runs one operation under the lock, and then its effects.
+    pub(super) fn update<T>(
+        self: &Arc<Self>,
+        operation: impl FnOnce(&mut Guarded, Instant) -> (T, Effects),
+    ) -> T {
         let mut guarded = self.guarded.lock();
-        let value = step(&mut guarded, sync::now());
-        let effects = guarded.machine.take_effects();
+        let (value, effects) = operation(&mut guarded, sync::now());
         self.carry_out(guarded, effects);
         value
     }
 
-    /// Repeats a step until it is ready. Looking and sleeping are one atom, so no wake-up is lost.
-    pub(super) fn wait_for<T>(
+    /// Like `update`, for an operation that can lose a race. The loser has nothing left to do.
+    pub(super) fn report(
         self: &Arc<Self>,
-        mut step: impl FnMut(&mut Guarded, Instant) -> Poll<T>,
+        operation: impl FnOnce(&mut Guarded, Instant) -> Result<Effects, Mismatch>,
+    ) {
+        self.update(|guarded, now| ((), operation(guarded, now).unwrap_or_default()));
+    }
+
+    /// Repeats an operation until it is ready. The lock is held from each try until the sleep that
+    /// follows it, so no wake-up is lost.
+    pub(super) fn poll<T>(
+        self: &Arc<Self>,
+        mut operation: impl FnMut(&mut Guarded, Instant) -> (Poll<T>, Effects),
     ) -> T {
         let mut guarded = self.guarded.lock();
         loop {
-            let poll = step(&mut guarded, sync::now());
-            let effects = guarded.machine.take_effects();
+            let (poll, effects) = operation(&mut guarded, sync::now());
             match poll {
                 Poll::Ready(value) => {
                     self.carry_out(guarded, effects);
                     return value;
                 }
-                // Every effect comes with a wake-up.
+                // The machine sets `wake` with every effect, so without it there are none.
                 Poll::Pending(_) if effects.wake => {
                     self.carry_out(guarded, effects);
                     guarded = self.guarded.lock();
@@ -56,6 +65,14 @@ impl Core {
                 Poll::Pending(None) => self.changed.wait(&mut guarded),
             }
         }
+    }
+
+    /// Like `poll`, for a condition that changes nothing.
+    pub(super) fn wait_for<T>(
+        self: &Arc<Self>,
+        mut condition: impl FnMut(&Guarded, Instant) -> Poll<T>,
+    ) -> T {
+        self.poll(|guarded, now| (condition(guarded, now), Effects::default()))
     }
 
     fn carry_out(self: &Arc<Self>, guarded: MutexGuard<'_, Guarded>, effects: Effects) {
@@ -70,7 +87,7 @@ impl Core {
         if let Some(connection) = starting {
             connection.fail(Fault::shut_down());
         }
-        if effects.hire {
+        if effects.spawn_supervisor {
             self.spawn_supervisor();
         }
         effects.transitions.iter().for_each(|transition| self.events.log_transition(transition));
@@ -79,7 +96,8 @@ impl Core {
 
 impl Wake for Core {
     fn wake(&self) {
-        // Taking the lock waits out a thread that has checked its deadline but is not yet asleep.
+        // Lock first: a thread that has checked its deadline holds the lock until it is asleep, and
+        // would miss an earlier notification.
         let connection = self.guarded.lock().connection.clone();
         self.changed.notify_all();
         if let Some(connection) = connection {

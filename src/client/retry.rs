@@ -8,9 +8,8 @@ use super::record::DeliveryRecord;
 use super::{Attempt, CallOptions, Core};
 use crate::connection::{Connection, Purpose};
 use crate::error::{Error, ErrorKind, Fault, Note};
-use crate::lifecycle::{Admission, Ticket};
-use crate::sync;
-use crate::sync::{Deadline, Wake, after};
+use crate::lifecycle::{Admission, Effects, Lease, Ticket};
+use crate::sync::{self, Deadline, Wake, after};
 
 /// What lasts from one attempt of a call to the next.
 pub(super) struct CallState {
@@ -28,16 +27,15 @@ impl CallState {
     }
 }
 
-/// A call's state with the lifecycle. Dropping it gives up the lease or the place in the queue.
+/// A call's ticket or lease. Dropping it gives that back to the machine.
 struct Claim<'a> {
     core: &'a Arc<Core>,
-    state: ClaimState,
+    state: Option<ClaimState>,
 }
 
 enum ClaimState {
-    New,
     Waiting(Ticket),
-    Leased,
+    Leased(Lease),
 }
 
 impl Core {
@@ -76,7 +74,7 @@ impl Core {
         call: &mut CallState,
         work: &mut dyn FnMut(&mut Attempt<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut claim = Claim { core: self, state: ClaimState::New };
+        let mut claim = Claim { core: self, state: None };
         let mut attempts_left = self.settings.attempts;
         loop {
             attempts_left -= 1;
@@ -103,13 +101,13 @@ impl Core {
             call.record = call.record.interrupted();
             self.events.retry(operation, call.record.delivery(), &fault);
             if !pause.is_zero() {
-                self.rest(resume_at, &call.deadline);
+                self.pause(resume_at, &call.deadline);
             }
         }
     }
 
-    /// The next `lease` finds out why this ended early.
-    fn rest(self: &Arc<Self>, until: Instant, deadline: &Deadline) {
+    /// Ends early at a shutdown or a cancellation, which the next `lease` then reports.
+    fn pause(self: &Arc<Self>, until: Instant, deadline: &Deadline) {
         self.wait_for(|guarded, now| {
             let over =
                 now >= until || guarded.machine.is_closing() || deadline.check_at(now).is_err();
@@ -121,38 +119,46 @@ impl Core {
 impl Claim<'_> {
     /// Waits for a running server. The outer error ends the call, the inner one only the attempt.
     fn lease(&mut self, deadline: &Deadline) -> Result<Result<Arc<Connection>, Fault>, Fault> {
-        self.core.wait_for(|guarded, now| {
+        self.core.poll(|guarded, now| {
             let machine = &mut guarded.machine;
             // First, so that a call which is already over starts no server.
             if let Err(expired) = deadline.check_at(now) {
-                return Poll::Ready(Err(machine.explain_wait(expired.into())));
+                return (
+                    Poll::Ready(Err(machine.explain_wait(expired.into()))),
+                    Effects::default(),
+                );
             }
-            let mut ticket = match std::mem::replace(&mut self.state, ClaimState::New) {
-                ClaimState::New => machine.enqueue(),
-                ClaimState::Waiting(ticket) => ticket,
-                ClaimState::Leased => machine.requeue(now),
+            let (admission, effects) = match self.state.take() {
+                None => machine.admit(now),
+                Some(ClaimState::Waiting(ticket)) => machine.poll_admission(ticket, now),
+                Some(ClaimState::Leased(lease)) => machine.readmit(lease, now),
             };
-            let admission = machine.admit(&mut ticket, now);
-            self.state = ClaimState::Waiting(ticket);
-            match admission {
-                Admission::Granted => {
-                    self.state = ClaimState::Leased;
+            let poll = match admission {
+                Admission::Granted(lease) => {
+                    self.state = Some(ClaimState::Leased(lease));
                     Poll::Ready(guarded.connection.clone().map(Ok).ok_or_else(Fault::shut_down))
                 }
-                Admission::Wait => Poll::Pending(Some(deadline.at)),
-                Admission::StartFailed(fault) => Poll::Ready(Ok(Err(fault))),
+                Admission::Wait(ticket) => {
+                    self.state = Some(ClaimState::Waiting(ticket));
+                    Poll::Pending(Some(deadline.at))
+                }
+                Admission::StartFailed(ticket, fault) => {
+                    self.state = Some(ClaimState::Waiting(ticket));
+                    Poll::Ready(Ok(Err(fault)))
+                }
                 Admission::Refused(fault) => Poll::Ready(Err(fault)),
-            }
+            };
+            (poll, effects)
         })
     }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.core.update(|guarded, now| match &self.state {
-            ClaimState::New => {}
+        let Some(state) = self.state.take() else { return };
+        self.core.report(|guarded, now| match state {
             ClaimState::Waiting(ticket) => guarded.machine.withdraw(ticket),
-            ClaimState::Leased => guarded.machine.release(now),
+            ClaimState::Leased(lease) => guarded.machine.release(lease, now),
         });
     }
 }

@@ -7,9 +7,8 @@ use super::monitor::Poll;
 use super::{Attempt, CallOptions, CallState, Core, Greeting, Inbox, Peer};
 use crate::connection::{Connection, Purpose, Stop};
 use crate::error::{ErrorKind, Fault, Note};
-use crate::lifecycle::{Epoch, Order, Reaped};
-use crate::sync;
-use crate::sync::{Deadline, after};
+use crate::lifecycle::{Epoch, Mismatch, Order, Reaped};
+use crate::sync::{self, Deadline, after};
 
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
 const RESPAWNS_PER_START: u32 = 1;
@@ -18,30 +17,31 @@ const SHUTDOWN_SLACK: Duration = Duration::from_secs(60);
 
 impl Core {
     pub(super) fn spawn_supervisor(self: &Arc<Self>) {
-        // Held over the spawn, so that a shutdown which sees the thread retire finds its handle.
+        // Held over the spawn, so that a shutdown which sees the thread exit finds its handle.
         let mut supervisor = self.supervisor.lock();
         let core = self.clone();
         match sync::spawn("supervisor", move || core.supervise()) {
             Ok(thread) => {
-                let retired = supervisor.replace(thread);
+                let previous = supervisor.replace(thread);
                 drop(supervisor);
-                if let Some(retired) = retired.filter(|retired| !sync::is_current(retired)) {
-                    _ = retired.join();
+                if let Some(previous) = previous.filter(|previous| !sync::is_current(previous)) {
+                    _ = previous.join();
                 }
             }
             Err(error) => {
                 drop(supervisor);
                 let cause =
                     Fault::new(ErrorKind::StartFailed, format!("cannot spawn a thread: {error}"));
-                self.update(|guarded, now| guarded.machine.unsupervised(now, cause));
+                self.report(|guarded, now| guarded.machine.handle_no_supervisor(now, cause));
             }
         }
     }
 
     pub(super) fn shutdown(self: &Arc<Self>) {
         let deadline = self.update(|guarded, now| {
-            guarded.machine.shutdown(now);
-            after(now, self.settings.policy.drain_timeout) + SHUTDOWN_SLACK
+            let deadline = after(now, self.settings.policy.drain_timeout) + SHUTDOWN_SLACK;
+            // A second shutdown changes nothing, but waits for the same end.
+            (deadline, guarded.machine.shutdown(now).unwrap_or_default())
         });
         if self.supervisor.lock().as_ref().is_some_and(sync::is_current) {
             return;
@@ -60,21 +60,23 @@ impl Core {
 
     fn supervise(self: &Arc<Self>) {
         loop {
-            let (order, connection) = self.wait_for(|guarded, now| {
+            let (order, connection) = self.poll(|guarded, now| {
                 let busy_since =
                     guarded.connection.as_ref().and_then(|connection| connection.busy_since());
-                match guarded.machine.next_order(now, busy_since) {
-                    Order::Wait(until) => Poll::Pending(until),
-                    order => Poll::Ready((order, guarded.connection.clone())),
+                match guarded.machine.poll_order(now, busy_since) {
+                    (Order::Wait(until), effects) => (Poll::Pending(until), effects),
+                    (order, effects) => (Poll::Ready((order, guarded.connection.clone())), effects),
                 }
             });
             match (order, connection) {
-                (Order::Retire, _) => return,
+                (Order::Exit, _) => return,
                 (Order::Start { epoch, deadline }, _) => self.start(epoch, deadline),
-                (Order::Probe, Some(connection)) => self.probe(&connection),
-                (Order::Kill(cause), connection) => self.reap(connection, Stop::Abort, cause),
-                (Order::Stop, connection) => self.stop(connection),
-                (Order::Probe | Order::Wait(_), _) => {}
+                (Order::Probe { .. }, Some(connection)) => self.probe(&connection),
+                (Order::Kill { epoch, cause }, connection) => {
+                    self.reap(epoch, connection, Stop::Abort, cause);
+                }
+                (Order::Stop { epoch }, connection) => self.stop(epoch, connection),
+                (Order::Probe { .. } | Order::Wait(_), _) => {}
             }
         }
     }
@@ -82,18 +84,16 @@ impl Core {
     fn start(self: &Arc<Self>, mut epoch: Epoch, deadline: Instant) {
         for respawns_left in (0..=RESPAWNS_PER_START).rev() {
             let Some(connection) = self.publish(epoch) else { return };
-            let greeting = sync::contain(|| self.greet(&connection, deadline))
+            let greeting = sync::contain(|| self.connect(&connection, deadline))
                 .unwrap_or_else(|panic| Err(Fault::panicked("the start", &panic)));
             let outcome = match greeting {
                 Ok(Greeting::Ready) => Ok(()),
                 Ok(Greeting::Respawn) if respawns_left > 0 => {
                     connection
                         .close(Stop::Abort, Fault::lost("the handshake wants a fresh server"));
-                    let next = self.update(|guarded, _| {
-                        guarded.connection = None;
-                        guarded.machine.respawn(epoch)
-                    });
-                    let Some(next) = next else { return };
+                    let mut guarded = self.guarded.lock();
+                    guarded.connection = None;
+                    let Ok(next) = guarded.machine.handle_respawn(epoch) else { return };
                     epoch = next;
                     continue;
                 }
@@ -102,11 +102,12 @@ impl Core {
                 }
                 Err(fault) => Err(fault),
             };
-            // A fault that comes after this look finds the machine Running, and reports itself.
-            return self.update(|guarded, now| {
+            // The connection does not report a fault during a start, so ask it here, under the
+            // lock. A later fault finds the machine Running, and is reported as usual.
+            return self.report(|guarded, now| {
                 match outcome.err().or_else(|| connection.fault()) {
-                    None => guarded.machine.ready(epoch, now),
-                    Some(fault) => guarded.machine.fault(epoch, now, fault),
+                    None => guarded.machine.handle_ready(epoch, now),
+                    Some(fault) => guarded.machine.handle_fault(epoch, now, fault),
                 }
             });
         }
@@ -117,20 +118,18 @@ impl Core {
         let core = Arc::downgrade(self);
         let connection = Arc::new(Connection::new(epoch, move |fault| {
             let Some(core) = core.upgrade() else { return };
-            core.update(|guarded, now| {
-                // During a start the supervisor judges, since the handshake may want a respawn.
-                if !guarded.machine.is_starting(epoch) {
-                    guarded.machine.fault(epoch, now, fault);
-                }
+            core.report(|guarded, now| match guarded.machine.is_starting(epoch) {
+                // Left to `start`, since the handshake may answer this fault with a respawn.
+                true => Err(Mismatch::State),
+                false => guarded.machine.handle_fault(epoch, now, fault),
             });
         }));
-        self.update(|guarded, _| {
-            guarded.connection = guarded.machine.is_starting(epoch).then_some(connection);
-            guarded.connection.clone()
-        })
+        let mut guarded = self.guarded.lock();
+        guarded.connection = guarded.machine.is_starting(epoch).then_some(connection);
+        guarded.connection.clone()
     }
 
-    fn greet(
+    fn connect(
         self: &Arc<Self>,
         connection: &Arc<Connection>,
         deadline: Instant,
@@ -154,15 +153,12 @@ impl Core {
         self.post(connection, probe.and_then(|probe| self.message(&probe, Some(self.next_id()))));
     }
 
-    fn stop(self: &Arc<Self>, connection: Option<Arc<Connection>>) {
+    fn stop(self: &Arc<Self>, epoch: Epoch, connection: Option<Arc<Connection>>) {
         if let Some(fault) = connection.as_ref().and_then(|connection| connection.fault()) {
             // A server whose start was cut short has done nothing wrong, and may be installing itself.
             let blameless = fault.kind() == ErrorKind::ShutDown;
-            return self.reap(
-                connection,
-                if blameless { Stop::Graceful } else { Stop::Abort },
-                fault,
-            );
+            let stop = if blameless { Stop::Graceful } else { Stop::Abort };
+            return self.reap(epoch, connection, stop, fault);
         }
         if let Some(connection) = &connection {
             let deadline = sync::now() + GOODBYE_TIMEOUT;
@@ -172,10 +168,16 @@ impl Core {
                 self.without_lease(connection, deadline, |attempt| self.protocol.goodbye(attempt))
             });
         }
-        self.reap(connection, Stop::Graceful, Fault::shut_down());
+        self.reap(epoch, connection, Stop::Graceful, Fault::shut_down());
     }
 
-    fn reap(self: &Arc<Self>, connection: Option<Arc<Connection>>, stop: Stop, cause: Fault) {
+    fn reap(
+        self: &Arc<Self>,
+        epoch: Epoch,
+        connection: Option<Arc<Connection>>,
+        stop: Stop,
+        cause: Fault,
+    ) {
         let (cause, served) = match &connection {
             Some(connection) => connection.close(stop, cause),
             None => (cause, false),
@@ -185,11 +187,11 @@ impl Core {
         {
             self.events.stderr(line);
         }
-        let reaped = Reaped { cause, served, jitter: sync::jitter() };
+        let reaped = Reaped { cause: Some(cause), served, jitter_percent: sync::jitter_percent() };
         // `connection` outlives the lock, so the link is not dropped under it.
-        self.update(|guarded, now| {
+        self.report(|guarded, now| {
             guarded.connection = None;
-            guarded.machine.reaped(guarded.machine.epoch(), now, reaped);
+            guarded.machine.handle_reaped(epoch, now, reaped)
         });
     }
 

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::{Connection, Failure, OutboundMessage, Outgoing, Purpose, SendError, Slot};
 use crate::error::{ErrorKind, Fault};
-use crate::sync;
-use crate::sync::Deadline;
+use crate::sync::{self, Deadline};
 
 const WOULD_BLOCK_RETRY: Duration = Duration::from_millis(25);
 const WOULD_BLOCK_GRACE: Duration = Duration::from_secs(5);
@@ -70,8 +69,8 @@ impl Connection {
                 return Err(fault.clone());
             }
             let now = sync::now();
-            // This may be the one that was woken, so it passes its turn on.
             if let Err(expired) = deadline.check_at(now) {
+                // Only one writer is woken at a time. If it was this one, the next must be woken.
                 self.turn.notify_one();
                 return Err(expired.into());
             }

@@ -29,8 +29,7 @@ use stderr::Stderr;
 
 use crate::error::{Delivery, ErrorKind, Fault};
 use crate::lifecycle::Epoch;
-use crate::sync::Deadline;
-use crate::sync::{self, Condvar, Mutex, MutexGuard, Spinner};
+use crate::sync::{self, Condvar, Deadline, Mutex, MutexGuard, Spinner};
 use crate::wire::RequestId;
 
 /// How long a write may take to notice that its connection has ended.
@@ -193,7 +192,7 @@ impl Connection {
         fault.with_exit_info(None, self.stderr.tail())
     }
 
-    /// Waits until `until`, unless the connection fails or deadline ends first.
+    /// Waits until `until`, unless the connection fails or `deadline` ends first.
     pub(crate) fn pause(&self, until: Instant, deadline: &Deadline) -> Result<(), Fault> {
         self.pause_unless(until, deadline, || false)
     }

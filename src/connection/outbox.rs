@@ -1,6 +1,6 @@
 //! Messages from threads that must not block on a write: probes, cancel notices and answers.
 //!
-//! A thread thread writes them. It is spawned for the first one and ends with the connection.
+//! One thread writes them. It is spawned for the first one and ends with the connection.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use super::{Connection, OutboundMessage, Purpose, Table};
 use crate::error::{ErrorKind, Fault};
-use crate::sync::Deadline;
-use crate::sync::{self, JoinHandle};
+use crate::sync::{self, Deadline, JoinHandle};
 
 const MAX_MESSAGES: usize = 1024;
 /// The outbox takes no more once it holds this much.
@@ -24,7 +23,7 @@ pub(super) struct Outbox {
 }
 
 impl Connection {
-    /// Queues a message, unless it is moot. A request that goes this way is a probe.
+    /// Queues a message, unless the connection has failed. A request that goes this way is a probe.
     pub(crate) fn post(self: &Arc<Self>, message: OutboundMessage) -> Result<(), Fault> {
         let mut table = self.table.lock();
         let Table { fault, outbox, .. } = &mut *table;

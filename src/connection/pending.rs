@@ -10,8 +10,7 @@ use serde_json::value::RawValue;
 use super::{Connection, Failure, OutboundMessage, Table, cause_for};
 use crate::error::{Delivery, Fault};
 use crate::progress::Progress;
-use crate::sync::Deadline;
-use crate::sync::{self, Condvar};
+use crate::sync::{self, Condvar, Deadline};
 use crate::wire::RequestId;
 
 /// Reports that a slow caller has not seen. Beyond this the oldest go, since the newest say more.
@@ -25,7 +24,8 @@ pub(crate) enum Purpose {
     Call,
     /// A caller's read in preparation.
     Lookup,
-    /// The supervisor's handshake or goodbye. It cannot wait for a verdict that it gives itself.
+    /// The supervisor's handshake or goodbye. It fails as soon as the connection does, since the
+    /// supervisor is the thread that would otherwise settle it.
     Greeting,
     /// Nobody waits for the reply.
     Probe,
@@ -148,7 +148,7 @@ impl Connection {
     }
 
     pub(crate) fn wait(&self, id: RequestId, deadline: &Deadline) -> Wakeup {
-        // Only a lone caller spins. Others have a better use for the core.
+        // Only a lone caller spins. With more, spinning would take a CPU that they need.
         self.spinner.spin_until(|| self.table.lock().awaited().take(2).count() != 1);
         let mut table = self.table.lock();
         loop {

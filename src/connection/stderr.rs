@@ -1,4 +1,4 @@
-//! The end of what a server wrote to stderr, which is often the only word on why it died.
+//! The end of what a server wrote to stderr, which is often the only account of why it died.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

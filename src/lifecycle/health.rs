@@ -26,7 +26,8 @@ pub(super) struct Health {
 #[derive(Clone, Copy, Debug)]
 struct Probe {
     due: Instant,
-    /// Judged when it is sent, so that a server has one whole probe's time after its call ends.
+    /// Whether a call was keeping the server busy when the probe was sent. If so, missing it is no
+    /// verdict, which gives the server one whole probe's time after that call ends.
     excused: bool,
 }
 
@@ -54,7 +55,7 @@ impl Health {
         *self = Self { answers_probes: self.answers_probes || probe_reply, ..Self::new(now) };
     }
 
-    /// Notes that a call timed out. Returns whether that condemns the server.
+    /// Notes that a call timed out. Returns whether the server now counts as frozen.
     #[must_use]
     pub(super) fn timed_out(&mut self, now: Instant, written_at: Instant, busy: bool) -> bool {
         if self.heard_at > written_at || self.answers_probes {
@@ -81,7 +82,7 @@ impl Health {
             return Checkup::WaitUntil(due);
         }
         if let Some(missed) = self.probe {
-            if now > due + timeout {
+            if now > after(due, timeout) {
                 // We woke far too late, so the whole host may have been paused.
                 self.misses = 0;
             } else {
@@ -97,7 +98,7 @@ impl Health {
                 }
             }
         }
-        self.probe = Some(Probe { due: now + timeout, excused: self.is_busy(busy_since) });
+        self.probe = Some(Probe { due: after(now, timeout), excused: self.is_busy(busy_since) });
         Checkup::Probe
     }
 

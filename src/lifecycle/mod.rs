@@ -1,60 +1,47 @@
-//! The state machine: events in, orders and the next deadline out.
-//!
-//! ```text
-//!             call or pin              ready
-//!    Idle ───────────────▶ Starting ─────────▶ Running
-//!     ▲ ▲                  ▲  ▲   │             │   │
-//!     │ │           demand │  │   │ fault       │   │ idle timer
-//!     │ │                  │  │   ▼     fault   │   ▼
-//!     │ └── no demand ─────│─ Recovering ◀──────┘  ShuttingDown ◀── shutdown, from any
-//!     │     or a hold      └────── demand ───────────┤              state and for good
-//!     └──────────────────────── no demand ───────────┘
-//! ```
-//!
-//! Nothing here locks, blocks, reads a clock or knows a protocol. The client keeps one [`Machine`]
-//! behind one mutex. Each operation compares the state and the epoch with what it expects, and
-//! does nothing if they differ. What must happen next comes back as a value, to be done after
-//! unlocking.
-//!
-//! This file has the events that callers and the connection cause. `duties.rs` has the
-//! supervisor's side. `docs/lifecycle.md` has the full table and the invariants.
+#![doc = include_str!("overview.md")]
 
-mod duties;
+mod admission;
 mod health;
+mod orders;
 mod policy;
+mod reports;
 mod state;
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-pub(crate) use duties::{Order, Reaped};
-pub(crate) use policy::Policy;
+pub use admission::{Admission, Lease, Pin, Ticket};
+pub use orders::Order;
+pub use policy::Policy;
+pub use reports::Reaped;
 pub(crate) use state::Epoch;
-use state::{Phase, Recover, Stop, Then};
+use state::{Phase, RecoveryStep, StopReason, StopStep};
 pub use state::{State, Transition};
 
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 use crate::sync::after;
 
+/// The lifecycle of one server at a time. The [module's page](self) shows how to drive it.
 #[derive(Debug)]
-pub(crate) struct Machine {
+pub struct Machine {
+    /// Marks this machine's tickets, leases and pins.
+    id: u64,
     phase: Phase,
     epoch: Epoch,
-    /// Calls that have been admitted and have not ended.
     leases: usize,
-    /// The numbers of the tickets that wait for a lease, first come first.
+    /// The numbers of the tickets, in the order in which they get a lease.
     waiters: VecDeque<u64>,
     tickets_issued: u64,
     pins: usize,
-    /// Failures in a row.
-    strikes: u32,
+    failures_in_a_row: u32,
     /// Why there is no server, from a failure until the next successful start.
     outage: Option<Outage>,
-    /// The latest start that failed, which every waiter hears of once unless a later one succeeds.
+    /// The latest start that failed. Each waiter is told once, unless a later start succeeds first.
     failed_start: Option<(Epoch, Fault)>,
-    /// Whether a supervisor thread exists or has been asked for.
-    supervised: bool,
+    supervisor: Supervisor,
     policy: Policy,
+    /// Gathered during one operation, and empty between two.
     effects: Effects,
 }
 
@@ -67,273 +54,174 @@ struct Outage {
     epoch: Epoch,
 }
 
-/// A waiter's place in the queue.
-#[derive(Debug)]
-pub(crate) struct Ticket {
-    number: u64,
-    /// Failed starts up to this epoch are not this waiter's concern.
-    seen: Epoch,
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Supervisor {
+    Absent,
+    /// Asked for through [`Effects::spawn_supervisor`], and yet to poll.
+    Requested,
+    Active,
 }
 
-#[derive(Debug)]
-#[must_use]
-pub(crate) enum Admission {
-    /// The ticket has become a lease on the current epoch.
-    Granted,
-    Wait,
-    /// This costs the waiter one attempt. It keeps its place.
-    StartFailed(Fault),
-    Refused(Fault),
+/// What an operation leaves for its caller to do, after unlocking.
+#[derive(Debug, Default, PartialEq, Eq)]
+#[must_use = "other threads may be waiting for these effects"]
+#[non_exhaustive]
+pub struct Effects {
+    /// The changes of state, in order, for whoever watches.
+    pub transitions: Vec<Transition>,
+    /// Wake all threads that wait, so that they poll again. It is set whenever another effect is.
+    pub wake: bool,
+    /// Spawn a thread that obeys [`Machine::poll_order`] until [`Order::Exit`].
+    pub spawn_supervisor: bool,
+    /// Interrupt the start in progress, since the supervisor cannot poll while it is blocked there.
+    pub abort_start: bool,
 }
 
-/// What the operations since the last [`Machine::take_effects`] ask of the thread that ran them.
-#[derive(Debug, Default)]
-#[must_use]
-pub(crate) struct Effects {
-    pub(crate) transitions: Vec<Transition>,
-    /// Notify the condition variable.
-    pub(crate) wake: bool,
-    /// Spawn the supervisor thread.
-    pub(crate) hire: bool,
-    /// End the current connection now, since the supervisor may be stuck in its handshake.
-    pub(crate) abort_start: bool,
+/// The comparison that failed. The operation has changed nothing, and nothing is due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Mismatch {
+    /// The operation does not apply in this state, usually because another thread came first.
+    #[error("the operation does not apply in this state")]
+    State,
+    /// The report is not about the current server.
+    #[error("the report is about another epoch")]
+    Epoch,
+    /// The ticket, lease or pin is another machine's.
+    #[error("the ticket, lease or pin belongs to another machine")]
+    Machine,
 }
 
 impl Machine {
-    pub(crate) fn new(policy: Policy) -> Self {
+    /// A machine that is `Idle`, at epoch 0.
+    pub fn new(policy: Policy) -> Self {
+        // Only uniqueness matters, so this orders nothing and needs no model.
+        static MACHINES: AtomicU64 = AtomicU64::new(0);
         Self {
+            id: MACHINES.fetch_add(1, Ordering::Relaxed),
             phase: Phase::Idle { hold: None },
             epoch: 0,
             leases: 0,
             waiters: VecDeque::new(),
             tickets_issued: 0,
             pins: 0,
-            strikes: 0,
+            failures_in_a_row: 0,
             outage: None,
             failed_start: None,
-            supervised: false,
+            supervisor: Supervisor::Absent,
             policy,
             effects: Effects::default(),
         }
     }
 
-    pub(crate) fn state(&self) -> State {
-        self.phase.outline()
+    /// The current state.
+    pub fn state(&self) -> State {
+        self.phase.public_state()
     }
 
-    pub(crate) fn epoch(&self) -> Epoch {
+    /// How many servers have been started, which is also the number of the latest.
+    pub fn epoch(&self) -> u64 {
         self.epoch
     }
 
-    pub(crate) fn leases(&self) -> usize {
+    /// How many leases have not been given back.
+    pub fn leases(&self) -> usize {
         self.leases
     }
 
-    pub(crate) fn is_closing(&self) -> bool {
-        matches!(self.phase, Phase::ShuttingDown { then: Then::Close, .. })
+    /// Whether [`shutdown`](Self::shutdown) was called. An idle stop has the same [`State`].
+    pub fn is_closing(&self) -> bool {
+        matches!(self.phase, Phase::ShuttingDown { reason: StopReason::Shutdown, .. })
     }
 
-    /// Whether a shutdown is complete: no server, and no supervisor.
-    pub(crate) fn is_closed(&self) -> bool {
-        matches!(self.phase, Phase::ShuttingDown { step: Stop::Done, .. }) && !self.supervised
+    /// Whether a shutdown is complete: there is no server, and no supervisor.
+    pub fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::ShuttingDown { step: StopStep::Done, .. })
+            && self.supervisor == Supervisor::Absent
     }
 
-    pub(crate) fn take_effects(&mut self) -> Effects {
-        std::mem::take(&mut self.effects)
-    }
-
-    /// A call arrives. It counts as a waiter until it is granted a lease or withdraws.
-    pub(crate) fn enqueue(&mut self) -> Ticket {
-        let ticket = self.issue_ticket();
-        self.waiters.push_back(ticket.number);
-        ticket
-    }
-
-    /// A call trades its lease for the head of the queue, in one step so that demand never lapses.
-    pub(crate) fn requeue(&mut self, now: Instant) -> Ticket {
-        let ticket = self.issue_ticket();
-        self.waiters.push_front(ticket.number);
-        self.release(now);
-        ticket
-    }
-
-    pub(crate) fn admit(&mut self, ticket: &mut Ticket, now: Instant) -> Admission {
-        if self.is_closing() {
-            return Admission::Refused(Fault::shut_down());
-        }
-        if let Some((epoch, cause)) = &self.failed_start
-            && *epoch > ticket.seen
-        {
-            ticket.seen = *epoch;
-            return Admission::StartFailed(cause.clone());
-        }
-        match &self.phase {
-            Phase::Idle { hold: Some(hold) } if now < hold.until => {
-                let note = format!("no restart for another {:.1?}", hold.until - now);
-                return Admission::Refused(hold.cause.clone().context(note));
-            }
-            Phase::Idle { .. } => self.start(now, "a call needs the server"),
-            Phase::Running { .. } => {
-                let free = self.policy.max_in_flight.saturating_sub(self.leases);
-                let mut next_up = self.waiters.iter().take(free);
-                if let Some(place) = next_up.position(|number| *number == ticket.number) {
-                    self.waiters.remove(place);
-                    self.leases += 1;
-                    return Admission::Granted;
-                }
-            }
-            _ => {}
-        }
-        Admission::Wait
-    }
-
-    /// A waiter gives up. A start that it caused goes on.
-    pub(crate) fn withdraw(&mut self, ticket: &Ticket) {
-        self.waiters.retain(|number| *number != ticket.number);
-        self.effects.wake = true;
-    }
-
-    /// Puts what a waiter was waiting for into the fault of its timeout.
-    pub(crate) fn explain_wait(&self, timeout: Fault) -> Fault {
-        match (&self.phase, &self.outage) {
-            _ if timeout.kind() != ErrorKind::Timeout => timeout,
-            (_, Some(outage)) => (outage.cause.clone())
-                .with_kind(ErrorKind::RecoveryTimeout)
-                .context("timed out while the server was recovering"),
-            (Phase::Starting { .. }, _) => Fault::new(
-                ErrorKind::StillStarting,
-                "timed out while the server was still starting",
-            ),
-            _ => Fault::new(ErrorKind::Timeout, "timed out while waiting for its turn"),
-        }
-    }
-
-    /// A call ends.
-    pub(crate) fn release(&mut self, now: Instant) {
-        self.leases -= 1;
-        // Until the idle timer is due the supervisor has an alarm set, and need not be woken.
-        let overdue = self.idle_at().is_some_and(|idle_at| now >= idle_at);
-        let running = self.used(now);
-        self.effects.wake |= !running || overdue || !self.waiters.is_empty();
-    }
-
-    pub(crate) fn pin(&mut self, now: Instant) {
-        self.pins += 1;
-        match &self.phase {
-            Phase::Idle { hold: Some(hold) } if now < hold.until => self.supervise(),
-            Phase::Idle { .. } => self.start(now, "a pin needs the server"),
-            _ => {}
-        }
-    }
-
-    pub(crate) fn unpin(&mut self, now: Instant) {
-        self.pins -= 1;
-        self.used(now);
-        self.effects.wake = true;
-    }
-
-    /// A message arrived. This is a sign of life, but not of use: the idle clock runs on.
-    pub(crate) fn heard(&mut self, epoch: Epoch, now: Instant, probe_reply: bool) {
-        if let Phase::Running { health, .. } = &mut self.phase
-            && epoch == self.epoch
-        {
-            health.heard(now, probe_reply);
-        }
-    }
-
-    /// A call written at `written_at` ran out of time. `busy` says whether others still wait.
-    pub(crate) fn timed_out(
-        &mut self,
-        epoch: Epoch,
-        now: Instant,
-        written_at: Instant,
-        busy: bool,
-    ) {
-        if let Phase::Running { health, .. } = &mut self.phase
-            && epoch == self.epoch
-            && health.timed_out(now, written_at, busy)
-        {
-            self.fault(epoch, now, Fault::lost("three calls in a row timed out in silence"));
-        }
-    }
-
-    /// The server failed. Only the first report of an epoch counts.
-    pub(crate) fn fault(&mut self, epoch: Epoch, now: Instant, cause: Fault) {
-        if epoch != self.epoch {
-            return;
-        }
-        let uptime = match self.phase {
-            Phase::Starting { .. } => None,
-            Phase::Running { since, .. } => Some(now - since),
-            Phase::ShuttingDown { step: Stop::Draining { .. }, .. } => {
-                return self.close(Stop::Stopping);
-            }
-            _ => return,
-        };
-        self.outage.get_or_insert(Outage { cause: cause.clone(), uptime, epoch });
-        let why = cause.message();
-        self.enter(Phase::Recovering { cause, step: Recover::Reaping }, &why);
-    }
-
-    /// Begins the end. Nothing leads out of `Then::Close`.
-    pub(crate) fn shutdown(&mut self, now: Instant) {
+    /// Enters `ShuttingDown` for good. Leases get [`Policy::drain_timeout`] to end, and then the
+    /// server is stopped. It applies in any state, but only once.
+    pub fn shutdown(&mut self, now: Instant) -> Result<Effects, Mismatch> {
         let step = match self.phase {
+            _ if self.is_closing() => return Err(Mismatch::State),
             Phase::ShuttingDown { step, .. } => step,
             Phase::Running { .. } => {
-                Stop::Draining { until: after(now, self.policy.drain_timeout) }
+                StopStep::Draining { until: after(now, self.policy.drain_timeout) }
             }
-            Phase::Starting { .. } | Phase::Recovering { step: Recover::Reaping, .. } => {
+            Phase::Starting { .. } | Phase::Recovering { step: RecoveryStep::Reaping, .. } => {
                 self.effects.abort_start = true;
-                Stop::Stopping
+                StopStep::Stopping
             }
-            Phase::Idle { .. } | Phase::Recovering { .. } => Stop::Done,
+            Phase::Idle { .. } | Phase::Recovering { .. } => StopStep::Done,
         };
         self.close(step);
+        Ok(self.finish())
     }
 
-    fn close(&mut self, step: Stop) {
-        self.enter(Phase::ShuttingDown { then: Then::Close, step }, "shutdown");
+    fn close(&mut self, step: StopStep) {
+        self.enter(Phase::ShuttingDown { reason: StopReason::Shutdown, step }, "shutdown");
     }
 
     fn start(&mut self, now: Instant, why: &str) {
+        debug_assert!(self.has_demand(), "a start that nobody wants");
+        debug_assert!(!matches!(self.state(), State::Starting | State::Running), "a second server");
         self.epoch += 1;
-        self.supervise();
+        self.require_supervisor();
         self.enter(Phase::Starting { deadline: after(now, self.policy.start_timeout) }, why);
     }
 
-    fn supervise(&mut self) {
-        self.effects.hire |= !self.supervised;
+    /// With the old server gone, starts the next only if somebody wants it.
+    fn start_on_demand(&mut self, now: Instant, why_idle: &str) {
+        if self.has_demand() {
+            self.start(now, "a call or a pin waits");
+        } else {
+            self.enter(Phase::Idle { hold: None }, why_idle);
+        }
+    }
+
+    fn require_supervisor(&mut self) {
+        if self.supervisor == Supervisor::Absent {
+            self.supervisor = Supervisor::Requested;
+            self.effects.spawn_supervisor = true;
+        }
         self.effects.wake = true;
-        self.supervised = true;
     }
 
     /// The only place where the state changes.
     fn enter(&mut self, phase: Phase, why: &str) {
-        let (from, to) = (self.state(), phase.outline());
+        let (from, was_closing) = (self.state(), self.is_closing());
         self.phase = phase;
+        let (to, epoch) = (self.state(), self.epoch);
+        let is_idle_stop = to == State::ShuttingDown && !self.is_closing();
+        debug_assert!(self.is_closing() || !was_closing, "a shutdown was undone");
+        debug_assert!(!is_idle_stop || self.is_unused(), "an idle stop of a server in use");
         self.effects.wake = true;
         if from != to {
-            let transition = Transition { from, to, epoch: self.epoch, cause: why.to_owned() };
-            self.effects.transitions.push(transition);
+            let cause = why.to_owned();
+            self.effects.transitions.push(Transition { from, to, epoch, cause, is_idle_stop });
         }
     }
 
-    /// Restarts the idle clock. Returns whether the server is running.
-    fn used(&mut self, now: Instant) -> bool {
-        let Phase::Running { quiet_since, .. } = &mut self.phase else { return false };
-        *quiet_since = now;
-        true
+    /// Ends an operation.
+    fn finish(&mut self) -> Effects {
+        let effects = std::mem::take(&mut self.effects);
+        // A driver may look at `wake` alone to decide whether it can go to sleep.
+        debug_assert!(effects.wake || effects == Effects::default(), "an effect that wakes nobody");
+        effects
+    }
+
+    fn has_demand(&self) -> bool {
+        !self.waiters.is_empty() || self.pins > 0
+    }
+
+    fn is_unused(&self) -> bool {
+        self.leases == 0 && !self.has_demand()
     }
 
     /// When a running server is due to be stopped, if nobody uses it.
     fn idle_at(&self) -> Option<Instant> {
-        let Phase::Running { quiet_since, .. } = self.phase else { return None };
-        Some(after(quiet_since, self.policy.idle_timeout?))
-    }
-
-    fn issue_ticket(&mut self) -> Ticket {
-        self.tickets_issued += 1;
-        let seen = self.failed_start.as_ref().map_or(0, |(epoch, _)| *epoch);
-        Ticket { number: self.tickets_issued, seen }
+        let Phase::Running { last_used, .. } = self.phase else { return None };
+        Some(after(last_used, self.policy.idle_timeout?))
     }
 }

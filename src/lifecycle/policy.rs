@@ -3,21 +3,28 @@
 use std::time::Duration;
 
 /// Failures in a row after which calls fail at once for a while.
-pub(super) const STRIKES_BEFORE_HOLD: u32 = 5;
-/// Uptime after which earlier failures are forgiven.
+const FAILURES_BEFORE_HOLD: u32 = 5;
+/// Uptime after which earlier failures no longer count as in a row.
 pub(super) const STABLE_UPTIME: Duration = Duration::from_secs(30);
 
+/// A machine's timers and limits. Begin with the default, and set what you need.
 #[derive(Clone, Debug)]
-pub(crate) struct Policy {
-    pub(crate) start_timeout: Duration,
-    pub(crate) idle_timeout: Option<Duration>,
-    pub(crate) health_interval: Option<Duration>,
-    pub(crate) drain_timeout: Duration,
-    pub(crate) max_in_flight: usize,
-    /// The first and the longest pause between restarts.
-    pub(crate) backoff: (Duration, Duration),
-    /// The first and the longest hold.
-    pub(crate) hold: (Duration, Duration),
+#[non_exhaustive]
+pub struct Policy {
+    /// How long a start may take. The default is 60 s.
+    pub start_timeout: Duration,
+    /// How long a server may go unused before it is stopped. The default is for ever.
+    pub idle_timeout: Option<Duration>,
+    /// How long a server may be silent before it is probed. The default is 30 s.
+    pub health_interval: Option<Duration>,
+    /// How long a shutdown waits for leases. The default is 5 s.
+    pub drain_timeout: Duration,
+    /// The most leases at one time. The default is no limit.
+    pub max_in_flight: usize,
+    /// The first and the longest pause between restarts. It doubles, by default from 50 ms to 5 s.
+    pub backoff: (Duration, Duration),
+    /// The first and the longest hold. It doubles, by default from 5 s to 30 s.
+    pub hold: (Duration, Duration),
 }
 
 impl Default for Policy {
@@ -36,12 +43,14 @@ impl Default for Policy {
 
 impl Policy {
     /// The first restart follows at once: most crashes do not repeat.
-    pub(super) fn backoff_after(&self, strikes: u32) -> Duration {
-        strikes.checked_sub(2).map_or(Duration::ZERO, |times| doubled(self.backoff, times))
+    pub(super) fn backoff_after(&self, failures: u32, jitter_percent: u8) -> Duration {
+        let Some(times) = failures.checked_sub(2) else { return Duration::ZERO };
+        let pause = doubled(self.backoff, times);
+        pause - pause / 100 * u32::from(jitter_percent.min(100))
     }
 
-    pub(super) fn hold_after(&self, strikes: u32) -> Option<Duration> {
-        strikes.checked_sub(STRIKES_BEFORE_HOLD).map(|times| doubled(self.hold, times))
+    pub(super) fn hold_after(&self, failures: u32) -> Option<Duration> {
+        failures.checked_sub(FAILURES_BEFORE_HOLD).map(|times| doubled(self.hold, times))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::Fault;
 /// Counts the spawns of a client's server. An event that names an old epoch changes nothing.
 pub(crate) type Epoch = u64;
 
-/// The lifecycle's one enum. Users see its outline as [`State`].
+/// The lifecycle's one enum. Users see its variants, without their data, as [`State`].
 #[derive(Debug)]
 pub(super) enum Phase {
     /// No server. A hold fails calls at once until it expires.
@@ -24,16 +24,16 @@ pub(super) enum Phase {
     },
     Running {
         since: Instant,
-        quiet_since: Instant,
+        last_used: Instant,
         health: Health,
     },
     Recovering {
         cause: Fault,
-        step: Recover,
+        step: RecoveryStep,
     },
     ShuttingDown {
-        then: Then,
-        step: Stop,
+        reason: StopReason,
+        step: StopStep,
     },
 }
 
@@ -44,28 +44,33 @@ pub(super) struct Hold {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Recover {
+pub(super) enum RecoveryStep {
+    /// The failed server is being ended.
     Reaping,
+    /// It is gone, and the next may start at this time.
     Backoff { until: Instant },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Then {
-    /// An idle stop: the next call starts a new server.
-    Park,
+pub(super) enum StopReason {
+    /// The server was unused. The next call starts a new one.
+    Idle,
     /// For good.
-    Close,
+    Shutdown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stop {
-    Draining { until: Instant },
+pub(super) enum StopStep {
+    /// Calls in flight may finish until this time.
+    Draining {
+        until: Instant,
+    },
     Stopping,
     Done,
 }
 
 impl Phase {
-    pub(super) fn outline(&self) -> State {
+    pub(super) fn public_state(&self) -> State {
         match self {
             Self::Idle { .. } => State::Idle,
             Self::Starting { .. } => State::Starting,
@@ -79,7 +84,7 @@ impl Phase {
 /// Where a client is in its lifecycle. There will never be more states than these five.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum State {
-    /// A server is being spawned and greeted. Calls wait.
+    /// A server is being spawned, or is in its handshake. Calls wait.
     Starting,
     /// The server takes calls.
     Running,
@@ -109,12 +114,6 @@ pub struct Transition {
     pub epoch: u64,
     /// Why, in words.
     pub cause: String,
-}
-
-impl Transition {
-    pub(super) const IDLE_STOP: &str = "unused for the idle timeout";
-
-    pub(crate) fn is_idle_stop(&self) -> bool {
-        self.cause == Self::IDLE_STOP
-    }
+    #[serde(skip)]
+    pub(crate) is_idle_stop: bool,
 }

@@ -9,7 +9,7 @@ use super::{Mutex, now};
 
 /// `now + span`, where a span too long for the clock means "in thirty years".
 pub(crate) fn after(now: Instant, span: Duration) -> Instant {
-    now + span.min(Duration::from_secs(30 * 365 * 86_400))
+    now.checked_add(span.min(Duration::from_secs(30 * 365 * 86_400))).unwrap_or(now)
 }
 
 /// Cancels calls from another thread. Clones share one switch, which cannot be reset.

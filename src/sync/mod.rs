@@ -47,7 +47,7 @@ fn message(panic: Box<dyn Any + Send>) -> String {
     literal.or(formatted).unwrap_or("no message").to_owned()
 }
 
-/// A factor between 0.75 and 1, so that clients which failed together do not return together.
-pub(crate) fn jitter() -> f64 {
-    1.0 - f64::from(RandomState::new().hash_one(()) as u8) / 1020.0
+/// A random number from 0 to 25.
+pub(crate) fn jitter_percent() -> u8 {
+    (RandomState::new().hash_one(()) % 26) as u8
 }

@@ -13,6 +13,7 @@ mod fault_server;
 mod http;
 #[cfg(feature = "mcp")]
 mod library;
+mod lifecycle;
 #[cfg(feature = "lsp")]
 mod lsp;
 #[cfg(feature = "mcp")]

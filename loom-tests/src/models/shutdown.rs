@@ -105,15 +105,16 @@ fn against_the_idle_stop() {
     });
 }
 
-/// The supervisor of the first server may still be on its way out when the second's is hired.
+/// The supervisor of the first server may still be on its way out when the second's is spawned.
 #[test]
-fn joins_a_supervisor_that_has_retired() {
+fn joins_a_supervisor_that_has_exited() {
     explore(Preemptions(2), &["1 server", "2 server"], || {
         let rig = Rig::running(&[], |client| client.idle_timeout(TICK));
         alone(|| {
             advance(TICK);
             drop(rig.pin());
-            OneOpenEpoch.holds(crate::world::threads() <= 2, "a retired supervisor has no owner");
+            OneOpenEpoch
+                .holds(crate::world::threads() <= 2, "a supervisor that has exited has no owner");
             rig.call("write");
             rig.close();
             OneOpenEpoch.holds(crate::world::threads() == 1, "a thread outlived the shutdown");

@@ -1,6 +1,6 @@
 //! One example for each rule of the health check. By default, probes go out at 30 s, 40 s, 50 s...
 
-use super::{Bench, Duty, Ms, ms};
+use super::{Bench, Job, Ms, ms};
 use crate::checks::promptly;
 use crate::lifecycle::{Policy, State};
 
@@ -8,7 +8,9 @@ use crate::lifecycle::{Policy, State};
 fn with_server(answers_probes: bool, test: fn(&mut Bench)) {
     promptly(move || {
         let mut bench = Bench::running(Policy::default());
-        bench.machine.heard(1, bench.origin, answers_probes);
+        if answers_probes {
+            _ = bench.machine.handle_probe_reply(1, bench.origin).unwrap();
+        }
         test(&mut bench);
     });
 }
@@ -18,17 +20,17 @@ impl Bench {
     fn killed_at(&mut self, mut now: Ms, end: Ms, busy: fn(Ms) -> Option<Ms>) -> Option<Ms> {
         while now <= end {
             match self.ask(now, busy(now)) {
-                Duty::Wait(Some(until)) => now = until,
-                Duty::Probe => {}
-                Duty::Kill => return Some(now),
-                duty => panic!("{duty:?}"),
+                Job::Wait(Some(until)) => now = until,
+                Job::Probe => {}
+                Job::Kill => return Some(now),
+                job => panic!("{job:?}"),
             }
         }
         None
     }
 
     fn time_out(&mut self, written: Ms, now: Ms, busy: bool) -> State {
-        self.machine.timed_out(1, self.at(now), self.at(written), busy);
+        _ = self.machine.handle_timeout(1, self.at(now), self.at(written), busy).unwrap();
         self.machine.state()
     }
 }
@@ -37,8 +39,8 @@ impl Bench {
 fn three_missed_probes_replace_a_server() {
     with_server(true, |bench| {
         for due in [30_000, 40_000, 50_000, 60_000] {
-            assert_eq!(bench.ask(due - 1, None), Duty::Wait(Some(due)));
-            assert_eq!(bench.ask(due, None), if due < 60_000 { Duty::Probe } else { Duty::Kill });
+            assert_eq!(bench.ask(due - 1, None), Job::Wait(Some(due)));
+            assert_eq!(bench.ask(due, None), if due < 60_000 { Job::Probe } else { Job::Kill });
         }
     });
 }
@@ -48,7 +50,7 @@ fn a_short_interval_shortens_the_time_to_answer() {
     promptly(|| {
         let mut bench =
             Bench::running(Policy { health_interval: Some(ms(7)), ..Policy::default() });
-        bench.machine.heard(1, bench.origin, true);
+        _ = bench.machine.handle_probe_reply(1, bench.origin).unwrap();
         assert_eq!(bench.killed_at(0, 100, |_| None), Some(28));
     });
 }
@@ -57,7 +59,7 @@ fn a_short_interval_shortens_the_time_to_answer() {
 fn any_message_is_a_sign_of_life() {
     with_server(true, |bench| {
         assert_eq!(bench.killed_at(0, 59_999, |_| None), None);
-        bench.machine.heard(1, bench.at(59_999), false);
+        _ = bench.machine.handle_message(1, bench.at(59_999)).unwrap();
         assert_eq!(bench.killed_at(60_000, 200_000, |_| None), Some(119_999));
     });
 }
@@ -94,7 +96,7 @@ fn a_message_breaks_a_row_of_timeouts_and_clears_calls_written_before_it() {
     with_server(false, |bench| {
         bench.time_out(0, 5, false);
         bench.time_out(0, 5, false);
-        bench.machine.heard(1, bench.at(10), false);
+        _ = bench.machine.handle_message(1, bench.at(10)).unwrap();
         assert_eq!(bench.killed_at(10, 90_000, |_| None), None);
         let states = [9, 9, 9, 10, 10].map(|written| bench.time_out(written, 90_000, false));
         assert_eq!(states, [State::Running; 5]);
@@ -141,6 +143,6 @@ fn a_pause_of_the_host_is_no_evidence() {
     });
     with_server(true, |bench| {
         assert_eq!(bench.killed_at(0, 50_000, |_| None), None);
-        assert_eq!(bench.ask(70_000, None), Duty::Kill);
+        assert_eq!(bench.ask(70_000, None), Job::Kill);
     });
 }

@@ -8,25 +8,26 @@ mod sequences;
 use std::time::{Duration, Instant};
 
 use crate::error::Fault;
-use crate::lifecycle::{Machine, Order, Policy, Reaped};
+use crate::lifecycle::{Effects, Machine, Order, Pin, Policy, Reaped};
 
 /// Milliseconds since a test began.
 type Ms = u64;
 
 /// An [`Order`] that can be compared.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Duty {
+enum Job {
     Start { epoch: u64, deadline: Ms },
     Probe,
     Kill,
     Stop,
     Wait(Option<Ms>),
-    Retire,
+    Exit,
 }
 
 struct Bench {
     machine: Machine,
     origin: Instant,
+    pins: Vec<Pin>,
 }
 
 fn ms(span: Ms) -> Duration {
@@ -35,14 +36,20 @@ fn ms(span: Ms) -> Duration {
 
 impl Bench {
     fn new(policy: Policy) -> Self {
-        Self { machine: Machine::new(policy), origin: Instant::now() }
+        Self { machine: Machine::new(policy), origin: Instant::now(), pins: Vec::new() }
     }
 
-    /// Pinned, and ready at time 0.
-    fn running(policy: Policy) -> Self {
+    /// Pinned, and told to start at time 0.
+    fn starting(policy: Policy) -> Self {
         let mut bench = Self::new(policy);
-        bench.machine.pin(bench.origin);
-        bench.machine.ready(1, bench.origin);
+        bench.pins.push(bench.machine.pin(bench.origin).0);
+        bench.ask(0, None);
+        bench
+    }
+
+    fn running(policy: Policy) -> Self {
+        let mut bench = Self::starting(policy);
+        _ = bench.machine.handle_ready(1, bench.origin).unwrap();
         bench
     }
 
@@ -50,23 +57,29 @@ impl Bench {
         self.origin + ms(time)
     }
 
-    fn ask(&mut self, now: Ms, busy_since: Option<Ms>) -> Duty {
-        let order = self.machine.next_order(self.at(now), busy_since.map(|time| self.at(time)));
+    fn ask(&mut self, now: Ms, busy_since: Option<Ms>) -> Job {
+        self.poll(now, busy_since).0
+    }
+
+    fn poll(&mut self, now: Ms, busy_since: Option<Ms>) -> (Job, Effects) {
+        let (order, effects) =
+            self.machine.poll_order(self.at(now), busy_since.map(|time| self.at(time)));
         let time = |instant: Instant| (instant - self.origin).as_millis() as Ms;
-        match order {
-            Order::Start { epoch, deadline } => Duty::Start { epoch, deadline: time(deadline) },
-            Order::Probe => Duty::Probe,
-            Order::Kill(_) => Duty::Kill,
-            Order::Stop => Duty::Stop,
-            Order::Wait(until) => Duty::Wait(until.map(time)),
-            Order::Retire => Duty::Retire,
-        }
+        let job = match order {
+            Order::Start { epoch, deadline } => Job::Start { epoch, deadline: time(deadline) },
+            Order::Probe { .. } => Job::Probe,
+            Order::Kill { .. } => Job::Kill,
+            Order::Stop { .. } => Job::Stop,
+            Order::Wait(until) => Job::Wait(until.map(time)),
+            Order::Exit => Job::Exit,
+        };
+        (job, effects)
     }
 
     /// The current server fails and is reaped.
     fn crash(&mut self, now: Ms, served: bool) {
         let (epoch, now, cause) = (self.machine.epoch(), self.at(now), Fault::lost("crashed"));
-        self.machine.fault(epoch, now, cause.clone());
-        self.machine.reaped(epoch, now, Reaped { cause, served, jitter: 1.0 });
+        _ = self.machine.handle_fault(epoch, now, cause).unwrap();
+        _ = self.machine.handle_reaped(epoch, now, Reaped { served, ..Reaped::default() }).unwrap();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Duty, Ms};
+use super::{Job, Ms};
 use crate::ErrorKind::{self, *};
 use crate::State;
 
@@ -29,7 +29,7 @@ pub(super) enum Stage {
     Running,
     Reaping,
     Backoff,
-    Parking,
+    IdleStop,
     Draining,
     Stopping,
     Closed,
@@ -43,7 +43,7 @@ impl Stage {
             Starting => State::Starting,
             Running => State::Running,
             Reaping | Backoff => State::Recovering,
-            Parking | Draining | Stopping | Closed => State::ShuttingDown,
+            IdleStop | Draining | Stopping | Closed => State::ShuttingDown,
         }
     }
 
@@ -66,7 +66,7 @@ pub(super) enum Answer {
 pub(super) struct Asked {
     pub(super) transitions: Vec<(State, State, u64)>,
     pub(super) wake: bool,
-    pub(super) hire: bool,
+    pub(super) spawn_supervisor: bool,
     pub(super) abort_start: bool,
 }
 
@@ -92,12 +92,14 @@ pub(super) struct Model {
     pub(super) leases: usize,
     pub(super) pins: usize,
     pub(super) supervised: bool,
+    /// Whether a supervisor was asked for and has yet to poll.
+    pub(super) spawning: bool,
     pub(super) asked: Asked,
     pub(super) edges: BTreeSet<Edge>,
     /// When the stage's own timer expires.
     pub(super) until: Ms,
     hold_kind: Option<ErrorKind>,
-    strikes: usize,
+    failures: usize,
     /// Whether anything has failed since the last good start.
     troubled: bool,
     /// Whether that trouble began with a running server.
@@ -117,13 +119,17 @@ impl Model {
 
     pub(super) fn poll(&mut self, place: usize) -> Answer {
         if self.stage.is_final() {
+            self.withdraw(place);
             return Answer::Refused(ShutDown);
         }
         if let Some(news) = self.queue[place].take() {
             return news;
         }
         match self.stage {
-            Held if self.now < self.until => return Answer::Refused(self.hold_kind.unwrap()),
+            Held if self.now < self.until => {
+                self.withdraw(place);
+                return Answer::Refused(self.hold_kind.unwrap());
+            }
             Idle | Held => self.start("call"),
             Running if self.leases + place < self.limits.in_flight => {
                 self.queue.remove(place);
@@ -171,42 +177,32 @@ impl Model {
     }
 
     pub(super) fn ready(&mut self) {
-        if self.stage == Starting {
-            (self.troubled, self.lost_a_server, self.answers_probes) = (false, false, false);
-            (self.ready_at, self.last_used) = (Some(self.now), self.now);
-            self.queue.fill(None);
-            self.heard(false);
-            self.go("ready", Running);
-        }
-    }
-
-    pub(super) fn respawn(&mut self) -> Option<u64> {
-        self.epoch += u64::from(self.stage == Starting);
-        (self.stage == Starting).then_some(self.epoch)
+        (self.troubled, self.lost_a_server, self.answers_probes) = (false, false, false);
+        (self.ready_at, self.last_used) = (Some(self.now), self.now);
+        self.queue.fill(None);
+        self.heard(false);
+        self.go("ready", Running);
     }
 
     pub(super) fn fault(&mut self, event: &'static str) {
-        match self.stage {
-            Starting | Running => {
-                self.lost_a_server |= self.stage == Running;
-                (self.troubled, self.failed_at) = (true, self.now);
-                self.go(event, Reaping);
-            }
-            Draining => self.go(event, Stopping),
-            _ => {}
+        if self.stage == Draining {
+            return self.go(event, Stopping);
         }
+        self.lost_a_server |= self.stage == Running;
+        (self.troubled, self.failed_at) = (true, self.now);
+        self.go(event, Reaping);
     }
 
     pub(super) fn reaped(&mut self, cause: ErrorKind, served: bool, halve_backoff: bool) {
         match self.stage {
             Stopping => self.go("reaped", Closed),
-            Parking => {
-                self.strikes = 0;
+            IdleStop => {
+                self.failures = 0;
                 self.start_if_wanted("reaped");
             }
             Reaping => {
                 if served || self.ready_at.is_some_and(|ready| self.failed_at >= ready + 30_000) {
-                    self.strikes = 0;
+                    self.failures = 0;
                 }
                 let kind = match cause {
                     _ if self.ready_at.is_some() => RecoveryFailed,
@@ -219,22 +215,22 @@ impl Model {
                 if self.ready_at.is_none() {
                     self.queue.fill(Some(Answer::StartFailed { kind, worth_repeating }));
                 }
-                if let Some(pause) = BACKOFFS.get(self.strikes) {
+                if let Some(pause) = BACKOFFS.get(self.failures) {
                     let pause = if halve_backoff { pause / 2 } else { *pause };
                     let hopeless = self.ready_at.is_none() && !worth_repeating;
                     self.until = self.now + if hopeless { pause.max(BACKOFFS[1]) } else { pause };
                     self.go("reaped", Backoff);
                 } else {
-                    self.hold("reaped", HOLDS[(self.strikes - BACKOFFS.len()).min(2)], kind);
+                    self.hold("reaped", HOLDS[(self.failures - BACKOFFS.len()).min(2)], kind);
                 }
-                self.strikes += 1;
+                self.failures += 1;
             }
             _ => {}
         }
     }
 
     pub(super) fn no_thread(&mut self) {
-        self.supervised = false;
+        (self.supervised, self.spawning) = (false, false);
         if self.stage.is_final() {
             self.go("no thread", Closed);
         } else {
@@ -248,9 +244,9 @@ impl Model {
             self.until = self.now + DRAIN_TIMEOUT;
         }
         let next = match self.stage {
-            Running | Draining => Draining,
-            Starting | Reaping | Parking | Stopping => Stopping,
-            Idle | Held | Backoff | Closed => Closed,
+            Running => Draining,
+            Starting | Reaping | IdleStop => Stopping,
+            _ => Closed,
         };
         self.go("shutdown", next);
     }
@@ -261,7 +257,7 @@ impl Model {
     }
 
     pub(super) fn timed_out(&mut self, written: Ms, busy: bool) {
-        if self.stage == Running && !self.answers_probes && written >= self.silence.since {
+        if !self.answers_probes && written >= self.silence.since {
             self.silence.timeouts.push(self.now);
             if self.evidence().is_some() && self.silence.misses > 0 && !busy {
                 self.fault("silent calls");
@@ -269,7 +265,8 @@ impl Model {
         }
     }
 
-    pub(super) fn duty(&mut self, busy_since: Option<Ms>) -> Duty {
+    pub(super) fn job(&mut self, busy_since: Option<Ms>) -> Job {
+        self.spawning = false;
         let expired = self.now >= self.until;
         match self.stage {
             Backoff if expired && (self.is_wanted() || self.leases == 0) => {
@@ -278,26 +275,28 @@ impl Model {
             Held if expired && self.pins > 0 => self.start("timer"),
             Draining if expired => self.go("timer", Stopping),
             Draining if self.leases == 0 => self.go("drained", Stopping),
-            Running if self.idle_at().is_some_and(|at| at <= self.now) => self.go("timer", Parking),
+            Running if self.idle_at().is_some_and(|at| at <= self.now) => {
+                self.go("timer", IdleStop)
+            }
             Running if self.probe_at().is_some_and(|at| at <= self.now) => {
                 if !self.is_frozen(busy_since) {
-                    return Duty::Probe;
+                    return Job::Probe;
                 }
                 self.fault("missed probes");
             }
             _ => {}
         }
         match self.stage {
-            Starting => Duty::Start { epoch: self.epoch, deadline: self.until },
-            Running => Duty::Wait(self.idle_at().into_iter().chain(self.probe_at()).min()),
-            Reaping => Duty::Kill,
-            Parking | Stopping => Duty::Stop,
-            Backoff if expired => Duty::Wait(None),
-            Backoff | Draining => Duty::Wait(Some(self.until)),
-            Held if self.pins > 0 => Duty::Wait(Some(self.until)),
+            Starting => Job::Start { epoch: self.epoch, deadline: self.until },
+            Running => Job::Wait(self.idle_at().into_iter().chain(self.probe_at()).min()),
+            Reaping => Job::Kill,
+            IdleStop | Stopping => Job::Stop,
+            Backoff if expired => Job::Wait(None),
+            Backoff | Draining => Job::Wait(Some(self.until)),
+            Held if self.pins > 0 => Job::Wait(Some(self.until)),
             Idle | Held | Closed => {
                 (self.supervised, self.asked.wake) = (false, true);
-                Duty::Retire
+                Job::Exit
             }
         }
     }
@@ -362,7 +361,8 @@ impl Model {
     }
 
     fn need_supervisor(&mut self) {
-        self.asked.hire = !std::mem::replace(&mut self.supervised, true);
+        self.asked.spawn_supervisor = !std::mem::replace(&mut self.supervised, true);
+        self.spawning |= self.asked.spawn_supervisor;
         self.asked.wake = true;
     }
 

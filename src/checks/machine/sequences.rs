@@ -11,10 +11,10 @@ use super::model::Stage::*;
 use super::model::{
     Answer, Asked, BACKOFFS, DRAIN_TIMEOUT, Edge, HOLDS, Limits, Model, START_TIMEOUT,
 };
-use super::{Bench, Duty, Ms, ms};
+use super::{Bench, Job, Ms, ms};
 use crate::checks::check;
 use crate::error::{ErrorKind, Fault};
-use crate::lifecycle::{Admission, Policy, Reaped, Ticket};
+use crate::lifecycle::{Admission, Effects, Lease, Machine, Mismatch, Policy, Reaped, Ticket};
 
 const EDGES: &[Edge] = &[
     (Idle, "call", Starting),
@@ -31,7 +31,7 @@ const EDGES: &[Edge] = &[
     (Running, "fault", Reaping),
     (Running, "missed probes", Reaping),
     (Running, "silent calls", Reaping),
-    (Running, "timer", Parking),
+    (Running, "timer", IdleStop),
     (Running, "shutdown", Draining),
     (Reaping, "reaped", Backoff),
     (Reaping, "reaped", Held),
@@ -39,9 +39,9 @@ const EDGES: &[Edge] = &[
     (Backoff, "timer", Starting),
     (Backoff, "timer", Idle),
     (Backoff, "shutdown", Closed),
-    (Parking, "reaped", Starting),
-    (Parking, "reaped", Idle),
-    (Parking, "shutdown", Stopping),
+    (IdleStop, "reaped", Starting),
+    (IdleStop, "reaped", Idle),
+    (IdleStop, "shutdown", Stopping),
     (Draining, "timer", Stopping),
     (Draining, "drained", Stopping),
     (Draining, "fault", Stopping),
@@ -55,7 +55,7 @@ enum Event {
     Poll(usize),
     Withdraw(usize),
     Release,
-    Requeue,
+    Readmit,
     Pin,
     Unpin,
     Shutdown,
@@ -102,7 +102,7 @@ fn event() -> impl Strategy<Value = Event> {
             94..122 => Event::Poll(small),
             122..134 => Event::Withdraw(small),
             134..148 => Event::Release,
-            148..152 => Event::Requeue,
+            148..152 => Event::Readmit,
             152..159 => Event::Pin,
             159..171 => Event::Unpin,
             171..177 => Event::NoThread,
@@ -124,10 +124,9 @@ struct Pair {
     bench: Bench,
     model: Model,
     tickets: Vec<Ticket>,
+    leases: Vec<Lease>,
     /// A start fails if its luck is below this.
     flakiness: u8,
-    /// Whether a supervisor was asked for and has yet to run.
-    hiring: bool,
 }
 
 impl Pair {
@@ -141,154 +140,191 @@ impl Pair {
             backoff: (ms(BACKOFFS[1]), ms(BACKOFFS[3])),
             hold: (ms(HOLDS[0]), ms(HOLDS[2])),
         });
-        Self { bench, model: Model::new(limits), tickets: Vec::new(), flakiness, hiring: false }
+        Self {
+            bench,
+            model: Model::new(limits),
+            tickets: Vec::new(),
+            leases: Vec::new(),
+            flakiness,
+        }
     }
 
     fn apply(&mut self, event: Event) {
         let now = self.bench.at(self.model.now);
-        let (machine, model, waiting) =
-            (&mut self.bench.machine, &mut self.model, self.tickets.len());
-        match event {
+        let (Bench { machine, pins, .. }, model) = (&mut self.bench, &mut self.model);
+        let waiting = self.tickets.len();
+        let effects = match event {
             Event::Call => {
-                self.tickets.push(machine.enqueue());
                 model.queue.push(None);
-                self.poll(waiting);
+                let answer = machine.admit(now);
+                self.admitted(waiting, answer)
             }
-            Event::Poll(place) if waiting > 0 => self.poll(place % waiting),
+            Event::Poll(place) if waiting > 0 => {
+                let answer = machine.poll_admission(self.tickets.remove(place % waiting), now);
+                self.admitted(place % waiting, answer)
+            }
             Event::Withdraw(place) if waiting > 0 => {
                 let explained = |kind| machine.explain_wait(Fault::new(kind, "")).kind();
                 assert_eq!(explained(ErrorKind::Timeout), model.timeout_kind());
                 assert_eq!(explained(ErrorKind::Cancelled), ErrorKind::Cancelled);
-                machine.withdraw(&self.tickets.remove(place % waiting));
                 model.withdraw(place % waiting);
+                machine.withdraw(self.tickets.remove(place % waiting)).unwrap()
             }
             Event::Release if model.leases > 0 => {
-                machine.release(now);
                 model.release();
+                machine.release(self.leases.remove(0), now).unwrap()
             }
-            Event::Requeue if model.leases > 0 => {
-                self.tickets.insert(0, machine.requeue(now));
+            Event::Readmit if model.leases > 0 => {
                 model.queue.insert(0, None);
                 model.release();
+                let answer = machine.readmit(self.leases.remove(0), now);
+                self.admitted(0, answer)
             }
             Event::Pin => {
-                machine.pin(now);
                 model.pin();
+                let (pin, effects) = machine.pin(now);
+                pins.push(pin);
+                effects
             }
             Event::Unpin if model.pins > 0 => {
-                machine.unpin(now);
                 model.unpin();
+                machine.unpin(pins.remove(0), now).unwrap()
             }
             Event::Shutdown => {
-                machine.shutdown(now);
-                model.shutdown();
+                let expected = (!model.stage.is_final()).then(|| model.shutdown());
+                compared(machine.shutdown(now), expected.ok_or(Mismatch::State))
             }
-            Event::NoThread if std::mem::take(&mut self.hiring) => {
-                machine.unsupervised(now, Fault::new(ErrorKind::StartFailed, "no thread"));
-                model.no_thread();
+            Event::NoThread => {
+                let expected = model.spawning.then(|| model.no_thread()).ok_or(Mismatch::State);
+                let cause = Fault::new(ErrorKind::StartFailed, "no thread");
+                compared(machine.handle_no_supervisor(now, cause), expected)
             }
-            Event::Sleep(span) => model.now += span,
+            Event::Sleep(span) => return model.now += span,
             Event::SleepToTimer(offset) => {
-                model.now = model.now.max((model.until + offset).saturating_sub(1));
+                return model.now = model.now.max((model.until + offset).saturating_sub(1));
             }
             Event::Report { stale, report } if model.epoch > 0 => self.report(stale, report),
-            Event::Ask(age) if model.supervised => _ = self.ask(age),
+            Event::Ask(age) if model.supervised => {
+                self.ask(age);
+                return;
+            }
             Event::Obey { luck, cause } if model.supervised => match self.ask(None) {
-                Duty::Start { .. } if luck < self.flakiness => self.report(false, Report::Fault),
-                Duty::Start { .. } => self.report(false, Report::Ready),
-                Duty::Kill | Duty::Stop => {
+                Job::Start { .. } if luck < self.flakiness => self.report(false, Report::Fault),
+                Job::Start { .. } => self.report(false, Report::Ready),
+                Job::Kill | Job::Stop => {
                     let halve_backoff = luck % 2 == 1;
-                    self.report(false, Report::Reaped { cause, served: false, halve_backoff });
+                    self.report(false, Report::Reaped { cause, served: false, halve_backoff })
                 }
-                Duty::Wait(Some(until)) => self.model.now = until,
-                _ => {}
+                Job::Wait(Some(until)) => return self.model.now = until,
+                _ => return,
             },
-            _ => {}
-        }
-        self.compare();
+            _ => return,
+        };
+        self.compare(effects);
     }
 
-    fn poll(&mut self, place: usize) {
-        let now = self.bench.at(self.model.now);
-        let answer = match self.bench.machine.admit(&mut self.tickets[place], now) {
-            Admission::Granted => {
-                self.tickets.remove(place);
+    fn admitted(&mut self, place: usize, (admission, effects): (Admission, Effects)) -> Effects {
+        let answer = match admission {
+            Admission::Granted(lease) => {
+                assert_eq!(lease.epoch(), self.model.epoch);
+                self.leases.push(lease);
                 Answer::Granted
             }
-            Admission::Wait => Answer::Wait,
-            Admission::StartFailed(fault) => {
+            Admission::Wait(ticket) => {
+                self.tickets.insert(place, ticket);
+                Answer::Wait
+            }
+            Admission::StartFailed(ticket, fault) => {
+                self.tickets.insert(place, ticket);
                 Answer::StartFailed { kind: fault.kind(), worth_repeating: fault.retry().is_some() }
             }
             Admission::Refused(fault) => Answer::Refused(fault.kind()),
         };
         assert_eq!(answer, self.model.poll(place));
+        effects
     }
 
-    fn ask(&mut self, age: Option<Ms>) -> Duty {
-        self.hiring = false;
+    fn ask(&mut self, age: Option<Ms>) -> Job {
         let busy_since = age.map(|age| self.model.now.saturating_sub(age));
-        let duty = self.bench.ask(self.model.now, busy_since);
-        assert_eq!(duty, self.model.duty(busy_since));
-        self.compare();
-        duty
+        let (job, effects) = self.bench.poll(self.model.now, busy_since);
+        assert_eq!(job, self.model.job(busy_since));
+        self.compare(effects);
+        job
     }
 
-    /// The model never hears of a stale report, so the machine must ignore it.
-    fn report(&mut self, stale: bool, report: Report) {
-        self.hiring = false;
+    /// The model hears only of a report that applies, so the machine must refuse the others.
+    fn report(&mut self, stale: bool, report: Report) -> Effects {
         let (origin, now) = (self.bench.origin, self.bench.at(self.model.now));
-        let (epoch, time) = (self.model.epoch - u64::from(stale), self.model.now);
-        let mut nobody = Model::default();
-        let (machine, model) =
-            (&mut self.bench.machine, if stale { &mut nobody } else { &mut self.model });
+        let (machine, model) = (&mut self.bench.machine, &mut self.model);
+        let epoch = model.epoch - u64::from(stale);
+        let applies = match (report, model.stage) {
+            _ if stale => Err(Mismatch::Epoch),
+            (Report::Ready | Report::Respawn | Report::Fault, Starting) if !model.spawning => {
+                Ok(())
+            }
+            (Report::Fault, Running | Draining)
+            | (Report::Reaped { .. }, Reaping | IdleStop | Stopping)
+            | (Report::Heard { .. } | Report::TimedOut { .. }, Running) => Ok(()),
+            _ => Err(Mismatch::State),
+        };
         match report {
             Report::Ready => {
-                machine.ready(epoch, now);
-                model.ready();
+                compared(machine.handle_ready(epoch, now), applies.map(|()| model.ready()))
             }
-            Report::Respawn => assert_eq!(machine.respawn(epoch), model.respawn()),
-            Report::Fault => {
-                machine.fault(epoch, now, Fault::lost("crashed"));
-                model.fault("fault");
+            Report::Respawn => {
+                model.epoch += u64::from(applies.is_ok());
+                assert_eq!(machine.handle_respawn(epoch), applies.map(|()| model.epoch));
+                Effects::default()
             }
+            Report::Fault => compared(
+                machine.handle_fault(epoch, now, Fault::lost("crashed")),
+                applies.map(|()| model.fault("fault")),
+            ),
             Report::Reaped { cause, served, halve_backoff } => {
-                let jitter = if halve_backoff { 0.5 } else { 1.0 };
-                machine.reaped(epoch, now, Reaped { cause: Fault::new(cause, ""), served, jitter });
-                model.reaped(cause, served, halve_backoff);
+                let expected = applies.map(|()| model.reaped(cause, served, halve_backoff));
+                let (cause, jitter_percent) =
+                    (Some(Fault::new(cause, "")), 50 * u8::from(halve_backoff));
+                let reaped = Reaped { cause, served, jitter_percent };
+                compared(machine.handle_reaped(epoch, now, reaped), expected)
             }
             Report::Heard { probe_reply } => {
-                machine.heard(epoch, now, probe_reply);
-                model.heard(probe_reply);
+                let handle =
+                    if probe_reply { Machine::handle_probe_reply } else { Machine::handle_message };
+                compared(handle(machine, epoch, now), applies.map(|()| model.heard(probe_reply)))
             }
             Report::TimedOut { age, busy } => {
-                let written = time.saturating_sub(age);
-                machine.timed_out(epoch, now, origin + ms(written), busy);
-                model.timed_out(written, busy);
+                let sent = model.now.saturating_sub(age);
+                let expected = applies.map(|()| model.timed_out(sent, busy));
+                compared(machine.handle_timeout(epoch, now, origin + ms(sent), busy), expected)
             }
         }
     }
 
-    fn compare(&mut self) {
-        let (machine, model) = (&mut self.bench.machine, &mut self.model);
+    fn compare(&mut self, effects: Effects) {
+        let (machine, model) = (&self.bench.machine, &mut self.model);
         assert_eq!(
             (machine.state(), machine.epoch(), machine.leases()),
             (model.stage.state(), model.epoch, model.leases)
         );
         assert_eq!(machine.is_closing(), model.stage.is_final());
         assert_eq!(machine.is_closed(), model.stage == Closed && !model.supervised);
-        let effects = machine.take_effects();
         for transition in &effects.transitions {
-            assert_eq!(transition.is_idle_stop(), model.stage == Parking);
+            assert_eq!(transition.is_idle_stop, model.stage == IdleStop);
         }
-        self.hiring |= effects.hire;
         let asked = Asked {
             transitions: effects.transitions.iter().map(|t| (t.from, t.to, t.epoch)).collect(),
             wake: effects.wake,
-            hire: effects.hire,
+            spawn_supervisor: effects.spawn_supervisor,
             abort_start: effects.abort_start,
         };
         assert_eq!(asked, std::mem::take(&mut model.asked));
     }
+}
+
+/// Checks that the comparison came out as the model expects.
+fn compared(outcome: Result<Effects, Mismatch>, expected: Result<(), Mismatch>) -> Effects {
+    assert_eq!(outcome.as_ref().err(), expected.as_ref().err());
+    outcome.unwrap_or_default()
 }
 
 #[test]
@@ -310,7 +346,7 @@ fn the_machine_agrees_with_the_model_on_every_transition() {
         cases,
         move |(limits, flakiness, life, end)| {
             // Once in full, and once cut short, so that shutdown also meets the brief stages.
-            let brief = [Starting, Reaping, Parking, Parking][life.len() % 4];
+            let brief = [Starting, Reaping, IdleStop, IdleStop][life.len() % 4];
             for cut in [None, Some(brief)] {
                 let mut pair = Pair::new(limits, flakiness);
                 for event in &life {
