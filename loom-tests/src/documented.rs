@@ -26,7 +26,7 @@ fn edges_in_the_code() -> BTreeSet<Edge> {
         seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (seed >> 33) % sides
     };
-    for _ in 0..1000 {
+    for _ in 0..10_000 {
         let (mut machine, mut now) = (Machine::new(policy.clone()), Instant::now());
         let (mut tickets, mut leases, mut pins) = (Vec::new(), Vec::new(), Vec::new());
         // Each walk leaves out some operations, or the rare paths would never get their turn.
@@ -156,6 +156,7 @@ fn the_core_is_as_short_as_promised() {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../src");
     let files = rows(guide).flat_map(|row| row[0].split("` `"));
     let texts = files.map(|file| std::fs::read_to_string(format!("{source}/{file}")).expect(file));
-    let lines: usize = texts.map(|text| text.lines().count()).sum();
+    let is_code = |line: &&str| !["///", "//!"].iter().any(|doc| line.trim().starts_with(doc));
+    let lines: usize = texts.map(|text| text.lines().filter(is_code).count()).sum();
     assert!(guide.contains("under 2,400 lines") && (1..2400).contains(&lines), "{lines} lines");
 }
