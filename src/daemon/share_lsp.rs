@@ -10,8 +10,7 @@ use super::hello::{Caller, Hello};
 use super::link::Hop;
 use super::servers::MAX_UNUSED;
 use super::{Daemon, ServerStatus};
-use crate::lsp::context::Context;
-use crate::lsp::pool::RemoteTools;
+use crate::lsp::workspace::{Context, RemoteTools};
 use crate::lsp::{self, Pool};
 use crate::protocol::{Attempt, Fault, Greeting, Protocol, RequestId};
 use crate::transport::recipe::steady;
@@ -80,7 +79,8 @@ impl Pools {
         Caller { directory, env, command, idle_timeout }: Caller,
     ) -> Pool {
         let (mut pool, env) = (self.0.clone(), env.into_iter().collect());
-        pool.context = Arc::new(Context { directory: directory.into(), env, command });
+        pool.context =
+            Arc::new(Context { directory: directory.into(), env, command, ..*pool.context });
         pool.idle_timeout = idle_timeout;
         pool
     }
@@ -88,16 +88,17 @@ impl Pools {
     /// Stops the servers over the limit. One that a call has just picked lasts until that ends.
     pub(super) fn tidy(&self) {
         let is_unused = |it: &Client<_>| it.state() != State::Idle && it.in_flight() == 0;
-        let mut guard = self.0.clients.lock();
+        let mut guard = self.0.servers.lock();
         let Some(all) = guard.as_mut() else { return };
-        let excess = all.iter().filter(|it| is_unused(it)).count().saturating_sub(MAX_UNUSED);
-        let gone: Vec<_> = all.extract_if(.., |it| is_unused(it)).take(excess).collect();
+        let excess =
+            all.iter().filter(|it| is_unused(&it.client)).count().saturating_sub(MAX_UNUSED);
+        let gone: Vec<_> = all.extract_if(.., |it| is_unused(&it.client)).take(excess).collect();
         drop(guard);
         drop(gone);
     }
 
     pub(super) fn statuses(&self) -> Vec<ServerStatus> {
-        self.0.clients().iter().map(ServerStatus::of).collect()
+        self.0.servers().iter().map(|it| ServerStatus::of(&it.client)).collect()
     }
 
     pub(super) fn shutdown(&self) {

@@ -19,53 +19,25 @@
 //!
 //! `docs/lsp.md` describes the servers, the config file and the limits.
 
-// Which server: config, definition, context, decisions, pool.
-// Talking to it: protocol, handshake, incoming, documents, session, readiness, cover, asking.
-// What is known of it: server, heard, registrations.
-// Files: os, files, text, uri, locate, disk, plan, commit.
-// Tools: tools, output, navigate, symbols, diagnostics, refactor, and mcp_tools to serve them.
-mod asking;
-mod commit;
-mod config;
-pub(crate) mod context;
-mod cover;
-mod decisions;
-mod definition;
-mod diagnostics;
-mod disk;
-mod documents;
-mod files;
-mod handshake;
-mod heard;
-mod incoming;
-mod locate;
-mod mcp_tools;
-mod navigate;
-mod os;
-mod output;
-mod plan;
-pub(crate) mod pool;
-mod protocol;
-mod readiness;
-mod refactor;
-mod registrations;
-mod server;
-mod session;
-mod symbols;
-mod text;
+// Each folder uses only those before it: client, workspace, edit, tools.
+mod client;
+mod edit;
 mod tools;
-mod uri;
+pub(crate) mod workspace;
 
-pub use output::{
-    Decision, Diagnostic, Edited, Listing, Location, Name, Replacement, ServerStatus, Severity,
-    Symbol, Workspace,
-};
-pub use pool::{Builder, Pool};
-pub use tools::{
-    DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest,
-    InstallDecisionRequest, Position, PrepareRenameRequest, RenameRequest, StatusRequest,
-    SymbolsRequest, Tool,
-};
+pub use edit::Replacement;
+pub use tools::Tool;
+pub use tools::diagnostics::{Diagnostic, DiagnosticsRequest, Severity};
+pub use tools::edited::Edited;
+pub use tools::format::FormatRequest;
+pub use tools::goto_definition::GotoDefinitionRequest;
+pub use tools::listing::Listing;
+pub use tools::position::Position;
+pub use tools::references::FindReferencesRequest;
+pub use tools::rename::{Name, PrepareRenameRequest, RenameRequest};
+pub use tools::status::{InstallDecisionRequest, ServerStatus, StatusRequest, Workspace};
+pub use tools::symbols::{Symbol, SymbolsRequest};
+pub use workspace::{Builder, Decision, Location, Pool};
 
 use std::fmt::Display;
 
@@ -84,18 +56,19 @@ fn caused(what: impl Display, source: impl std::error::Error + Send + Sync + 'st
 }
 
 /// The error of a tool that ends before it asks for a server.
-fn refused<T: Tool>(fault: Fault) -> Error {
-    Error::new("lsp", T::NAME, Delivery::NotSent, fault)
-}
-
-/// The error of a tool that ran, but whose output cannot be passed on.
-fn bad_output<T: Tool>(fault: Fault) -> Error {
-    Error::new("lsp", T::NAME, Delivery::Answered, fault)
+fn refused(tool: &str, fault: Fault) -> Error {
+    Error::new("lsp", tool, Delivery::NotSent, fault)
 }
 
 fn decode<T: DeserializeOwned>(method: &str, result: &RawValue) -> Result<T, Fault> {
-    serde_json::from_str(result.get()).map_err(|error| {
-        caused(format!("cannot decode the answer to {method}"), error)
-            .with_kind(ErrorKind::InvalidReply)
-    })
+    serde_json::from_str(result.get()).map_err(|error| undecodable(method, error))
+}
+
+fn undecodable(method: &str, error: serde_json::Error) -> Fault {
+    caused(format!("cannot decode the answer to {method}"), error)
+        .with_kind(ErrorKind::InvalidReply)
+}
+
+fn not_ready(why: &str) -> Fault {
+    Fault::new(ErrorKind::NotReady, format!("not ready: {why}"))
 }

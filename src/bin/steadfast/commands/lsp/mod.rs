@@ -64,7 +64,7 @@ enum Command {
         path: PathBuf,
         /// Print only what is at least this severe
         #[arg(long, value_enum, default_value = "hint")]
-        severity: Gravity,
+        severity: SeverityArg,
         #[command(flatten)]
         limit: Limit,
         #[command(flatten)]
@@ -139,7 +139,7 @@ enum Command {
         server: String,
         /// Whether an agent may install it
         #[arg(value_enum)]
-        decision: Answer,
+        decision: DecisionArg,
         #[command(flatten)]
         options: Options,
     },
@@ -152,7 +152,7 @@ enum Command {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Gravity {
+enum SeverityArg {
     Error,
     Warning,
     Information,
@@ -160,7 +160,7 @@ enum Gravity {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Answer {
+enum DecisionArg {
     Allowed,
     Declined,
 }
@@ -170,10 +170,10 @@ impl Lsp {
         match self.command {
             Command::Diagnostics { path, severity, limit, options } => {
                 let severity = match severity {
-                    Gravity::Error => Severity::Error,
-                    Gravity::Warning => Severity::Warning,
-                    Gravity::Information => Severity::Information,
-                    Gravity::Hint => Severity::Hint,
+                    SeverityArg::Error => Severity::Error,
+                    SeverityArg::Warning => Severity::Warning,
+                    SeverityArg::Information => Severity::Information,
+                    SeverityArg::Hint => Severity::Hint,
                 };
                 let tool = lsp::DiagnosticsRequest::new(path).severity(severity).limit(limit.get());
                 options.run(&tool, |found| {
@@ -207,8 +207,8 @@ impl Lsp {
             Command::Status { options } => options.run(&lsp::StatusRequest::new(), succeed),
             Command::InstallDecision { server, decision, options } => {
                 let decision = match decision {
-                    Answer::Allowed => Decision::Allowed,
-                    Answer::Declined => Decision::Declined,
+                    DecisionArg::Allowed => Decision::Allowed,
+                    DecisionArg::Declined => Decision::Declined,
                 };
                 options.run(&lsp::InstallDecisionRequest::new(server, decision), succeed)
             }

@@ -60,7 +60,7 @@ impl Options {
     pub fn run<T: Tool<Output: Lines>>(
         &self,
         tool: &T,
-        judge: impl FnOnce(&T::Output) -> Status,
+        status_of: impl FnOnce(&T::Output) -> Status,
     ) -> Outcome {
         let (pool, interrupt) = self.open()?;
         let options = CallOptions::new().cancel_token(&interrupt.token);
@@ -83,7 +83,7 @@ impl Options {
                 print::result(&lines.collect::<String>())?;
             }
             output.notes().iter().for_each(|note| print::message(note));
-            Ok(judge(&output))
+            Ok(status_of(&output))
         });
         Ok(printed.unwrap_or_else(Failure::report))
     }

@@ -1,0 +1,53 @@
+//! Reading and writing one whole file.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use tempfile::TempPath;
+
+use super::os;
+use crate::error::Fault;
+use crate::lsp::client::Text;
+use crate::lsp::{caused, invalid};
+
+const MAX_FILE_SIZE: u64 = 16 << 20;
+
+/// Reads a regular file of bounded size. Opening a pipe could block for ever.
+pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_SIZE {
+        let why = format!("it is over the limit of {} MiB", MAX_FILE_SIZE >> 20);
+        return Err(io::Error::other(why));
+    }
+    Ok(bytes)
+}
+
+/// Writes a private file beside `path`, ready to be renamed to it. `finish` sets its metadata.
+pub(crate) fn stage(
+    path: &Path,
+    bytes: &[u8],
+    finish: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<TempPath> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".steadfast-").suffix(".tmp");
+    let made = builder.make_in(path.parent().unwrap_or(path), os::create_private_file)?;
+    let (mut file, staged) = made.into_parts();
+    file.write_all(bytes)?;
+    finish(&file)?;
+    file.sync_all()?;
+    Ok(staged)
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<Text, Fault> {
+    let unreadable = |error| caused(format!("cannot read {}", path.display()), error);
+    let bytes = read_bytes(path).map_err(unreadable)?;
+    let contents = str::from_utf8(&bytes).map_err(|error| {
+        let line = memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() + 1;
+        invalid(format!("{} is not UTF-8: see line {line}", path.display())).with_source(error)
+    })?;
+    Ok(Text::new(contents))
+}

@@ -1,0 +1,123 @@
+//! Requests to a server, and when an answer is worth asking for again.
+
+use std::time::Duration;
+
+use gen_lsp_types as lsp;
+use serde_json::Value;
+
+use super::call::ToolCall;
+use super::files::read_text;
+use super::sync::MAX_OPENED;
+use crate::lsp::client::uri;
+use crate::lsp::{decode, not_ready};
+use crate::protocol::Fault;
+use crate::{ErrorKind, Request, RpcError};
+
+const CONTENT_MODIFIED: i64 = -32801;
+const SERVER_CANCELLED: i64 = -32802;
+const MAX_TRIES: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+
+/// What a request means for its call.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// It only prepares the call, and does not count towards the call's delivery.
+    Lookup,
+    Read,
+    Write,
+}
+
+impl ToolCall<'_, '_> {
+    /// Sends a notification that only prepares the call.
+    pub(crate) fn notify(&mut self, notification: &Request) -> Result<(), Fault> {
+        self.attempt.preparing(|attempt| attempt.notify(notification))
+    }
+
+    /// Sends a request, and sends it again a few times if the server asks for that.
+    pub(crate) fn request<R: lsp::Request>(
+        &mut self,
+        role: Role,
+        params: &Value,
+    ) -> Result<R::Result, Fault> {
+        let method = R::METHOD.as_str();
+        let mut request = Request::new(method).params(params);
+        request.set_idempotent(role != Role::Write);
+        let mut tries = 0;
+        loop {
+            let reply = match role {
+                Role::Lookup => self.attempt.lookup(&request),
+                Role::Read | Role::Write => self.attempt.request(&request),
+            };
+            tries += 1;
+            match reply {
+                Err(fault) if fault.rpc().is_some_and(is_retriable) => {
+                    if tries == MAX_TRIES {
+                        let context = format!("not ready: the server gave up {tries} times");
+                        return Err(fault.with_kind(ErrorKind::NotReady).context(context));
+                    }
+                    self.attempt.pause(FIRST_PAUSE * (1 << (tries - 1)))?;
+                    self.await_idle()?;
+                }
+                reply => return decode(method, &reply?),
+            }
+        }
+    }
+
+    /// Sends a request again if the server turns out to have been busy when it answered.
+    pub(crate) fn request_stable<R: lsp::Request<Result: PartialEq>>(
+        &mut self,
+        role: Role,
+        params: &Value,
+    ) -> Result<R::Result, Fault> {
+        let mut previous = None;
+        for _ in 0..MAX_TRIES {
+            let reloads = self.server.reports.lock().reloads;
+            let answer = self.request::<R>(role, params)?;
+            let reports = self.server.reports.lock();
+            // Some servers report progress for every request, and are never idle as they answer.
+            let stable = reports.busy(self.scope).is_none() || previous.as_ref() == Some(&answer);
+            if stable && reports.reloads == reloads {
+                return Ok(answer);
+            }
+            drop(reports);
+            previous = Some(answer);
+            self.await_idle()?;
+        }
+        Err(not_ready("the server's answer keeps changing"))
+    }
+
+    /// Like [`request_stable`](Self::request_stable), for an answer with places in closed files.
+    ///
+    /// Servers differ on whether a byte order mark that they read from disk counts as a character.
+    /// The text of an open document has none.
+    pub(crate) fn request_locations<R: lsp::Request<Result: PartialEq>, T>(
+        &mut self,
+        role: Role,
+        params: &Value,
+        places: impl Fn(R::Result) -> Vec<(lsp::Location, T)>,
+    ) -> Result<Vec<(lsp::Location, T)>, Fault> {
+        let found = places(self.request_stable::<R>(role, params)?);
+        let first_lines = found.iter().filter(|(place, _)| place.range.start.line == 0);
+        let mut files: Vec<_> = first_lines
+            .filter_map(|(place, _)| uri::to_nearby_path(&place.uri, &self.launch.root))
+            .collect();
+        files.sort();
+        files.dedup();
+        files.retain(|file| {
+            self.lsp.documents.get(file).is_none() && read_text(file).is_ok_and(|text| text.bom)
+        });
+        files.truncate(MAX_OPENED);
+        if files.is_empty() {
+            return Ok(found);
+        }
+        self.open(&files)?;
+        self.await_ready()?;
+        Ok(places(self.request_stable::<R>(role, params)?))
+    }
+}
+
+/// Whether the server gave up on a request, and may do better with the same one.
+fn is_retriable(error: &RpcError) -> bool {
+    let declines = error.data.as_ref().is_some_and(|data| data["retriggerRequest"] == false);
+    error.code == CONTENT_MODIFIED || error.code == SERVER_CANCELLED && !declines
+}
