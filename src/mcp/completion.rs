@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Client;
 use crate::client::CallOptions;
 use crate::error::Error;
+use crate::protocol::Protocol;
 use crate::wire::Request;
 use crate::wire::json::decode;
 
@@ -105,16 +106,15 @@ impl Client {
         options: &CallOptions,
     ) -> Result<CompletionResult, Error> {
         const METHOD: &str = "completion/complete";
-        self.request_if_capable(
-            METHOD,
-            options,
-            Request::new(METHOD).params(&request.0),
-            |server| match server.info.protocol_version.as_str() {
-                // This revision has the method, but no capability for it.
-                "2024-11-05" => Ok(()),
-                _ => server.require("completions"),
-            },
-            |raw| Ok(CompletionResult { parts: decode::<CompletionReply>(&raw)?.completion, raw }),
-        )
+        let mut request = Request::new(METHOD).params(&request.0);
+        self.run(METHOD, options, |attempt| {
+            let server = self.protocol().server()?;
+            // The oldest revision has the method, but no capability for it.
+            if server.info.protocol_version != "2024-11-05" {
+                server.require("completions")?;
+            }
+            let raw = self.protocol().exchange(attempt, &mut request)?;
+            Ok(CompletionResult { parts: decode::<CompletionReply>(&raw)?.completion, raw })
+        })
     }
 }

@@ -1,136 +1,166 @@
-//! What is remembered of a server's list, and for how long.
+//! What is cached of a server's lists, and for how long.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 
-use super::paging::{Listed, fetch};
-use super::{Client, Era, Mcp};
+use super::{Client, Era, Mcp, Topic, headers, paging};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
 use crate::protocol::{Attempt, RequestId};
 use crate::sync::after;
+use crate::wire::json::{Verbatim, value};
 
-pub(super) struct Listing<T>(Mutex<Cache<T>>);
+/// An entry of one of the server's lists.
+pub(super) trait Listed: DeserializeOwned + Clone {
+    const METHOD: &str;
+    const MEMBER: &str;
+    const TOPIC: Topic;
 
-struct Cache<T> {
+    fn cache(mcp: &Mcp) -> &ListCache<Self>;
+    fn with_raw(self, raw: Verbatim) -> Self;
+}
+
+/// Implements [`Listed`] for a struct with a field `raw`, and gives it that field's accessor.
+macro_rules! listed {
+    ($entry:ty, $cache:ident, $method:literal, $member:literal, $topic:ident) => {
+        impl $entry {
+            /// The entry exactly as the server wrote it, if it came from a listing.
+            pub fn raw(&self) -> Option<&RawValue> {
+                self.raw.0.as_deref()
+            }
+        }
+
+        impl super::listing::Listed for $entry {
+            const METHOD: &str = $method;
+            const MEMBER: &str = $member;
+            const TOPIC: super::Topic = super::Topic::$topic;
+
+            fn cache(mcp: &super::Mcp) -> &super::listing::ListCache<Self> {
+                &mcp.$cache
+            }
+
+            fn with_raw(self, raw: Verbatim) -> Self {
+                Self { raw, ..self }
+            }
+        }
+    };
+}
+pub(super) use listed;
+
+pub(super) struct ListCache<T> {
     /// How often a server has said that the list changed.
-    changes: u64,
-    last: Option<Snapshot<T>>,
+    changes: Mutex<u64>,
+    last: Mutex<Option<Snapshot<T>>>,
 }
 
 #[derive(Clone)]
 struct Snapshot<T> {
     items: Arc<[T]>,
-    epoch: u64,
-    /// The count from before the first page, so that a change between pages is not missed.
-    changes: u64,
+    /// The epoch, and the count of changes from before the first page, so that a change between
+    /// pages is not missed.
+    version: (u64, u64),
     /// The stream that has reported changes since before the first page.
     watch: Option<RequestId>,
     fresh_until: Instant,
 }
 
-impl<T> Default for Listing<T> {
+impl<T> Default for ListCache<T> {
     fn default() -> Self {
-        Self(Mutex::new(Cache { changes: 0, last: None }))
+        Self { changes: Mutex::new(0), last: Mutex::new(None) }
     }
 }
 
-impl<T: Listed> Listing<T> {
+impl<T> ListCache<T> {
     pub(super) fn invalidate(&self) {
-        self.0.lock().changes += 1;
+        *self.changes.lock() += 1;
     }
 
     /// The last list, however old.
     pub(super) fn last(&self) -> Option<Arc<[T]>> {
-        Some(self.0.lock().last.as_ref()?.items.clone())
+        Some(self.last.lock().as_ref()?.items.clone())
     }
+}
 
-    /// The list as it is now: from memory only within the time that the server allowed.
-    pub(super) fn current(&self, mcp: &Mcp, attempt: &mut Attempt<'_>) -> Result<Arc<[T]>, Fault> {
-        let watch = mcp.subscriber.watch(attempt, T::TOPIC)?;
-        self.cached_or_fetched(mcp, attempt, |last| last.watch == watch && last.is_fresh())
+type List<T> = Result<Arc<[T]>, Fault>;
+
+impl Mcp {
+    /// The list as it is now: from the cache only within the time that the server allowed.
+    pub(super) fn current_list<T: Listed>(&self, attempt: &mut Attempt<'_>) -> List<T> {
+        let watch = self.subscriber.watch(attempt, T::TOPIC)?;
+        self.cached_or_fetched(attempt, |last, is_fresh| last.watch == watch && is_fresh)
     }
 
     /// The list for deciding on a replay. Once its `ttlMs` has passed, the cached list is used only
     /// if the server is sure to announce a change.
-    pub(super) fn for_replay(
-        &self,
-        mcp: &Mcp,
-        attempt: &mut Attempt<'_>,
-    ) -> Result<Arc<[T]>, Fault> {
-        let watch = mcp.subscriber.watch(attempt, T::TOPIC)?;
+    pub(super) fn list_for_replay<T: Listed>(&self, attempt: &mut Attempt<'_>) -> List<T> {
+        let watch = self.subscriber.watch(attempt, T::TOPIC)?;
         // A legacy server announces changes unasked, but one that was replaced announces nothing.
-        let says_so_unasked = mcp.server()?.info.era == Era::Legacy && attempt.has_fixed_server();
-        let is_announced = (watch.is_some() || says_so_unasked) && !mcp.is_behind_relay;
-        let usable = |last: &Snapshot<T>| last.watch == watch && (is_announced || last.is_fresh());
-        attempt.preparing(|attempt| self.cached_or_fetched(mcp, attempt, usable))
+        let unasked = self.server()?.info.era == Era::Legacy && attempt.has_fixed_server();
+        let announces = (watch.is_some() || unasked) && !self.is_behind_relay;
+        let usable = |last: &Snapshot<T>, is_fresh| last.watch == watch && (announces || is_fresh);
+        attempt.preparing(|attempt| self.cached_or_fetched(attempt, usable))
     }
 
     /// The list for a use that the server checks anyway: any that this server gave will do,
     /// unless it is out of date and lacks the entry that is `wanted`.
-    pub(super) fn containing(
+    pub(super) fn list_with<T: Listed>(
         &self,
-        mcp: &Mcp,
         attempt: &mut Attempt<'_>,
         wanted: impl Fn(&T) -> bool,
-    ) -> Result<Arc<[T]>, Fault> {
-        let usable = |last: &Snapshot<T>| last.is_fresh() || last.items.iter().any(&wanted);
-        attempt.preparing(|attempt| self.cached_or_fetched(mcp, attempt, usable))
+    ) -> List<T> {
+        let usable = |last: &Snapshot<T>, is_fresh| is_fresh || last.items.iter().any(&wanted);
+        attempt.preparing(|attempt| self.cached_or_fetched(attempt, usable))
     }
 
-    fn cached_or_fetched(
+    /// `usable` is also told whether the cached list is within its `ttlMs`.
+    fn cached_or_fetched<T: Listed>(
         &self,
-        mcp: &Mcp,
         attempt: &mut Attempt<'_>,
-        usable: impl Fn(&Snapshot<T>) -> bool,
-    ) -> Result<Arc<[T]>, Fault> {
-        let (changes, last) = {
-            let cache = self.0.lock();
-            (cache.changes, cache.last.clone())
-        };
-        let (epoch, began) = (attempt.epoch(), Instant::now());
-        if let Some(last) =
-            last.filter(|last| (last.epoch, last.changes) == (epoch, changes) && usable(last))
-        {
+        usable: impl Fn(&Snapshot<T>, bool) -> bool,
+    ) -> List<T> {
+        let (cache, began) = (T::cache(self), Instant::now());
+        let version = (attempt.epoch(), *cache.changes.lock());
+        let cached = cache.last.lock().clone().filter(|last| last.version == version);
+        if let Some(last) = cached.filter(|last| usable(last, began < last.fresh_until)) {
             return Ok(last.items);
         }
-        let watch = mcp.subscriber.live_stream(epoch, &T::TOPIC);
-        let (items, ttl) = fetch(mcp, attempt)?;
-        let items: Arc<[T]> = items.into();
-        let last = &mut self.0.lock().last;
-        if last.as_ref().is_none_or(|last| (last.epoch, last.changes) <= (epoch, changes)) {
+        let watch = self.subscriber.live_stream(attempt.epoch(), &T::TOPIC);
+        let checks_headers = T::TOPIC == Topic::Tools && self.server()?.metadata.mirrors_params();
+        let mut items = Vec::new();
+        let ttl = paging::entries(self, attempt, [T::METHOD, T::MEMBER], &mut |raw| {
+            let entry = value(raw);
+            if checks_headers {
+                headers::mirrored(&entry["inputSchema"])?;
+            }
+            let item: T = serde_json::from_value(entry).map_err(|error| error.to_string())?;
+            items.push(item.with_raw(Verbatim(Some(raw.to_owned().into()))));
+            Ok(())
+        })?;
+        let (items, mut last): (Arc<[T]>, _) = (items.into(), cache.last.lock());
+        if last.as_ref().is_none_or(|last| last.version <= version) {
             let fresh_until = after(began, ttl);
-            *last = Some(Snapshot { items: items.clone(), epoch, changes, watch, fresh_until });
+            *last = Some(Snapshot { items: items.clone(), version, watch, fresh_until });
         }
         Ok(items)
     }
 }
 
-impl<T> Snapshot<T> {
-    fn is_fresh(&self) -> bool {
-        Instant::now() < self.fresh_until
-    }
-}
-
 impl Client {
     /// Lists what a server has only if it declares the capability.
-    pub(super) fn list<T: Listed>(
-        &self,
-        listing: &Listing<T>,
-        options: &CallOptions,
-    ) -> Result<Vec<T>, Error> {
+    pub(super) fn list<T: Listed>(&self, options: &CallOptions) -> Result<Vec<T>, Error> {
         let mcp = self.protocol();
         self.run(T::METHOD, options, |attempt| {
             mcp.server()?.require(T::TOPIC.capability())?;
-            Ok(listing.current(mcp, attempt)?.to_vec())
+            Ok(mcp.current_list(attempt)?.to_vec())
         })
     }
 }
 
 /// A server that cannot list its tools has said nothing about them, but may still run them.
-pub(super) fn if_listed<T>(listed: Result<Arc<[T]>, Fault>) -> Result<Arc<[T]>, Fault> {
+pub(super) fn if_listed<T>(listed: List<T>) -> List<T> {
     listed.or_else(|fault| match fault.kind() {
         ErrorKind::Server | ErrorKind::InvalidReply => Ok(Arc::default()),
         ErrorKind::Unauthorized if fault.rpc().is_some() && fault.retry().is_none() => {

@@ -20,7 +20,7 @@ pub(crate) type OnToken = Arc<dyn Fn(RequestId) + Send + Sync>;
 
 /// Puts one revision's `_meta` and headers on messages.
 pub(super) struct Metadata {
-    version: String,
+    pub(super) version: String,
     /// In the modern era, an object with [`MODERN_KEYS`].
     modern: Option<Box<RawValue>>,
     has_headers: bool,

@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{Mcp, Topic};
+use super::Mcp;
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::{Attempt, Protocol};
-use crate::wire::json::{Verbatim, present, split, value};
+use crate::wire::json::{present, split, value};
 use crate::wire::{Request, excerpt};
 
 const MAX_PAGES: usize = 1000;
@@ -17,36 +16,9 @@ const MAX_BYTES: usize = 64 << 20;
 /// Entries that are left out after these many are only counted.
 const MAX_REPORTED: usize = 20;
 
-/// An entry of one of the server's lists.
-pub(super) trait Listed: DeserializeOwned + Clone {
-    const METHOD: &str;
-    const MEMBER: &str;
-    const TOPIC: Topic;
-
-    fn keep(&mut self, raw: Verbatim);
-
-    /// Says why it must not be offered where requests are mirrored into headers.
-    fn check_for_headers(&self) -> Result<(), String> {
-        Ok(())
-    }
-}
-
-/// The entries, and how long they may be remembered. All pages come from one server, since a
-/// cursor means nothing to the next.
-pub(super) fn fetch<T: Listed>(
-    mcp: &Mcp,
-    attempt: &mut Attempt<'_>,
-) -> Result<(Vec<T>, Duration), Fault> {
-    let mut items = Vec::new();
-    let mirrors = mcp.server()?.metadata.mirrors_params();
-    let ttl = entries(mcp, attempt, [T::METHOD, T::MEMBER], &mut |entry| {
-        items.push(admit(entry, mirrors)?);
-        Ok(())
-    })?;
-    Ok((items, ttl))
-}
-
-fn entries(
+/// Gives each entry to `take`, which may refuse it, and returns how long the list may be cached.
+/// All pages come from one server, since a cursor means nothing to the next.
+pub(super) fn entries(
     mcp: &Mcp,
     attempt: &mut Attempt<'_>,
     [method, member]: [&'static str; 2],
@@ -111,13 +83,4 @@ fn pages(
             return Err(Fault::new(ErrorKind::TooLarge, message));
         }
     }
-}
-
-fn admit<T: Listed>(entry: &RawValue, mirrors: bool) -> Result<T, String> {
-    let mut item: T = serde_json::from_value(value(entry)).map_err(|error| error.to_string())?;
-    if mirrors {
-        item.check_for_headers()?;
-    }
-    item.keep(Verbatim(Some(entry.to_owned().into())));
-    Ok(item)
 }

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::paging::Listed;
-use super::{Client, Content, Topic};
+use super::listing::listed;
+use super::{Client, Content};
 use crate::client::CallOptions;
 use crate::error::Error;
+use crate::protocol::Protocol;
 use crate::wire::Request;
 use crate::wire::json::{Verbatim, decode, object};
 
@@ -33,22 +34,7 @@ pub struct Prompt {
     raw: Verbatim,
 }
 
-impl Prompt {
-    /// The entry exactly as the server wrote it, if it came from a listing.
-    pub fn raw(&self) -> Option<&RawValue> {
-        self.raw.0.as_deref()
-    }
-}
-
-impl Listed for Prompt {
-    const METHOD: &str = "prompts/list";
-    const MEMBER: &str = "prompts";
-    const TOPIC: Topic = Topic::Prompts;
-
-    fn keep(&mut self, raw: Verbatim) {
-        self.raw = raw;
-    }
-}
+listed!(Prompt, prompts, "prompts/list", "prompts", Prompts);
 
 /// A text that a [`Prompt`] can be given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,7 +115,7 @@ impl Client {
     /// Like [`list_prompts`](Self::list_prompts), with options.
     #[inline]
     pub fn list_prompts_with(&self, options: &CallOptions) -> Result<Vec<Prompt>, Error> {
-        self.list(&self.protocol().prompts, options)
+        self.list(options)
     }
 
     /// Gets a prompt, with the names and values of its arguments.
@@ -159,12 +145,12 @@ impl Client {
         options: &CallOptions,
     ) -> Result<PromptResult, Error> {
         let arguments = Value::from(object(arguments.iter().copied()));
-        self.request_if_capable(
-            &format!("prompt {name}"),
-            options,
-            Request::new("prompts/get").param("name", name).param("arguments", arguments),
-            |server| server.require("prompts"),
-            |raw| Ok(PromptResult { parts: decode(&raw)?, raw }),
-        )
+        let mut request =
+            Request::new("prompts/get").param("name", name).param("arguments", arguments);
+        self.run(&format!("prompt {name}"), options, |attempt| {
+            self.protocol().server()?.require("prompts")?;
+            let raw = self.protocol().exchange(attempt, &mut request)?;
+            Ok(PromptResult { parts: decode(&raw)?, raw })
+        })
     }
 }

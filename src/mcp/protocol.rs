@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::exchange::McpAttempt;
 use super::filter::ToolFilter;
 use super::handlers::Handlers;
-use super::listing::Listing;
+use super::listing::ListCache;
 use super::logging::Logging;
 use super::negotiated::Negotiated;
 use super::relay::ProxiedHost;
@@ -40,11 +41,11 @@ pub struct Mcp {
     pub(super) skip_probe: Mutex<bool>,
     server: Mutex<Option<Arc<Negotiated>>>,
     pub(super) logging: Logging,
-    pub(super) subscriber: Arc<Subscriber>,
-    pub(super) tools: Listing<Tool>,
-    pub(super) prompts: Listing<Prompt>,
-    pub(super) resources: Listing<Resource>,
-    pub(super) templates: Listing<ResourceTemplate>,
+    pub(super) subscriber: Subscriber,
+    pub(super) tools: ListCache<Tool>,
+    pub(super) prompts: ListCache<Prompt>,
+    pub(super) resources: ListCache<Resource>,
+    pub(super) templates: ListCache<ResourceTemplate>,
 }
 
 impl Builder {
@@ -138,9 +139,10 @@ impl Protocol for Mcp {
         let declared = request.is_idempotent();
         let allowed = attempt.may_replay(request) || self.allows_replay(attempt, request)?;
         request.set_idempotent(allowed);
-        let outcome = self.all_rounds(attempt, &server, request);
+        let outcome =
+            McpAttempt { mcp: self, attempt, metadata: &server.metadata, request }.all_rounds();
         request.set_idempotent(declared);
-        Ok(outcome?.result)
+        Ok(outcome?.0)
     }
 
     fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {

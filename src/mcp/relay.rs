@@ -6,8 +6,8 @@ use crossbeam_channel::Sender;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::exchange::McpAttempt;
 use super::metadata::{Metadata, OnToken};
-use super::negotiated::Negotiated;
 use super::rounds::refuse_later_round;
 use super::{Client, Era, LogLevel, Mcp, Topic};
 use crate::client::CallOptions;
@@ -103,14 +103,14 @@ impl Mcp {
         origin: &Origin,
         on_token: &OnToken,
     ) -> Result<(Box<RawValue>, Era), Fault> {
-        let info = self.server()?.info.clone();
-        let era = info.era;
+        let server = self.server()?;
+        let (era, version) = (server.info.era, &server.info.protocol_version);
         refuse_later_round(era, request)?;
-        let mut request = request.clone();
-        request.set_idempotent(self.allows_replay(attempt, &request)?);
-        let (speaker, on_token) = (origin.introduction(era), Some(on_token.clone()));
-        let metadata = Metadata::new(speaker, attempt, &info.protocol_version, on_token);
-        Ok((self.one_round(attempt, &Negotiated { info, metadata }, &mut request)?, era))
+        let request = &mut request.clone();
+        request.set_idempotent(self.allows_replay(attempt, request)?);
+        let metadata =
+            &Metadata::new(origin.introduction(era), attempt, version, Some(on_token.clone()));
+        Ok((McpAttempt { mcp: self, attempt, metadata, request }.one_round()?, era))
     }
 
     /// The identity and capabilities that a server is told.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::listing::if_listed;
-use super::{Builder, Mcp, ToolAnnotations};
+use super::{Builder, Mcp, Tool, ToolAnnotations};
 use crate::error::Fault;
 use crate::protocol::Attempt;
 use crate::wire::Request;
@@ -78,7 +78,7 @@ impl Mcp {
             _ => return Ok(false),
         };
         // Fetched before the call: after a crash, the server that ran it can no longer be asked.
-        let tools = if_listed(self.tools.for_replay(self, attempt))?;
+        let tools = if_listed(self.list_for_replay::<Tool>(attempt))?;
         let tool = tools.iter().find(|tool| tool.name == name);
         Ok(tool
             .and_then(|tool| tool.annotations.as_ref())

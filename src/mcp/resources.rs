@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::paging::Listed;
-use super::{Client, Topic};
+use super::Client;
+use super::exchange::McpAttempt;
+use super::listing::listed;
 use crate::client::CallOptions;
 use crate::error::Error;
 use crate::wire::Request;
@@ -44,22 +45,7 @@ pub struct Resource {
     raw: Verbatim,
 }
 
-impl Resource {
-    /// The entry exactly as the server wrote it, if it came from a listing.
-    pub fn raw(&self) -> Option<&RawValue> {
-        self.raw.0.as_deref()
-    }
-}
-
-impl Listed for Resource {
-    const METHOD: &str = "resources/list";
-    const MEMBER: &str = "resources";
-    const TOPIC: Topic = Topic::Resources;
-
-    fn keep(&mut self, raw: Verbatim) {
-        self.raw = raw;
-    }
-}
+listed!(Resource, resources, "resources/list", "resources", Resources);
 
 /// A family of resources whose URIs follow a pattern.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,22 +73,7 @@ pub struct ResourceTemplate {
     raw: Verbatim,
 }
 
-impl ResourceTemplate {
-    /// The entry exactly as the server wrote it, if it came from a listing.
-    pub fn raw(&self) -> Option<&RawValue> {
-        self.raw.0.as_deref()
-    }
-}
-
-impl Listed for ResourceTemplate {
-    const METHOD: &str = "resources/templates/list";
-    const MEMBER: &str = "resourceTemplates";
-    const TOPIC: Topic = Topic::Resources;
-
-    fn keep(&mut self, raw: Verbatim) {
-        self.raw = raw;
-    }
-}
+listed!(ResourceTemplate, templates, "resources/templates/list", "resourceTemplates", Resources);
 
 /// What one resource holds: text or binary data.
 ///
@@ -204,7 +175,7 @@ impl Client {
     /// Like [`list_resources`](Self::list_resources), with options.
     #[inline]
     pub fn list_resources_with(&self, options: &CallOptions) -> Result<Vec<Resource>, Error> {
-        self.list(&self.protocol().resources, options)
+        self.list(options)
     }
 
     /// All the server's resource templates, listed as [`list_tools`](Self::list_tools) does.
@@ -219,7 +190,7 @@ impl Client {
         &self,
         options: &CallOptions,
     ) -> Result<Vec<ResourceTemplate>, Error> {
-        self.list(&self.protocol().templates, options)
+        self.list(options)
     }
 
     /// Reads a resource.
@@ -242,12 +213,14 @@ impl Client {
         self.run(METHOD, options, |attempt| {
             let server = mcp.server()?;
             server.require("resources")?;
-            let read = mcp.all_rounds(attempt, &server, &mut request)?;
-            let mut parts: ResourceParts = decode(&read.result)?;
-            if read.is_of_later_round {
+            let (metadata, request) = (&server.metadata, &mut request);
+            let (raw, is_later_round) =
+                McpAttempt { mcp, attempt, metadata, request }.all_rounds()?;
+            let mut parts: ResourceParts = decode(&raw)?;
+            if is_later_round {
                 parts.ttl_ms = Value::Null;
             }
-            Ok(ResourceResult { parts, raw: read.result })
+            Ok(ResourceResult { parts, raw })
         })
     }
 }

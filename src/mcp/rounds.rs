@@ -12,12 +12,13 @@ use std::time::Duration;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::exchange::McpAttempt;
 use super::handlers::Context;
-use super::negotiated::Negotiated;
 use super::{Era, Mcp};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::Attempt;
 use crate::wire::json::{member, present, raw, split, value};
+use crate::wire::mcp::MODERN;
 use crate::wire::{Members, Request, excerpt};
 
 const MAX_ROUNDS: u32 = 16;
@@ -26,13 +27,6 @@ const PAUSE_STEP: Duration = Duration::from_millis(50);
 const INPUT_REQUIRED: &str = "input_required";
 const RESPONSES: &str = "inputResponses";
 const STATE: &str = "requestState";
-
-/// The last result of a call.
-pub(super) struct Completed {
-    pub(super) result: Box<RawValue>,
-    /// Whether it depends on earlier rounds, and so must not be cached.
-    pub(super) is_of_later_round: bool,
-}
 
 /// One entry of a result's `inputRequests`.
 pub(crate) struct InputRequest<'a> {
@@ -90,38 +84,28 @@ fn input_request(entry: &RawValue) -> Result<InputRequest<'_>, Fault> {
     Ok(InputRequest { method, params: member(entry, &["params"]) })
 }
 
-impl Mcp {
-    /// If another attempt follows, `request` is left as that attempt must send it.
-    pub(super) fn all_rounds(
-        &self,
-        attempt: &mut Attempt<'_>,
-        server: &Negotiated,
-        request: &mut Request,
-    ) -> Result<Completed, Fault> {
-        refuse_later_round(server.info.era, request)?;
-        if server.info.era == Era::Legacy {
-            let result = self.one_round(attempt, server, request)?;
-            return Ok(Completed { result, is_of_later_round: false });
+impl McpAttempt<'_, '_> {
+    /// The last result, and whether earlier rounds led to it, in which case it must not be cached.
+    /// If another attempt follows, the request is left as that attempt must send it.
+    pub(super) fn all_rounds(&mut self) -> Result<(Box<RawValue>, bool), Fault> {
+        if self.metadata.version != MODERN {
+            refuse_later_round(Era::Legacy, self.request)?;
+            return Ok((self.one_round()?, false));
         }
         let first =
-            [RESPONSES, STATE].map(|name| (name, request.get(name).map(RawValue::to_owned)));
-        let outcome = self.until_complete(attempt, server, request);
-        let is_of_later_round = is_later_round(request);
-        if outcome.is_ok() || attempt.may_replay(request) {
-            first.into_iter().for_each(|(name, value)| put(request, name, value));
+            [RESPONSES, STATE].map(|name| (name, self.request.get(name).map(RawValue::to_owned)));
+        let outcome = self.until_complete().map(|result| (result, is_later_round(self.request)));
+        if outcome.is_ok() || self.attempt.may_replay(self.request) {
+            first.into_iter().for_each(|(name, value)| put(self.request, name, value));
         }
-        outcome.map(|result| Completed { result, is_of_later_round })
+        outcome
     }
 
-    fn until_complete(
-        &self,
-        attempt: &mut Attempt<'_>,
-        server: &Negotiated,
-        request: &mut Request,
-    ) -> Result<Box<RawValue>, Fault> {
+    fn until_complete(&mut self) -> Result<Box<RawValue>, Fault> {
         let mut rounds = Rounds::default();
         loop {
-            let result = self.one_round(attempt, server, request)?;
+            let result = self.one_round()?;
+            let Self { mcp, attempt, request, .. } = self;
             match result_type(&result) {
                 Some(kind) if kind == INPUT_REQUIRED => attempt.checkpoint(),
                 Some(kind) if kind != "complete" => {
@@ -132,13 +116,15 @@ impl Mcp {
             }
             // No fault of `advance` may invite another attempt: `request` is still the round that
             // has just run, and would be repeated.
-            let answer = |asked: Vec<InputRequest<'_>>| self.run_handlers(attempt, asked);
+            let answer = |asked: Vec<InputRequest<'_>>| mcp.run_handlers(attempt, asked);
             if let Some(pause) = rounds.advance(&result, request, answer)? {
                 attempt.pause(pause)?;
             }
         }
     }
+}
 
+impl Mcp {
     fn run_handlers(
         &self,
         attempt: &mut Attempt<'_>,

@@ -5,8 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::paging::Listed;
-use super::{Client, Content, Topic, headers};
+use super::listing::{Listed, listed};
+use super::{Client, Content};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
 use crate::protocol::Protocol;
@@ -42,26 +42,7 @@ pub struct Tool {
     raw: Verbatim,
 }
 
-impl Tool {
-    /// The entry exactly as the server wrote it, if it came from a listing.
-    pub fn raw(&self) -> Option<&RawValue> {
-        self.raw.0.as_deref()
-    }
-}
-
-impl Listed for Tool {
-    const METHOD: &str = "tools/list";
-    const MEMBER: &str = "tools";
-    const TOPIC: Topic = Topic::Tools;
-
-    fn keep(&mut self, raw: Verbatim) {
-        self.raw = raw;
-    }
-
-    fn check_for_headers(&self) -> Result<(), String> {
-        headers::mirrored(&self.input_schema).map(drop)
-    }
-}
+listed!(Tool, tools, "tools/list", "tools", Tools);
 
 /// A server's claims about a tool. See [`TrustHints`](super::TrustHints).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,11 +171,7 @@ impl Client {
     #[inline]
     pub fn list_tools_with(&self, options: &CallOptions) -> Result<Vec<Tool>, Error> {
         let mcp = self.protocol();
-        self.run(
-            Tool::METHOD,
-            options,
-            |attempt| Ok(mcp.visible(&mcp.tools.current(mcp, attempt)?)),
-        )
+        self.run(Tool::METHOD, options, |attempt| Ok(mcp.visible(&mcp.current_list(attempt)?)))
     }
 
     /// The tools as they were last listed. This starts nothing, so it works while Idle.

@@ -1,7 +1,6 @@
 //! Subscriptions as the user holds them. The [`Subscriber`] keeps them alive.
 
 use std::fmt;
-use std::sync::Arc;
 
 use super::{Subscriber, require};
 use crate::client::{CallOptions, PinGuard};
@@ -59,7 +58,7 @@ impl fmt::Display for Topic {
 /// [`Event::UpdatesMissed`](crate::Event::UpdatesMissed) says so. Dropping it does not block.
 #[must_use = "the subscription ends when this is dropped"]
 pub struct Subscription {
-    subscriber: Arc<Subscriber>,
+    subscriber: Subscriber,
     topic: Topic,
     _pin: PinGuard,
 }

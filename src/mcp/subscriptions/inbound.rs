@@ -1,23 +1,17 @@
 //! What the server's messages do to the subscriptions.
 
-use std::sync::Arc;
-
 use parking_lot::MutexGuard;
 use serde_json::Value;
 
-use super::state::{self, Acceptance, StreamStatus, SubscriptionState};
+use super::state::StreamStatus::Live;
+use super::state::{self, Acceptance, SubscriptionState};
 use super::{Subscriber, filter};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::mcp::{Era, Topic};
 use crate::protocol::{Peer, RequestId};
 
 impl Subscriber {
-    pub(in crate::mcp) fn acknowledged(
-        self: &Arc<Self>,
-        peer: &Peer,
-        id: RequestId,
-        accepted: &Value,
-    ) {
+    pub(in crate::mcp) fn acknowledged(&self, peer: &Peer, id: RequestId, accepted: &Value) {
         let Some(topic) = self.state.lock().topic_of(peer.epoch(), id) else { return };
         // A server may spell the URI in its own way.
         let accepted = &accepted[filter(&topic).0];
@@ -30,12 +24,7 @@ impl Subscriber {
     }
 
     /// The request that [`begin`](Self::begin) sent has its reply, or has failed.
-    pub(in crate::mcp) fn ended(
-        self: &Arc<Self>,
-        peer: &Peer,
-        id: RequestId,
-        fault: Option<Fault>,
-    ) {
+    pub(in crate::mcp) fn ended(&self, peer: &Peer, id: RequestId, fault: Option<Fault>) {
         // A server that is stopped ends its streams on the way out, which is no failure of theirs.
         if peer.is_gone() {
             return;
@@ -55,7 +44,7 @@ impl Subscriber {
         self.settle_stream(peer, id, acceptance);
     }
 
-    pub(in crate::mcp) fn cancelled(self: &Arc<Self>, peer: &Peer, id: RequestId) {
+    pub(in crate::mcp) fn cancelled(&self, peer: &Peer, id: RequestId) {
         if self.is_modern(peer) {
             self.ended(peer, id, None);
         }
@@ -64,9 +53,8 @@ impl Subscriber {
     /// Tells of a gap. A subscription that is not live does so itself, when it is accepted.
     pub(in crate::mcp) fn missed(&self, peer: &Peer) {
         let state = self.state.lock();
-        let server = state.server.iter().filter(|server| server.peer.epoch() == peer.epoch());
-        for (topic, stream) in server.flat_map(|server| &server.streams) {
-            if matches!(stream.status, StreamStatus::Live) && state.is_confirmed(topic) {
+        for topic in state.confirmed() {
+            if matches!(state.status(peer.epoch(), topic), Some(Live)) {
                 peer.publish(state::missed(topic));
             }
         }
@@ -76,7 +64,7 @@ impl Subscriber {
         self.negotiated(peer.epoch()).is_some_and(|negotiated| negotiated.info.era == Era::Modern)
     }
 
-    fn settle_stream(self: &Arc<Self>, peer: &Peer, id: RequestId, acceptance: Acceptance) {
+    fn settle_stream(&self, peer: &Peer, id: RequestId, acceptance: Acceptance) {
         let mut state = self.state.lock();
         if let Some(topic) = state.topic_of(peer.epoch(), id) {
             self.settle(state, peer, &topic, acceptance);
@@ -84,7 +72,7 @@ impl Subscriber {
     }
 
     pub(super) fn settle(
-        self: &Arc<Self>,
+        &self,
         mut state: MutexGuard<'_, SubscriptionState>,
         peer: &Peer,
         topic: &Topic,

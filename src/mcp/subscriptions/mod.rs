@@ -25,18 +25,19 @@ use crate::error::Fault;
 use crate::protocol::{Attempt, Mirror, RequestId};
 use crate::wire::Request;
 pub use handle::{Subscription, Topic};
-use state::{Acceptance, ServerState, StreamStatus, SubscriptionState};
+use state::StreamStatus::{Down, Live, Opening};
+use state::{Acceptance, ServerState, SubscriptionState};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Subscriber {
-    state: Mutex<SubscriptionState>,
-    mirror: Mirror<Topic, u64>,
+    state: Arc<Mutex<SubscriptionState>>,
+    mirror: Arc<Mirror<Topic, u64>>,
 }
 
 /// Whether the server says that it reports changes to `topic`.
-fn require(negotiated: &Negotiated, topic: &Topic) -> Result<(), Fault> {
+fn require(server: &Negotiated, topic: &Topic) -> Result<(), Fault> {
     let flag = if matches!(topic, Topic::Resource(_)) { "subscribe" } else { "listChanged" };
-    negotiated.require(&format!("{}.{flag}", topic.capability()))
+    server.require(&format!("{}.{flag}", topic.capability()))
 }
 
 /// The member of a `subscriptions/listen` filter that asks for `topic`.
@@ -50,10 +51,10 @@ fn filter(topic: &Topic) -> (&'static str, Value) {
 }
 
 /// The request that subscribes, or the outcome if there is none to send.
-fn opening_request(negotiated: &Negotiated, topic: &Topic) -> Result<Request, Acceptance> {
-    require(negotiated, topic).map_err(Acceptance::Refused)?;
-    let (metadata, (member, value)) = (&negotiated.metadata, filter(topic));
-    match (negotiated.info.era, topic) {
+fn opening_request(server: &Negotiated, topic: &Topic) -> Result<Request, Acceptance> {
+    require(server, topic).map_err(Acceptance::Refused)?;
+    let (metadata, (member, value)) = (&server.metadata, filter(topic));
+    match (server.info.era, topic) {
         (Era::Modern, _) => Ok(metadata
             .request("subscriptions/listen")
             .param("notifications", json!({ member: value }))),
@@ -68,12 +69,11 @@ fn opening_request(negotiated: &Negotiated, topic: &Topic) -> Result<Request, Ac
 impl Subscriber {
     /// Counts one more guard.
     fn hold(&self, topic: &Topic) {
-        let mut state = self.state.lock();
-        self.want(&mut state, topic).guards += 1;
+        self.want(&mut self.state.lock(), topic).guards += 1;
     }
 
     /// Counts one guard less.
-    fn release(self: &Arc<Self>, topic: &Topic) {
+    fn release(&self, topic: &Topic) {
         let mut state = self.state.lock();
         let Some(interest) = state.interests.get_mut(topic) else { return };
         interest.guards -= 1;
@@ -86,15 +86,12 @@ impl Subscriber {
     }
 
     /// Waits until this server has accepted a topic that is held.
-    fn establish(self: &Arc<Self>, attempt: &mut Attempt<'_>, topic: &Topic) -> Result<(), Fault> {
+    fn establish(&self, attempt: &mut Attempt<'_>, topic: &Topic) -> Result<(), Fault> {
         let epoch = attempt.epoch();
         attempt.assume_effect();
         {
             let mut state = self.state.lock();
-            if state
-                .stream(epoch, topic)
-                .is_some_and(|it| matches!(it.status, StreamStatus::Down { .. }))
-            {
+            if matches!(state.status(epoch, topic), Some(Down { .. })) {
                 self.renew(&mut state, topic);
             }
         }
@@ -103,19 +100,19 @@ impl Subscriber {
             attempt
                 .pause_unless(attempt.deadline(), || !self.state.lock().is_opening(epoch, topic))?;
             let mut state = self.state.lock();
-            match state.stream(epoch, topic).map(|stream| stream.status.clone()) {
-                Some(StreamStatus::Live) => {
+            match state.status(epoch, topic).cloned() {
+                Some(Live) => {
                     self.want(&mut state, topic).confirmed = true;
                     return Ok(());
                 }
-                Some(StreamStatus::Down { cause, answered, .. }) => {
+                Some(Down { cause, answered, .. }) => {
                     if answered {
                         attempt.answered_through_mirror();
                     }
                     return Err(cause);
                 }
                 // The upkeep thread has begun another try, or the server is gone.
-                Some(StreamStatus::Opening) | None => {}
+                Some(Opening) | None => {}
             }
         }
     }
@@ -123,23 +120,19 @@ impl Subscriber {
     /// Has a modern server report changes to a list, without keeping it up for that. Returns the
     /// stream that does so. A server that refuses or is slow to accept is no error.
     pub(super) fn watch(
-        self: &Arc<Self>,
+        &self,
         attempt: &mut Attempt<'_>,
         topic: Topic,
     ) -> Result<Option<RequestId>, Fault> {
         let epoch = attempt.epoch();
-        let is_open = {
-            let mut state = self.state.lock();
-            let reports = state.server(epoch).is_some_and(|ServerState { negotiated, .. }| {
-                negotiated.info.era == Era::Modern && require(negotiated, &topic).is_ok()
-            });
-            if !reports {
-                return Ok(None);
-            }
-            self.want(&mut state, &topic).watched = true;
-            state.stream(epoch, &topic).is_some()
+        let reports = |server: Arc<Negotiated>| {
+            server.info.era == Era::Modern && require(&server, &topic).is_ok()
         };
-        if !is_open {
+        if !self.negotiated(epoch).is_some_and(reports) {
+            return Ok(None);
+        }
+        self.watch_from_start(&topic);
+        if self.state.lock().stream(epoch, &topic).is_none() {
             self.sync(attempt)?;
         }
         let opened = self.state.lock().stream(epoch, &topic).map(|stream| stream.opened);
@@ -155,39 +148,32 @@ impl Subscriber {
 
     /// Sends all that is wanted to a new server. What it refuses fails no start.
     pub(super) fn restore(
-        self: &Arc<Self>,
+        &self,
         attempt: &mut Attempt<'_>,
-        negotiated: Arc<Negotiated>,
+        server: Arc<Negotiated>,
     ) -> Result<(), Fault> {
         let (epoch, peer) = (attempt.epoch(), attempt.peer());
-        self.state.lock().server = Some(ServerState::new(peer.clone(), negotiated));
+        self.state.lock().server = Some(ServerState::new(peer.clone(), server));
         self.sync(attempt)?;
-        let unanswered = || {
-            let mut state = self.state.lock();
-            let confirmed = state.interests.iter().filter(|(_, interest)| interest.confirmed);
-            let mut topics: Vec<Topic> = confirmed.map(|(topic, _)| topic.clone()).collect();
-            topics.retain(|topic| state.is_opening(epoch, topic));
-            (topics, state)
-        };
-        attempt.pause_unless(Instant::now() + optional_timeout(attempt), || {
-            unanswered().0.is_empty()
+        let until = Instant::now() + optional_timeout(attempt);
+        attempt.pause_unless(until, || {
+            let state = self.state.lock();
+            !state.confirmed().any(|topic| state.is_opening(epoch, topic))
         })?;
-        let (topics, _state) = unanswered();
-        for topic in topics {
-            peer.publish(state::lost(&topic, "the new server has not accepted it yet"));
+        let state = self.state.lock();
+        for topic in state.confirmed().filter(|topic| state.is_opening(epoch, topic)) {
+            peer.publish(state::lost(topic, "the new server has not accepted it yet"));
         }
         Ok(())
     }
 
     pub(super) fn live_stream(&self, epoch: u64, topic: &Topic) -> Option<RequestId> {
-        let mut state = self.state.lock();
-        state.stream(epoch, topic).filter(|it| matches!(it.status, StreamStatus::Live))?.id
+        self.state.lock().stream(epoch, topic).filter(|it| matches!(it.status, Live))?.id
     }
 
     fn is_live(&self, topic: &Topic) -> bool {
         let peer = self.state.lock().server.as_ref().and_then(|server| {
-            matches!(server.streams.get(topic)?.status, StreamStatus::Live)
-                .then(|| server.peer.clone())
+            matches!(server.streams.get(topic)?.status, Live).then(|| server.peer.clone())
         });
         peer.is_some_and(|peer| !peer.is_gone())
     }
@@ -205,23 +191,16 @@ impl Subscriber {
         self.mirror.set(topic.clone(), Some(state.serial));
     }
 
-    fn sync(self: &Arc<Self>, attempt: &mut Attempt<'_>) -> Result<(), Fault> {
-        self.mirror.sync(attempt, |attempt, topic, _, wanted| {
-            let Some(negotiated) = self.negotiated(attempt.epoch()) else { return Ok(()) };
-            match wanted {
-                Some(_) => self.begin(attempt, &negotiated, topic),
-                None => self.end(attempt, &negotiated, topic),
-            }
+    fn sync(&self, attempt: &mut Attempt<'_>) -> Result<(), Fault> {
+        self.mirror.sync(attempt, |attempt, topic, _, wanted| match wanted {
+            Some(_) => self.begin(attempt, topic),
+            None => self.end(attempt, topic),
         })
     }
 
-    fn begin(
-        self: &Arc<Self>,
-        attempt: &mut Attempt<'_>,
-        negotiated: &Negotiated,
-        topic: &Topic,
-    ) -> Result<(), Fault> {
-        let (peer, request) = (attempt.peer(), opening_request(negotiated, topic));
+    fn begin(&self, attempt: &mut Attempt<'_>, topic: &Topic) -> Result<(), Fault> {
+        let Some(server) = self.negotiated(attempt.epoch()) else { return Ok(()) };
+        let (peer, request) = (attempt.peer(), opening_request(&server, topic));
         let id = request.is_ok().then(|| attempt.next_id());
         // Before the write, since the answer may come before the write returns.
         let old = self.state.lock().server(peer.epoch()).and_then(|server| server.open(topic, id));
@@ -236,21 +215,16 @@ impl Subscriber {
         attempt.check()
     }
 
-    fn end(
-        &self,
-        attempt: &mut Attempt<'_>,
-        negotiated: &Negotiated,
-        topic: &Topic,
-    ) -> Result<(), Fault> {
+    fn end(&self, attempt: &mut Attempt<'_>, topic: &Topic) -> Result<(), Fault> {
+        let Some(server) = self.negotiated(attempt.epoch()) else { return Ok(()) };
         let peer = attempt.peer();
         let old =
             self.state.lock().server(peer.epoch()).and_then(|it| it.streams.remove(topic)?.id);
         old.inspect(|old| peer.close_stream(*old));
-        match (negotiated.info.era, topic) {
+        match (server.info.era, topic) {
             // Waited for, so that the next subscription to this URI cannot overtake it.
-            (Era::Legacy, Topic::Resource(uri)) if require(negotiated, topic).is_ok() => {
-                let request =
-                    negotiated.metadata.request("resources/unsubscribe").param("uri", uri);
+            (Era::Legacy, Topic::Resource(uri)) if require(&server, topic).is_ok() => {
+                let request = server.metadata.request("resources/unsubscribe").param("uri", uri);
                 request_if_possible(attempt, &request)
             }
             _ => Ok(()),

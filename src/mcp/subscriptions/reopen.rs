@@ -3,7 +3,6 @@
 //! A server has at most one, and only while there is such work. It holds no lease, so it neither
 //! starts a server nor keeps one up.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
@@ -17,7 +16,7 @@ use crate::protocol::{Attempt, Peer};
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Subscriber {
-    pub(super) fn request_upkeep(self: &Arc<Self>, mut state: MutexGuard<'_, SubscriptionState>) {
+    pub(super) fn request_upkeep(&self, mut state: MutexGuard<'_, SubscriptionState>) {
         let Some(server) = &mut state.server else { return };
         server.has_changed = true;
         let (peer, needs_thread) =
@@ -26,8 +25,8 @@ impl Subscriber {
 
         peer.wake();
         if needs_thread && !peer.is_gone() {
-            let (changes, its_peer) = (self.clone(), peer.clone());
-            if let Err(fault) = peer.spawn(move || changes.run_upkeep(&its_peer)) {
+            let (subscriber, its_peer) = (self.clone(), peer.clone());
+            if let Err(fault) = peer.spawn(move || subscriber.run_upkeep(&its_peer)) {
                 if let Some(server) = self.state.lock().server(peer.epoch()) {
                     server.has_thread = false;
                 }
@@ -36,7 +35,7 @@ impl Subscriber {
         }
     }
 
-    fn run_upkeep(self: &Arc<Self>, peer: &Peer) {
+    fn run_upkeep(&self, peer: &Peer) {
         loop {
             match peer.without_lease(STEP_TIMEOUT, |attempt| self.upkeep_step(attempt)) {
                 Some(Ok(true)) => {}
@@ -48,7 +47,7 @@ impl Subscriber {
     }
 
     /// Does what is due, and waits for what is not. Returns whether the thread is still needed.
-    fn upkeep_step(self: &Arc<Self>, attempt: &mut Attempt<'_>) -> Result<bool, Fault> {
+    fn upkeep_step(&self, attempt: &mut Attempt<'_>) -> Result<bool, Fault> {
         let (epoch, now) = (attempt.epoch(), Instant::now());
         {
             let mut state = self.state.lock();

@@ -14,6 +14,7 @@ use crate::error::Fault;
 use crate::mcp::Topic;
 use crate::mcp::negotiated::Negotiated;
 use crate::protocol::{Peer, RequestId};
+use StreamStatus::{Down, Live, Opening};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -78,15 +79,14 @@ impl ServerState {
     /// Returns the id of the stream that this replaces.
     pub(super) fn open(&mut self, topic: &Topic, id: Option<RequestId>) -> Option<RequestId> {
         let failures = self.streams.get(topic).map_or(0, |stream| stream.failures);
-        let stream =
-            TopicStream { id, opened: Instant::now(), status: StreamStatus::Opening, failures };
+        let stream = TopicStream { id, opened: Instant::now(), status: Opening, failures };
         self.streams.insert(topic.clone(), stream)?.id
     }
 
     /// Each broken stream, with the time for its next try.
     pub(super) fn retries(&self) -> impl Iterator<Item = (&Topic, Instant)> {
         self.streams.iter().filter_map(|(topic, stream)| match stream.status {
-            StreamStatus::Down { retry_at, .. } => Some((topic, retry_at?)),
+            Down { retry_at, .. } => Some((topic, retry_at?)),
             _ => None,
         })
     }
@@ -97,17 +97,20 @@ impl SubscriptionState {
         self.server.as_mut().filter(|server| server.peer.epoch() == epoch)
     }
 
-    pub(super) fn stream(&mut self, epoch: u64, topic: &Topic) -> Option<&TopicStream> {
-        self.server(epoch)?.streams.get(topic)
+    pub(super) fn stream(&self, epoch: u64, topic: &Topic) -> Option<&TopicStream> {
+        self.server.as_ref().filter(|server| server.peer.epoch() == epoch)?.streams.get(topic)
     }
 
-    pub(super) fn is_opening(&mut self, epoch: u64, topic: &Topic) -> bool {
-        self.stream(epoch, topic)
-            .is_some_and(|stream| matches!(stream.status, StreamStatus::Opening))
+    pub(super) fn status(&self, epoch: u64, topic: &Topic) -> Option<&StreamStatus> {
+        Some(&self.stream(epoch, topic)?.status)
     }
 
-    pub(super) fn is_confirmed(&self, topic: &Topic) -> bool {
-        self.interests.get(topic).is_some_and(|interest| interest.confirmed)
+    pub(super) fn is_opening(&self, epoch: u64, topic: &Topic) -> bool {
+        matches!(self.status(epoch, topic), Some(Opening))
+    }
+
+    pub(super) fn confirmed(&self) -> impl Iterator<Item = &Topic> {
+        self.interests.iter().filter(|(_, interest)| interest.confirmed).map(|(topic, _)| topic)
     }
 
     pub(super) fn topic_of(&mut self, epoch: u64, id: RequestId) -> Option<Topic> {
@@ -122,15 +125,15 @@ impl SubscriptionState {
         topic: &Topic,
         acceptance: Acceptance,
     ) -> Option<Event> {
-        let confirmed = self.is_confirmed(topic);
+        let confirmed = self.interests.get(topic).is_some_and(|interest| interest.confirmed);
         let stream = self.server(epoch)?.streams.get_mut(topic)?;
-        let was_live = matches!(stream.status, StreamStatus::Live);
+        let was_live = matches!(stream.status, Live);
         let (cause, is_transient) = match (acceptance, &stream.status) {
-            (_, StreamStatus::Down { .. }) | (Acceptance::Accepted, StreamStatus::Live) => {
+            (_, Down { .. }) | (Acceptance::Accepted, Live) => {
                 return None;
             }
-            (Acceptance::Accepted, StreamStatus::Opening) => {
-                stream.status = StreamStatus::Live;
+            (Acceptance::Accepted, Opening) => {
+                stream.status = Live;
                 return confirmed.then(|| missed(topic));
             }
             (Acceptance::Broke(cause), _) => (cause, true),
@@ -144,7 +147,7 @@ impl SubscriptionState {
         let pause = backoff.max(cause.retry().unwrap_or_default()).min(LONGEST_RETRY);
         stream.failures = stream.failures.saturating_add(1);
         let event = (confirmed && is_reported).then(|| lost(topic, &cause.message()));
-        stream.status = StreamStatus::Down {
+        stream.status = Down {
             answered: !is_transient || cause.rpc().is_some(),
             retry_at: is_transient.then(|| Instant::now() + pause),
             cause,

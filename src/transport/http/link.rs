@@ -48,18 +48,17 @@ impl Link for HttpLink {
     fn close(&self, stop: Stop) -> Option<ExitStatus> {
         let link = &self.0;
         *link.closed.write() = true;
-        let end = link.end();
-        let cause = match (&end, stop) {
-            (Some(end), _) => Fault::lost(end.cause.message()),
-            (None, Stop::Graceful) => Fault::shut_down(),
-            (None, Stop::Abort) => Fault::lost("the connection was given up"),
+        let (cause, grace_period) = match (link.end.lock().clone(), stop) {
+            (Some((cause, grace_period)), _) => (Fault::lost(cause.message()), grace_period),
+            (None, Stop::Graceful) => (Fault::shut_down(), Duration::ZERO),
+            (None, Stop::Abort) => (Fault::lost("the connection was given up"), Duration::ZERO),
         };
         // What is still pending after this, the client calls `Unknown`.
         let clear = |id| link.inbox.fail_request(id, Delivery::NotSent, cause.clone());
 
         let exchanges = link.threads.exchanges();
         exchanges.iter().filter_map(|it| it.id().filter(|_| it.withdraw())).for_each(clear);
-        let until = Instant::now() + end.map_or(Duration::ZERO, |end| end.grace_period);
+        let until = Instant::now() + grace_period;
         for call in exchanges.iter().filter(|it| matches!(it.role, Role::Call(_))) {
             call.outlasts(until.saturating_duration_since(Instant::now()));
         }

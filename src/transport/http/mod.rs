@@ -126,7 +126,7 @@ impl Http {
         mut self,
         provider: impl Fn() -> Result<String, E> + Send + Sync + 'static,
     ) -> Self {
-        let provider = move || provider().map_err(Into::into);
+        let provider = Arc::new(move || provider().map_err(Into::into));
         self.tokens = Some(Arc::new(TokenSource::new(provider)));
         self
     }
@@ -158,13 +158,6 @@ impl Http {
         let config = config.tls_config(tls::config(&self.ca_files)?);
         Ok((home, credentials, ConnectionPool::new(config.build())))
     }
-
-    fn await_retry_after(&self, inbox: &Inbox) {
-        let until = inbox.start_deadline().min(*self.retry_handshake_at.lock());
-        while Instant::now() < until && !inbox.is_closed() {
-            thread::sleep(POLL_INTERVAL);
-        }
-    }
 }
 
 impl Transport for Http {
@@ -178,16 +171,12 @@ impl Transport for Http {
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
-        let (home, credentials, pool) = self.prepare()?;
-        self.await_retry_after(&inbox);
-        let retry_handshake_at = self.retry_handshake_at.clone();
-        Ok(Box::new(HttpLink(Arc::new(LinkState::new(
-            inbox,
-            home,
-            credentials,
-            pool,
-            retry_handshake_at,
-        )))))
+        let link = LinkState::new(self, inbox)?;
+        let until = link.inbox.start_deadline().min(*self.retry_handshake_at.lock());
+        while Instant::now() < until && !link.inbox.is_closed() {
+            thread::sleep(POLL_INTERVAL);
+        }
+        Ok(Box::new(HttpLink(Arc::new(link))))
     }
 }
 

@@ -11,7 +11,7 @@ use super::exchange::{Exchange, Role};
 use super::response::text_of;
 use super::secrets::KnownSecrets;
 use super::threads::{ExchangeThreads, MAX_THREADS};
-use super::{Address, ConnectionPool, Credentials, Fault, Inbox, cut_off, transient};
+use super::{Address, ConnectionPool, Credentials, Fault, Http, Inbox, cut_off, transient};
 use crate::sync;
 use crate::wire::RequestId;
 
@@ -41,7 +41,8 @@ pub(super) struct LinkState {
     /// The last value of `Authorization` that came from the token provider.
     bearer: Mutex<Option<HeaderValue>>,
     failure_run: Mutex<Option<FailureRun>>,
-    end: Mutex<Option<Ending>>,
+    /// Why the transport itself ended the connection, and how long calls get to finish.
+    pub(super) end: Mutex<Option<(Fault, Duration)>>,
     retry_handshake_at: Arc<Mutex<Instant>>,
 }
 
@@ -51,22 +52,10 @@ struct FailureRun {
     began: u64,
 }
 
-/// Why the transport itself ended the connection.
-#[derive(Clone)]
-pub(super) struct Ending {
-    pub(super) cause: Fault,
-    pub(super) grace_period: Duration,
-}
-
 impl LinkState {
-    pub(super) fn new(
-        inbox: Inbox,
-        home: Address,
-        credentials: Credentials,
-        pool: ConnectionPool,
-        retry_handshake_at: Arc<Mutex<Instant>>,
-    ) -> Self {
-        Self {
+    pub(super) fn new(http: &Http, inbox: Inbox) -> Result<Self, Fault> {
+        let (home, credentials, pool) = http.prepare()?;
+        Ok(Self {
             inbox,
             home,
             credentials,
@@ -80,8 +69,8 @@ impl LinkState {
             bearer: Mutex::default(),
             failure_run: Mutex::default(),
             end: Mutex::default(),
-            retry_handshake_at,
-        }
+            retry_handshake_at: http.retry_handshake_at.clone(),
+        })
     }
 
     /// Runs `work` as a new exchange. `None` means that there is no room under `limit`.
@@ -170,24 +159,20 @@ impl LinkState {
 
     /// Asks for a new handshake. Calls in progress get the grace period to be answered.
     pub(super) fn give_up(&self, cause: Fault) {
-        self.end_with(Ending { cause, grace_period: GRACE_PERIOD });
+        self.end_with(cause, GRACE_PERIOD);
     }
 
     /// Like `give_up`, when no reply can arrive any more.
     pub(super) fn abort(&self, cause: Fault) {
-        self.end_with(Ending { cause, grace_period: Duration::ZERO });
+        self.end_with(cause, Duration::ZERO);
     }
 
     /// The lock is held until the client knows, so that no caller retries on this connection.
-    fn end_with(&self, end: Ending) {
+    fn end_with(&self, cause: Fault, grace_period: Duration) {
         let mut first = self.end.lock();
         if first.is_none() {
-            self.inbox.fail_connection(first.insert(end).cause.clone());
+            self.inbox.fail_connection(first.insert((cause, grace_period)).0.clone());
         }
-    }
-
-    pub(super) fn end(&self) -> Option<Ending> {
-        self.end.lock().clone()
     }
 
     pub(super) fn delay_next_handshake(&self, pause: Duration) {

@@ -36,10 +36,8 @@ pub(super) struct Grant {
 }
 
 impl TokenSource {
-    pub(super) fn new(
-        provider: impl Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
-    ) -> Self {
-        Self { provider: Arc::new(provider), grants: Mutex::default() }
+    pub(super) fn new(provider: Arc<Provider>) -> Self {
+        Self { provider, grants: Mutex::default() }
     }
 
     /// The grant to use now. `refused` is the one that has just earned this caller a 401.
@@ -60,12 +58,8 @@ impl TokenSource {
     }
 
     pub(super) fn recent(&self) -> Vec<String> {
-        self.grants
-            .lock()
-            .iter()
-            .flatten()
-            .filter_map(|grant| grant.token.get()?.clone().ok())
-            .collect()
+        let grants = self.grants.lock();
+        grants.iter().flatten().filter_map(|grant| grant.token.get()?.clone().ok()).collect()
     }
 
     /// The thread is never joined, since the provider may block for ever. There is at most one.
