@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ureq::http::header::AUTHORIZATION;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue};
+use ureq::http::{HeaderMap, HeaderName};
 
-use super::token::TokenSource;
+use super::token::{TokenSource, sensitive};
 use super::{Address, Fault, misconfigured};
 
 /// A user's value for these would break the framing of messages, or the session.
@@ -74,11 +74,4 @@ pub(super) fn unreserved(name: &HeaderName) -> Result<(), String> {
 pub(super) fn may_cross_origins(name: &HeaderName) -> bool {
     let name = name.as_str();
     name.starts_with("mcp-") || matches!(name, "accept" | "content-type" | "last-event-id")
-}
-
-/// A header's value that `Debug` hides, or `None` if `text` cannot be one.
-pub(super) fn sensitive(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }

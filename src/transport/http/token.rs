@@ -8,7 +8,6 @@ use crossbeam_channel::{Receiver, bounded, select};
 use parking_lot::Mutex;
 use ureq::http::HeaderValue;
 
-use super::credentials::sensitive;
 use super::exchange::Exchange;
 use super::{Fault, cut_off};
 use crate::error::ErrorKind;
@@ -106,4 +105,11 @@ fn usable(token: &str) -> Result<String, Fault> {
 
 fn failed(why: &str) -> Fault {
     Fault::new(ErrorKind::Unauthorized, format!("the token provider failed: {why}"))
+}
+
+/// A header's value that `Debug` hides, or `None` if `text` cannot be one.
+pub(super) fn sensitive(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }
