@@ -14,9 +14,9 @@ macro_rules! shipped {
 }
 
 shipped! {
+    admission = "../../src/daemon/server/admission.rs";
     client = "../../src/client/mod.rs";
     connection = "../../src/connection/mod.rs";
-    door = "../../src/daemon/door.rs";
     error = "../../src/error/mod.rs";
     lifecycle = "../../src/lifecycle/mod.rs";
     progress = "../../src/progress.rs";

@@ -13,7 +13,7 @@ use crate::sync;
 use crate::sync::after;
 use crate::wire::{Request, RequestId};
 
-/// A line to one running server, lent to a handshake, a goodbye or one attempt of a call.
+/// Access to one running server, lent to a handshake, a goodbye or one attempt of a call.
 ///
 /// Every method keeps to the call's deadline and cancellation. The attempt notes what became of
 /// each request, and from that the client works out the [`Delivery`] and whether to try again.
@@ -27,8 +27,8 @@ pub struct Attempt<'a> {
     pub(super) reserved_id: Option<RequestId>,
     /// Whether the last message failed in a way that leaves open if the server has it.
     pub(super) last_in_doubt: bool,
-    /// What [`prolong`](Self::prolong) has added to the timeout.
-    pub(super) overtime: Duration,
+    /// See [`set_linger`](Self::set_linger). Zero for nearly every call.
+    pub(super) linger: Duration,
 }
 
 impl<'a> Attempt<'a> {
@@ -39,8 +39,8 @@ impl<'a> Attempt<'a> {
         options: &'a CallOptions,
         purpose: Purpose,
     ) -> Self {
-        let (reserved_id, last_in_doubt, overtime) = (None, false, Duration::ZERO);
-        Self { core, connection, call, options, purpose, reserved_id, last_in_doubt, overtime }
+        let (reserved_id, last_in_doubt, linger) = (None, false, Duration::ZERO);
+        Self { core, connection, call, options, purpose, reserved_id, last_in_doubt, linger }
     }
 
     /// Sends a request and returns its result.
@@ -102,7 +102,7 @@ impl<'a> Attempt<'a> {
             && (self.options.on_progress.is_some() || self.options.progress_cap.is_some())
     }
 
-    /// Whether `request` would be replayed after a lost connection. The caller has the last word.
+    /// Whether `request` would be replayed after a lost connection. The call's options decide first.
     pub fn may_replay(&self, request: &Request) -> bool {
         self.options.idempotent.unwrap_or(request.is_idempotent())
     }

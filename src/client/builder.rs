@@ -39,11 +39,16 @@ pub struct Builder<P> {
     pub(crate) name: Option<String>,
     eager: bool,
     pub(crate) settings: Settings,
-    /// These two are `None` until they are set, since a shared server has other defaults.
-    pub(crate) idle_timeout: Option<Option<Duration>>,
-    pub(crate) max_in_flight: Option<usize>,
-    /// Has the last word, when all else is set.
-    pub(crate) finish: Option<Box<dyn FnOnce(Self) -> Self + Send + Sync>>,
+    /// Whether the user has chosen these settings, so that a `Reroute` may not give its defaults.
+    pub(crate) has_idle_timeout: bool,
+    pub(crate) has_max_in_flight: bool,
+    pub(crate) reroute: Option<Box<dyn Reroute<P>>>,
+}
+
+/// Leads a client to its server by another way than the transport that it was given.
+pub(crate) trait Reroute<P>: Send + Sync {
+    /// Runs in `build`, so it sees every setting, whatever the order of the builder's calls.
+    fn reroute(&self, builder: Builder<P>) -> Builder<P>;
 }
 
 impl<P: Protocol> Builder<P> {
@@ -61,9 +66,9 @@ impl<P: Protocol> Builder<P> {
             name: None,
             eager: false,
             settings,
-            idle_timeout: None,
-            max_in_flight: None,
-            finish: None,
+            has_idle_timeout: false,
+            has_max_in_flight: false,
+            reroute: None,
         }
     }
 
@@ -94,7 +99,7 @@ impl<P: Protocol> Builder<P> {
     /// Stops a server that has had no call or pin for this long. It is off by default, since a
     /// stopped server loses its state.
     pub fn idle_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        self.idle_timeout = Some(timeout.into());
+        (self.settings.policy.idle_timeout, self.has_idle_timeout) = (timeout.into(), true);
         self
     }
 
@@ -121,7 +126,7 @@ impl<P: Protocol> Builder<P> {
 
     /// The most calls at a time, at least 1. Others wait in order. By default there is no limit.
     pub fn max_in_flight(mut self, calls: usize) -> Self {
-        self.max_in_flight = Some(calls.max(1));
+        (self.settings.policy.max_in_flight, self.has_max_in_flight) = (calls.max(1), true);
         self
     }
 
@@ -148,18 +153,15 @@ impl<P: Protocol> Builder<P> {
     /// Makes the client. This cannot fail: a server that does not start fails the calls.
     #[must_use]
     pub fn build(mut self) -> Client<P> {
-        if let Some(finish) = self.finish.take() {
-            self = finish(self);
+        if let Some(route) = self.reroute.take() {
+            self = route.reroute(self);
         }
-        let policy = &mut self.settings.policy;
-        policy.idle_timeout = self.idle_timeout.unwrap_or(policy.idle_timeout);
-        policy.max_in_flight = self.max_in_flight.unwrap_or(policy.max_in_flight);
         let name = self.name.unwrap_or_else(|| self.transport.name());
         let protocol = Arc::new(self.protocol);
         let core = Arc::new(Core::new(name, self.transport, protocol.clone(), self.settings));
         let client = Client(Arc::new(Owner { core, protocol }));
         if self.eager {
-            // A start goes on when the one who wanted it has left.
+            // Taking a pin begins a start, and dropping it does not abort that start.
             drop(client.pin());
         }
         client

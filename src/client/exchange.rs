@@ -66,8 +66,9 @@ impl Attempt<'_> {
         id: Option<RequestId>,
         purpose: Purpose,
     ) -> Result<(), Failure> {
-        let message = self.core.message(request, id).map_err(Failure::not_sent)?;
+        let mut message = self.core.message(request, id).map_err(Failure::not_sent)?;
         let offered_at = sync::now();
+        message.finish_by = (!self.linger.is_zero()).then(|| after(offered_at, self.linger));
         self.connection.send(&message, purpose, &self.call.deadline).map_err(|failure| {
             let failure = self.completed(failure);
             // Once a frozen server's pipe is full, this is the only way that calls time out.
@@ -95,9 +96,12 @@ impl Attempt<'_> {
 
     pub(super) fn await_reply(&mut self, id: RequestId) -> Outcome {
         let reason = loop {
-            match self.connection.wait(id, &self.call.deadline) {
+            match self.connection.wait(id, &self.reply_deadline()) {
                 Wakeup::Settled(outcome) => return outcome,
-                Wakeup::Expired(reason) => break reason,
+                Wakeup::Expired(reason) => match self.linger_after(id, reason) {
+                    Ok(outcome) => return outcome,
+                    Err(reason) => break reason,
+                },
                 Wakeup::Progress(report) => {
                     if let Err(panic) = self.progressed(&report) {
                         break Fault::panicked("the progress callback", &panic);
@@ -127,7 +131,7 @@ impl Attempt<'_> {
 
     fn progressed(&mut self, report: &Progress) -> Result<(), String> {
         let timeout = self.options.timeout.unwrap_or(self.core.settings.timeout);
-        let extended = after(sync::now() + self.overtime, timeout).min(self.call.latest);
+        let extended = after(sync::now(), timeout).min(self.call.latest);
         self.call.deadline.at = self.deadline().max(extended);
         sync::contain(|| self.options.on_progress.iter().for_each(|callback| callback(report)))
     }

@@ -100,8 +100,8 @@ impl<P: Protocol> Client<P> {
 
     /// The error of a call that is refused before it asks for a server.
     #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
-    pub(crate) fn refuse(&self, operation: &str, fault: Fault) -> Error {
-        let error = CallOptions::new().unsent(self.name(), operation, fault);
+    pub(crate) fn refuse(&self, operation: &str, options: &CallOptions, fault: Fault) -> Error {
+        let error = options.unsent(self.name(), operation, fault);
         self.0.core.events.call_ended(Some(error.delivery()));
         error
     }

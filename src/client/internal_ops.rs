@@ -1,5 +1,5 @@
 //! What only this crate's protocols do beside a plain request: waiting for a handler or for two
-//! replies, and tending their streams.
+//! replies, and reopening their streams.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,10 +9,9 @@ use serde_json::value::RawValue;
 use super::dispatcher::JobKind;
 use super::monitor::Poll;
 use super::{Attempt, CallOptions, CallState, Event, Peer};
-use crate::connection::{Connection, Purpose, Wakeup};
-use crate::error::{Delivery, Fault};
-use crate::sync::{self, Mutex};
-use crate::sync::{Wake, after};
+use crate::connection::{Connection, Outcome, Purpose, Wakeup};
+use crate::error::{Delivery, ErrorKind, Fault};
+use crate::sync::{self, Deadline, Mutex, Wake, after};
 use crate::wire::{Request, RequestId};
 
 /// A request whose reply is yet to be collected with [`Attempt::wait`]. Dropping it forgets it.
@@ -69,7 +68,7 @@ impl Attempt<'_> {
             *filled.lock() = Some(outcome);
             core.upgrade().inspect(|core| core.wake());
         };
-        // Nobody should be asked a question for a call that is already over.
+        // A handler may ask a person, which is pointless for a call that is already over.
         let deadline = &self.call.deadline;
         deadline.check()?;
         if self.core.guarded.lock().machine.is_closing() {
@@ -103,10 +102,36 @@ impl Attempt<'_> {
         paused.map_err(|fault| self.interrupt(fault))
     }
 
-    /// Gives a call that has got its turn more time than it would have waited for one.
-    pub(crate) fn prolong(&mut self, span: Duration) {
-        self.overtime = span;
-        self.call.deadline.at = after(self.deadline(), span);
+    /// Keeps the lease for up to `span` after the call has timed out or was cancelled, if its
+    /// request was written and is not answered. The server may still be working on it, and the
+    /// next call should not overlap that. Within `span` of its start, no write is broken off.
+    #[allow(dead_code, reason = "only some builds share a server between callers")]
+    pub(crate) fn set_linger(&mut self, span: Duration) {
+        self.linger = span;
+    }
+
+    /// When the wait for a reply ends.
+    pub(super) fn reply_deadline(&self) -> Deadline {
+        Deadline { at: after(self.deadline(), self.linger), ..self.call.deadline.clone() }
+    }
+
+    /// Tells the server to stop a cancelled request that lingers, and waits for a reply all the
+    /// same. Without one, it returns why the wait has ended.
+    pub(super) fn linger_after(&self, id: RequestId, reason: Fault) -> Result<Outcome, Fault> {
+        if self.linger.is_zero() || reason.kind() != ErrorKind::Cancelled {
+            return Err(reason);
+        }
+        self.core.post_cancel_notice(self.connection, id);
+        let (until, timeout) = (after(sync::now(), self.linger), self.reply_deadline().at);
+        loop {
+            match self.connection.wait(id, &Deadline::at(until.min(timeout))) {
+                Wakeup::Progress(_) => {}
+                Wakeup::Settled(outcome) => return Ok(outcome),
+                Wakeup::Expired(expired) => {
+                    return Err(if timeout < until { expired } else { reason });
+                }
+            }
+        }
     }
 
     /// Reports that the server has answered an idempotent request which a `Mirror` sent on this
@@ -149,11 +174,6 @@ impl Peer {
     /// Ends the connection, so that the next call begins with a handshake.
     pub(crate) fn fail(&self, fault: Fault) {
         self.with(|_, connection| connection.fail(fault));
-    }
-
-    /// Asks the server to stop working on a request, whose reply is still awaited.
-    pub(crate) fn send_cancel_notice(&self, id: RequestId) {
-        self.with(|core, connection| core.post_cancel_notice(connection, id));
     }
 
     pub(crate) fn wake(&self) {

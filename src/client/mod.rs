@@ -35,6 +35,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use attempt::Attempt;
 pub use builder::Builder;
+#[allow(unused_imports, reason = "only some builds reroute a client")]
+pub(crate) use builder::Reroute;
 use builder::Settings;
 use dispatcher::Dispatcher;
 use events::Events;

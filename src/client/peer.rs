@@ -61,6 +61,7 @@ impl Peer {
                     id: None,
                     method: None,
                     headers: Vec::new(),
+                    finish_by: None,
                 }),
             );
         });
@@ -149,6 +150,7 @@ impl Core {
             id,
             method: Some(request.method.clone()),
             headers: request.headers().to_vec(),
+            finish_by: None,
         })
     }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::Connection;
 use crate::error::Fault;
-use crate::sync::Deadline;
+use crate::sync::{self, Deadline};
 use crate::wire::{Frame, RequestId};
 
 /// The sending half of one connection, as [`Transport::connect`] returns it.
@@ -92,6 +92,9 @@ pub(crate) struct OutboundMessage {
     pub(crate) id: Option<RequestId>,
     pub(crate) method: Option<Cow<'static, str>>,
     pub(crate) headers: Vec<(String, String)>,
+    /// Until then, a frame that is half written is finished even though its sender has given up.
+    /// Breaking it off costs the server, which other callers may depend on.
+    pub(crate) finish_by: Option<Instant>,
 }
 
 /// One message on its way to the server.
@@ -135,6 +138,16 @@ impl Outgoing<'_> {
     /// Whether the deadline has passed, the call was cancelled, or the connection has ended.
     pub fn is_abandoned(&self) -> bool {
         self.deadline.check().is_err() || self.connection.fault().is_some()
+    }
+
+    /// Like [`is_abandoned`](Self::is_abandoned), for a write that has got this many bytes out.
+    pub(crate) fn stops_at(&self, written: usize) -> bool {
+        let finishes = written > 0 && self.message.finish_by.is_some_and(|at| sync::now() < at);
+        if finishes { self.connection.fault().is_some() } else { self.is_abandoned() }
+    }
+
+    pub(crate) fn write_deadline(&self) -> Instant {
+        self.message.finish_by.map_or(self.deadline.at, |at| at.max(self.deadline.at))
     }
 }
 

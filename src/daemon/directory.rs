@@ -46,15 +46,15 @@ impl Directory {
 
     pub(super) fn create(&self) -> io::Result<()> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.private);
-        made.map_err(about("create", &self.private))?;
+        made.map_err(cannot("create", &self.private))?;
         self.check()
     }
 
     /// Nobody else may get into the directory, or put another in its place.
     fn check(&self) -> io::Result<()> {
         let me = rustix::process::geteuid().as_raw();
-        let base = fs::metadata(&self.base).map_err(about("use", &self.base))?;
-        let private = fs::symlink_metadata(&self.private).map_err(about("use", &self.private))?;
+        let base = fs::metadata(&self.base).map_err(cannot("use", &self.base))?;
+        let private = fs::symlink_metadata(&self.private).map_err(cannot("use", &self.private))?;
         let (path, flaw) = if ![me, 0].contains(&base.uid()) {
             (&self.base, "belongs to another user")
         } else if base.mode() & 0o1002 == 0o002 {
@@ -88,7 +88,7 @@ impl Directory {
         let path = self.file("lock");
         let opened =
             OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
-        let mut file = opened.map_err(about("open", &path))?;
+        let mut file = opened.map_err(cannot("open", &path))?;
         // A client that starts the daemon hands it the lock as stdin, so that no rival gets between.
         let own = file.metadata()?;
         if let Ok(stdin) = io::stdin().as_fd().try_clone_to_owned().map(File::from)
@@ -99,7 +99,7 @@ impl Directory {
         match flock(&file, FlockOperation::NonBlockingLockExclusive) {
             Ok(()) => Ok(Some(Lock(file))),
             Err(Errno::WOULDBLOCK) => Ok(None),
-            Err(errno) => Err(about("lock", &path)(errno.into())),
+            Err(errno) => Err(cannot("lock", &path)(errno.into())),
         }
     }
 
@@ -109,7 +109,7 @@ impl Directory {
         _ = fs::remove_file(&path);
         let watch = os::watch_directory(&self.private);
         let socket = self.at_address(|address| UnixListener::bind(address));
-        let socket = socket.map_err(about("listen on", &path))?;
+        let socket = socket.map_err(cannot("listen on", &path))?;
         socket.set_nonblocking(true)?;
         Ok(Listener { socket, watch, file: fs::symlink_metadata(&path)?, path })
     }
@@ -120,14 +120,15 @@ impl Directory {
         if path.as_os_str().len() <= MAX_ADDRESS {
             return work(&path);
         }
-        let mut detour = tempfile::Builder::new();
-        let link = detour.prefix("steadfast-").make_in("/tmp", |at| symlink(&self.private, at))?;
+        let mut temporary = tempfile::Builder::new();
+        let link =
+            temporary.prefix("steadfast-").make_in("/tmp", |at| symlink(&self.private, at))?;
         work(&link.path().join(path.file_name().unwrap_or_default()))
     }
 }
 
 impl Lock {
-    /// Also for the copies of the descriptor, such as stdin.
+    /// Unlocks explicitly, since closing the file would leave it locked through its copy on stdin.
     pub(super) fn release(self) {
         _ = flock(&self.0, FlockOperation::Unlock);
     }
@@ -152,6 +153,6 @@ fn is_same(a: &Metadata, b: &Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }
 
-pub(super) fn about(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+pub(super) fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display()))
 }

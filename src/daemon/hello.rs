@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Status;
-use crate::transport::recipe::Recipe;
+use super::recipe::Recipe;
 
 /// In the names of the socket, the lock and the log. Raise it with any change to what is sent,
 /// here and in the command's `--detach`. Only a new `ErrorKind`, or a new member that an older
@@ -15,30 +15,30 @@ use crate::transport::recipe::Recipe;
 pub(super) const VERSION: u32 = 1;
 /// The most bytes in either line.
 pub(super) const MAX_HELLO: usize = 8 << 20;
-/// What the hop may add to a message, such as a verdict's stderr.
+/// What the daemon may add to a message, such as a verdict's stderr.
 pub(super) const SLACK: usize = 128 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Hello {
+pub(super) enum Hello {
     Status,
     Stop,
     Lsp(Caller),
-    Mcp { name: String, server: Box<Server> },
+    Mcp { name: String, server: Box<ServerSpec> },
 }
 
 /// All that the daemon needs to act as the caller's own pool would. It holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Caller {
+pub(super) struct Caller {
     pub(super) directory: OsString,
     pub(super) env: Vec<(OsString, OsString)>,
     pub(super) command: Vec<OsString>,
     pub(super) idle_timeout: Option<Duration>,
 }
 
-/// Most of a shared server's key.
+/// How to run a shared server. Clients get the same server only if theirs are equal.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Server {
+pub(super) struct ServerSpec {
     pub(super) recipe: Recipe,
     /// The answer to `roots/list`, if the client can give it beforehand.
     pub(super) roots: Option<Value>,
@@ -55,7 +55,7 @@ pub(crate) struct Server {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Welcome {
     Admitted,
-    /// The connection closes once the daemon has let go of everything.
+    /// The connection closes once the daemon has stopped its servers and released its lock.
     Stopping,
     Status(Status),
     Full(String),

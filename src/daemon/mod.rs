@@ -21,21 +21,13 @@
 //!
 //! `docs/daemon.md` says which clients get the same server, and what the limits are.
 
-// Both sides: directory, os, hello, verdict.
-// The client's: dial, link, share.
-// The daemon's: host, door, guest, servers, log.
-mod dial;
+// The other modules are what these two sides have in common.
+mod client;
 mod directory;
-mod door;
-mod guest;
 mod hello;
-mod host;
-mod link;
-mod log;
 mod os;
-mod servers;
-mod share;
-mod share_lsp;
+mod recipe;
+mod server;
 mod status;
 mod verdict;
 
@@ -46,7 +38,6 @@ use std::{env, io};
 use crate::CancelToken;
 use crate::system::Environment;
 use directory::Directory;
-pub(crate) use link::Hop;
 pub use status::{ServerStatus, Status};
 
 /// Where a user's daemon is, and how to start it. Making one does nothing yet.
@@ -82,13 +73,13 @@ impl Daemon {
 
     /// What the daemon hosts, or `None` if none runs. This starts nothing and keeps nothing up.
     pub fn status(&self) -> io::Result<Option<Status>> {
-        dial::status(self)
+        client::status(self)
     }
 
     /// Has the daemon finish its calls for up to 5 s, stop its servers and exit, and waits for
     /// that. Returns whether one ran.
     pub fn stop(&self) -> io::Result<bool> {
-        dial::stop(self)
+        client::stop(self)
     }
 
     /// Makes this process the daemon, as `steadfast daemon run` does.
@@ -97,11 +88,11 @@ impl Daemon {
     /// connection and no server. Fails with [`io::ErrorKind::AddrInUse`] if another daemon runs.
     #[doc(hidden)]
     pub fn run(&self, idle_timeout: Duration, stop: &CancelToken) -> io::Result<()> {
-        host::run(&self.place()?, idle_timeout, stop)
+        server::run(&self.locate()?, idle_timeout, stop)
     }
 
-    fn place(&self) -> io::Result<Directory> {
-        let nowhere = || io::Error::other("set STEADFAST_DIR or HOME, to give the daemon a place");
-        Directory::at(self.directory.as_deref().ok_or_else(nowhere)?)
+    fn locate(&self) -> io::Result<Directory> {
+        let unknown = || io::Error::other("set STEADFAST_DIR or HOME, to give the daemon a place");
+        Directory::at(self.directory.as_deref().ok_or_else(unknown)?)
     }
 }

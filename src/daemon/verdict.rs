@@ -1,4 +1,4 @@
-//! The daemon's word on a call that failed.
+//! How the daemon reports a failed call to its client.
 //!
 //! It is the `data` of an error reply. The daemon writes every error on the socket itself, and a
 //! server's own goes inside as `verbatim`, so no server can pass its words off as a verdict.
@@ -8,20 +8,21 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 use crate::error::{Fault, Note};
-use crate::serve::Call;
+use crate::serve::{Call, ErrorObject};
+use crate::wire::json::raw;
 use crate::{Delivery, Error, ErrorKind, RpcError};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Verdict {
     message: String,
-    data: Details,
+    data: VerdictData,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Details {
+struct VerdictData {
     delivery: Delivery,
     #[serde(deserialize_with = "kind_or_invalid")]
     kind: ErrorKind,
@@ -45,9 +46,10 @@ fn kind_or_invalid<'de, D: Deserializer<'de>>(kind: D) -> Result<ErrorKind, D::E
 }
 
 impl Verdict {
-    pub(super) fn new(call: &Call, error: &Error) -> Self {
+    /// `server` is for a client that does not know which server its call went to.
+    pub(super) fn encode(call: &Call, error: &Error, server: Option<&str>) -> ErrorObject {
         let (fault, kind) = (&error.fault, error.kind());
-        // A probe that meets the limit on open requests is no greeting.
+        // `server/discover` is also the health probe, which the limit on open requests may refuse.
         let ends_start = ["initialize", "server/discover"].contains(&call.method.as_str())
             && kind != ErrorKind::TooLarge;
         // The client's lifecycle adds these notes again, with its own limit.
@@ -60,60 +62,49 @@ impl Verdict {
             ErrorKind::ShutDown => "the daemon was stopped".to_owned(),
             _ => fault.clone().without_last_note(is_repeated).message(),
         };
+        // The text usually repeats the server's message, which is cut out here and put back later.
         let around_quote = error.rpc().and_then(|rpc| message.split_once(&rpc.message));
-        // Another attempt would end with no verdict, and so turn `NotSent` into `Unknown`.
+        // After the deadline no retry is invited: the client would stop waiting before that
+        // attempt's verdict, and so turn `NotSent` into `Unknown`.
         let has_time = call.deadline.is_none_or(|deadline| Instant::now() < deadline);
-        let data = Details {
+        let data = VerdictData {
             delivery: error.delivery(),
             kind,
             ends_start,
-            server: None,
+            server: server.map(Into::into),
             retry: fault.retry().filter(|_| has_time),
-            verbatim: error
-                .verbatim()
-                .map(ToOwned::to_owned)
-                .or_else(|| to_raw_value(error.rpc()?).ok()),
+            verbatim: error.verbatim().map(ToOwned::to_owned).or_else(|| error.rpc().map(raw)),
             after_quote: around_quote.map(|(_, after)| after.to_owned()),
             exit_status: error.exit_status().map(ExitStatus::into_raw),
             stderr: error.stderr().map(str::to_owned),
         };
-        Self { message: around_quote.map_or(&*message, |(before, _)| before).to_owned(), data }
-    }
-
-    /// For a client that does not know which server its call went to.
-    pub(super) fn naming(mut self, server: &str) -> Self {
-        self.data.server = Some(server.into());
-        self
+        let message = around_quote.map_or(&*message, |(before, _)| before).to_owned();
+        ErrorObject(raw(Self { message, data }))
     }
 
     pub(super) fn ends_start(&self) -> bool {
         self.data.ends_start
     }
 
-    pub(super) fn open(self) -> (Delivery, Fault) {
-        let Details {
-            delivery,
-            kind,
-            server,
-            retry,
-            verbatim,
-            after_quote,
-            exit_status,
-            stderr,
-            ..
-        } = self.data;
-        let rpc = verbatim.as_ref().and_then(|it| serde_json::from_str::<RpcError>(it.get()).ok());
-        let mut message = self.message;
-        if let (Some(rpc), Some(after)) = (&rpc, &after_quote) {
+    pub(super) fn decode(self) -> (Delivery, Fault) {
+        let Self { mut message, data } = self;
+        let rpc = data.verbatim.as_deref().and_then(|it| RpcError::deserialize(it).ok());
+        if let (Some(rpc), Some(after)) = (&rpc, &data.after_quote) {
             message.extend([rpc.message.as_str(), after]);
         }
-        let fault = Fault::new(kind, message).permanent().with_server(server);
-        let fault = retry.into_iter().fold(fault, Fault::retry_after);
-        let fault = rpc.into_iter().fold(fault, Fault::with_source);
-        let fault = verbatim.as_deref().into_iter().fold(fault, Fault::with_verbatim);
-        (
-            delivery,
-            fault.with_exit_info(exit_status.map(ExitStatus::from_raw), stderr.map(Into::into)),
-        )
+        let (status, stderr) =
+            (data.exit_status.map(ExitStatus::from_raw), data.stderr.map(Into::into));
+        let fault = Fault::new(data.kind, message).with_server(data.server);
+        let mut fault = match data.retry {
+            Some(pause) => fault.retry_after(pause),
+            None => fault.permanent(),
+        };
+        if let Some(rpc) = rpc {
+            fault = fault.with_source(rpc);
+        }
+        if let Some(verbatim) = &data.verbatim {
+            fault = fault.with_verbatim(verbatim);
+        }
+        (data.delivery, fault.with_exit_info(status, stderr))
     }
 }

@@ -181,13 +181,6 @@ impl Error {
         self.fault.0.verbatim.as_deref()
     }
 
-    pub(crate) fn after_earlier_request(mut self) -> Self {
-        if self.delivery == Delivery::NotSent {
-            self.delivery = Delivery::Unknown;
-        }
-        self
-    }
-
     pub(crate) fn remark(self, remark: impl fmt::Display) -> Self {
         Self { fault: self.fault.remark(remark), ..self }
     }

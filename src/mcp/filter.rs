@@ -42,7 +42,7 @@ impl Mcp {
         tools.iter().filter(|tool| !self.hides(&tool.name)).cloned().collect()
     }
 
-    pub(super) fn refuse_hidden(&self, request: &Request) -> Result<(), Fault> {
+    pub(crate) fn refuse_hidden(&self, request: &Request) -> Result<(), Fault> {
         let is_filtered = !self.tool_filters.is_empty() && request.method() == "tools/call";
         // A name that is no string is refused too, since a server might coerce it to a hidden one.
         if is_filtered && text_param(request, "name").is_none_or(|name| self.hides(&name)) {

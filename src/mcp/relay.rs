@@ -58,11 +58,6 @@ impl Client {
         *self.protocol().proxied_host.lock() = host;
     }
 
-    /// Refuses a host's request for a hidden tool, before it can start a server.
-    pub(crate) fn screen(&self, operation: &str, request: &Request) -> Result<(), Error> {
-        self.protocol().refuse_hidden(request).map_err(|fault| self.refuse(operation, fault))
-    }
-
     /// Has this server and those that follow report changes to these lists. Unlike a subscription,
     /// it does not keep an idle server running.
     pub(crate) fn watch_lists(&self, lists: &[Topic], options: &CallOptions) -> Result<(), Error> {

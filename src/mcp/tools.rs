@@ -215,10 +215,12 @@ impl Client {
             Some(_) => {
                 let fault =
                     Fault::new(ErrorKind::InvalidRequest, "the arguments must be a JSON object");
-                return Err(self.refuse(&operation, fault));
+                return Err(self.refuse(&operation, options, fault));
             }
         }
-        self.protocol().refuse_hidden(&request).map_err(|fault| self.refuse(&operation, fault))?;
+        self.protocol()
+            .refuse_hidden(&request)
+            .map_err(|fault| self.refuse(&operation, options, fault))?;
         self.run(&operation, options, |attempt| {
             let raw = self.protocol().exchange(attempt, &mut request)?;
             // Nothing is resent after an answer, so free the arguments before decoding the result.

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
-use super::relay::Relay;
-use super::shared::Place;
-use crate::mcp::{self, Era, OnToken, Origin};
-use crate::protocol::{Attempt, RequestId};
-use crate::serve::{Call, options_until};
+use super::Relay;
+use super::upstream::{Relayed, Upstream};
+use crate::mcp::{OnToken, Origin, is_later_round};
+use crate::protocol::{Fault, RequestId};
+use crate::serve::Call;
 use crate::wire::json::{self, Object, raw};
 use crate::wire::our_id;
-use crate::{CancelToken, Error, Request};
+use crate::{CallOptions, Error, ErrorKind, Request};
 
 /// Progress restarts a call's timeout for this long.
 const PROGRESS_CAP: Duration = Duration::from_secs(24 * 3600);
@@ -48,7 +48,7 @@ impl Tokens {
     }
 }
 
-/// It owns all that it needs, so that it can outlast the request that it came from.
+/// A request for the server. It borrows nothing, since a suspended call outlasts the host's request.
 #[derive(Clone)]
 pub(super) struct Forward {
     /// What errors call it.
@@ -56,36 +56,27 @@ pub(super) struct Forward {
     pub(super) request: Request,
     pub(super) origin: Origin,
     pub(super) token: Token,
-    wants_progress: bool,
-    deadline: Option<Instant>,
-    seat: Option<Arc<Place>>,
-    client: mcp::Client,
+    pub(super) options: CallOptions,
+    upstream: Arc<dyn Upstream>,
     tokens: Arc<Tokens>,
 }
 
 impl Forward {
-    pub(super) fn send(&self, cancel: &CancelToken) -> Result<Box<RawValue>, Error> {
-        self.round(cancel).map(|(result, _)| result)
-    }
-
-    /// Also returns the era of the server that answered.
-    pub(super) fn round(&self, cancel: &CancelToken) -> Result<(Box<RawValue>, Era), Error> {
-        let Self { client, operation, request, origin, .. } = self;
-        client.screen(operation, request)?;
-        let mut options = options_until(self.deadline);
-        if self.wants_progress {
-            options = options.extend_on_progress(PROGRESS_CAP);
-        }
+    pub(super) fn send(&self) -> Result<Relayed, Error> {
+        let Self { upstream, operation, request, origin, options, .. } = self;
+        let mcp = upstream.client().protocol();
+        // Before the call, which would start a server.
+        mcp.refuse_hidden(request).map_err(|fault| self.refuse(fault))?;
         let (tokens, token) = (self.tokens.clone(), self.token.clone());
         let on_token: OnToken = Arc::new(move |ours| tokens.add(ours, token.clone()));
-        let relay = |attempt: &mut Attempt<'_>| {
-            client.protocol().relay(attempt, request, origin, &on_token)
-        };
-        let (result, era) = match &self.seat {
-            Some(seat) => seat.take_turn(operation, options, cancel, relay),
-            None => client.run(operation, &options.cancel_token(cancel), relay),
-        }?;
+        let (result, era) = upstream
+            .run(operation, options, &|attempt| mcp.relay(attempt, request, origin, &on_token))?;
         Ok((self.without_hidden_tools(&result).unwrap_or(result), era))
+    }
+
+    /// The error of a call whose next request is not made.
+    pub(super) fn refuse(&self, fault: Fault) -> Error {
+        self.upstream.client().refuse(&self.operation, &self.options, fault)
     }
 
     /// `None` unless this is a listing from which the client's filters take something.
@@ -98,7 +89,7 @@ impl Forward {
         let listed = tools.len();
         tools.retain(|tool| {
             let name = Object::of(Some(tool)).value("name");
-            !name.as_str().is_some_and(|name| self.client.hides_tool(name))
+            !name.as_str().is_some_and(|name| self.upstream.client().hides_tool(name))
         });
         (tools.len() < listed).then(|| {
             page.set("tools", tools);
@@ -112,6 +103,11 @@ impl Relay<'_> {
         let request = Request::new(call.method.clone()).params(&call.params);
         let token = Object::of(request.get("_meta")).get("progressToken").map(ToOwned::to_owned);
         let name = request.get("name").map(json::value).unwrap_or_default();
+        let mut options = call.options();
+        options.follows_effect = is_later_round(&request) && !self.upstream.host_is_client();
+        if token.is_some() {
+            options = options.extend_on_progress(PROGRESS_CAP);
+        }
         Forward {
             operation: match (call.method.as_str(), name.as_str()) {
                 ("tools/call", Some(name)) => format!("tool {name}"),
@@ -119,13 +115,17 @@ impl Relay<'_> {
             },
             request,
             origin: self.origin(call, is_modern),
-            wants_progress: token.is_some(),
             token: Arc::new(Mutex::new(token)),
-            deadline: call.deadline,
-            seat: self.seat.cloned(),
-            client: self.client.clone(),
+            options,
+            upstream: self.upstream.clone(),
             tokens: self.tokens.clone(),
         }
+    }
+
+    /// The error of a request that is malformed, and goes no further.
+    pub(super) fn invalid(&self, call: &Call, why: impl Into<String>) -> Error {
+        let options = self.forward(call, false).options;
+        self.client().refuse(&call.method, &options, Fault::new(ErrorKind::InvalidRequest, why))
     }
 
     /// Passes on the last of a call's progress. None follows its answer, unless that is a task.
@@ -133,7 +133,7 @@ impl Relay<'_> {
         if token.lock().is_none() {
             return;
         }
-        self.tell_host();
+        self.flush_to_host();
         let result = Object::of(outcome.as_deref().ok());
         if result.get("task").is_none() && result.value("resultType") != "task" {
             *token.lock() = None;

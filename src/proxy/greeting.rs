@@ -3,9 +3,9 @@
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::relay::Relay;
+use super::Relay;
 use super::subscriptions::reported_lists;
-use crate::mcp::{Era, Origin, ProxiedHost, ServerInfo};
+use crate::mcp::{Era, Origin, ServerInfo};
 use crate::serve::{self, Call};
 use crate::wire::json::{Object, raw};
 use crate::wire::mcp::{CLIENT_CAPABILITIES, CLIENT_INFO, SERVER_INFO, identity};
@@ -22,7 +22,7 @@ const CACHEABLE: [&str; 6] = [
 
 impl Relay<'_> {
     /// Notes who the host is. This comes before any call can start a server.
-    pub(super) fn meet(&self, call: &Call) {
+    pub(super) fn note_host(&self, call: &Call) {
         let mut host = self.host.lock();
         let is_initialized = host.as_ref().is_some_and(|host| host.legacy_version.is_some());
         let origin = match call.method.as_str() {
@@ -31,15 +31,12 @@ impl Relay<'_> {
             _ => None,
         };
         if let Some(origin) = origin {
-            if self.seat.is_none() {
-                let asked = self.notices.asked.clone();
-                self.client.set_proxied_host(Some(ProxiedHost { origin: origin.clone(), asked }));
-            }
+            self.upstream.introduce(&origin);
             *host = Some(origin);
         }
         // After `server/discover` a host may still settle for `initialize`.
         if !["initialize", "server/discover", "ping"].contains(&call.method.as_str()) {
-            self.notices.begin();
+            self.notifications.end_greeting();
         }
     }
 
@@ -53,7 +50,7 @@ impl Relay<'_> {
 
     /// What the latest server said. One is started only if there has never been one.
     pub(super) fn server(&self, call: &Call) -> Result<ServerInfo, Error> {
-        let client = self.client;
+        let client = self.client();
         let known = || client.server_info().ok_or_else(|| Fault::lost("no server was greeted"));
         known().or_else(|_| client.run(&call.method, &call.options(), |_| known()))
     }
@@ -86,7 +83,7 @@ impl Relay<'_> {
             members.set_if_absent("ttlMs", 0);
             members.set_if_absent("cacheScope", "private");
         }
-        if let Some(server) = self.client.server_info() {
+        if let Some(server) = self.client().server_info() {
             members.edit_meta(|meta| meta.set_if_absent(SERVER_INFO, server_identity(&server)));
         }
         raw(members)

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::relay::Relay;
+use super::Relay;
 use crate::mcp::{Era, LogLevel, is_later_round};
 use crate::serve::Call;
 use crate::wire::json::Object;
@@ -18,10 +18,10 @@ use crate::{Error, Request};
 pub(super) struct Logging {
     /// From `logging/setLevel`.
     level: Mutex<Option<LogLevel>>,
-    calls: Mutex<Vec<Weak<Entry>>>,
+    calls: Mutex<Vec<Weak<CallLevel>>>,
 }
 
-struct Entry {
+struct CallLevel {
     level: Option<LogLevel>,
     since: Instant,
 }
@@ -29,17 +29,17 @@ struct Entry {
 /// Counts a call as open until it is dropped, which first passes on what was logged meanwhile.
 pub(super) struct OpenCall<'a, 'b> {
     relay: &'a Relay<'b>,
-    _entry: Arc<Entry>,
+    _entry: Arc<CallLevel>,
 }
 
 impl Drop for OpenCall<'_, '_> {
     fn drop(&mut self) {
-        self.relay.tell_host();
+        self.relay.flush_to_host();
     }
 }
 
 impl Logging {
-    fn open_calls(&self) -> Vec<Arc<Entry>> {
+    fn open_calls(&self) -> Vec<Arc<CallLevel>> {
         self.calls.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -52,10 +52,10 @@ impl Logging {
 impl<'a> Relay<'a> {
     pub(super) fn set_level(&self, call: &Call) -> Result<(), Error> {
         let level = self.parse_level(call, &Object::of(call.params.as_deref()).value("level"))?;
-        match self.seat {
-            // Another host may want more, even one that never names a level.
-            Some(_) => self.lower_level(call, LogLevel::Debug)?,
-            None => self.client.set_log_level_with(level, &call.options())?,
+        if self.upstream.is_shared() {
+            self.lower_level(call, level)?;
+        } else {
+            self.client().set_log_level_with(level, &call.options())?;
         }
         *self.logging.level.lock() = Some(level);
         Ok(())
@@ -73,18 +73,18 @@ impl<'a> Relay<'a> {
         request: &Request,
         level: Option<LogLevel>,
     ) -> Result<OpenCall<'_, 'a>, Error> {
-        // Both steps need a slot, and a later round's own call may be holding the only one.
+        // Both steps wait under `max_in_flight`, where a later round's own call may be in the way.
         let is_first_round = !is_later_round(request);
         if is_first_round {
-            self.tell_server();
+            self.flush_to_server();
         }
         if let Some(level) = level.filter(|_| is_first_round)
-            && (self.server(call)?.era == Era::Legacy || self.client.log_level().is_some())
+            && (self.server(call)?.era == Era::Legacy || self.client().log_level().is_some())
         {
             // A server that will not log can still serve the call.
-            _ = self.lower_level(call, self.seat.map_or(level, |_| LogLevel::Debug));
+            _ = self.lower_level(call, level);
         }
-        let entry = Arc::new(Entry { level, since: Instant::now() });
+        let entry = Arc::new(CallLevel { level, since: Instant::now() });
         let mut calls = self.logging.calls.lock();
         calls.retain(|call| call.strong_count() > 0);
         calls.push(Arc::downgrade(&entry));
@@ -101,14 +101,16 @@ impl<'a> Relay<'a> {
 
     /// The server has one level for all calls. What is too much for one is dropped here.
     fn lower_level(&self, call: &Call, level: LogLevel) -> Result<(), Error> {
-        if self.client.log_level().is_some_and(|now| now <= level) {
+        // Another host may want more, even one that never names a level.
+        let level = if self.upstream.is_shared() { LogLevel::Debug } else { level };
+        if self.client().log_level().is_some_and(|now| now <= level) {
             return Ok(());
         }
-        self.client.set_log_level_with(level, &call.options())
+        self.client().set_log_level_with(level, &call.options())
     }
 
     fn parse_level(&self, call: &Call, level: &Value) -> Result<LogLevel, Error> {
         LogLevel::deserialize(level)
-            .map_err(|why| self.invalid(&call.method, format!("invalid log level: {why}")))
+            .map_err(|why| self.invalid(call, format!("invalid log level: {why}")))
     }
 }

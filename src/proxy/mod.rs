@@ -2,41 +2,42 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | [`relay`] | Sorts what the host sends |
+//! | [`upstream`] | How a relay uses its client: alone, or beside other relays |
+//! | [`dispatch`] | Sorts what the host sends |
 //! | [`greeting`] | `initialize` and `server/discover` |
 //! | [`forward`] | One request to the server, its progress and its result |
 //! | [`failure`] | The errors that the host gets |
-//! | [`notices`] | Notifications, both ways and in order |
+//! | [`notifications`] | Notifications, both ways and in order |
 //! | [`subscriptions`], [`logging`] | What the host has asked to hear of |
-//! | [`questions`] | A legacy server's requests, and the [`desk`] on which they wait |
+//! | [`host_requests`] | The requests that await the host's answer |
+//! | [`server_requests`] | A legacy server's requests, on their way to the host |
 //! | [`rounds`] | A modern server's `input_required`, as requests to a legacy host |
 //! | [`suspended`] | A legacy server's requests, as `input_required` to a modern host |
-//! | [`shared`], [`turn`] | The daemon's use of all this, with several hosts for one server |
 
-mod desk;
+mod dispatch;
 mod failure;
 mod forward;
 mod greeting;
+mod host_requests;
 mod logging;
-mod notices;
-mod questions;
-mod relay;
+mod notifications;
 mod rounds;
-#[cfg_attr(not(all(unix, feature = "daemon")), allow(dead_code))]
-mod shared;
+mod server_requests;
 mod subscriptions;
 mod suspended;
-mod turn;
+pub(crate) mod upstream;
 
 use std::io::{self, BufRead, Write};
+use std::sync::Arc;
+use std::thread;
 
-use crate::mcp;
-use relay::Relay;
-#[cfg(all(unix, feature = "daemon"))]
-pub(crate) use {
-    failure::Refusal,
-    shared::{Seat, Shared, Tenancy, Terms},
-};
+use crossbeam_channel::bounded;
+use parking_lot::Mutex;
+
+use crate::mcp::{self, Origin};
+use crate::serve::{self, Output};
+use crate::sync::threads::named;
+use upstream::{Exclusive, Upstream};
 
 /// An MCP server that passes everything on to a supervised one, and so outlives its crashes.
 ///
@@ -79,6 +80,59 @@ impl Proxy {
     /// Returns once `input` has ended and every call has been answered. If either stream fails,
     /// the calls are cancelled. The server is stopped unless the client has another clone.
     pub fn serve(self, input: impl BufRead, output: impl Write + Send) -> io::Result<()> {
-        Relay::new(&self.client, Box::new(output)).serve(input, self.max_message_size)
+        serve(Arc::new(Exclusive::new(self.client)), input, output, self.max_message_size)
     }
+}
+
+/// One host's connection. Each module adds the methods for its job.
+struct Relay<'a> {
+    upstream: Arc<dyn Upstream>,
+    output: Output<Box<dyn Write + Send + 'a>>,
+    /// As of its `initialize`, or of its latest modern request. `None` before either.
+    host: Mutex<Option<Origin>>,
+    notifications: notifications::Notifications,
+    host_requests: Arc<host_requests::HostRequests>,
+    tokens: Arc<forward::Tokens>,
+    logging: logging::Logging,
+    subscriptions: Mutex<subscriptions::Subscriptions>,
+    suspended: suspended::SuspendedCalls,
+}
+
+impl Relay<'_> {
+    fn client(&self) -> &mcp::Client {
+        self.upstream.client()
+    }
+
+    /// Whether the host takes requests and notifications that it did not ask for.
+    fn host_is_legacy(&self) -> bool {
+        self.host.lock().as_ref().is_none_or(|host| host.legacy_version.is_some())
+    }
+}
+
+/// Like [`Proxy::serve`], for any way of using the client.
+pub(crate) fn serve(
+    upstream: Arc<dyn Upstream>,
+    input: impl BufRead,
+    output: impl Write + Send,
+    max_message_size: usize,
+) -> io::Result<()> {
+    let relay = &Relay {
+        notifications: notifications::Notifications::new(upstream.client()),
+        upstream,
+        output: Output::new(Box::new(output)),
+        host: Mutex::default(),
+        host_requests: Arc::default(),
+        tokens: Arc::default(),
+        logging: Default::default(),
+        subscriptions: Mutex::default(),
+        suspended: Default::default(),
+    };
+    let (serving, ended) = bounded::<()>(0);
+    thread::scope(|scope| {
+        // Moved here, so that the two threads end when the serving does.
+        let _serving = serving;
+        named("to-host").spawn_scoped(scope, || relay.run_to_host(&ended))?;
+        named("to-server").spawn_scoped(scope, || relay.run_to_server(&ended))?;
+        serve::run_on(relay, input, &relay.output, max_message_size)
+    })
 }

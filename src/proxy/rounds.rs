@@ -2,56 +2,44 @@
 
 use serde_json::value::RawValue;
 
-use super::desk::ANSWER_TIMEOUT;
+use super::Relay;
 use super::forward::Forward;
-use super::relay::Relay;
+use super::host_requests::ANSWER_TIMEOUT;
 use crate::error::Fault;
 use crate::mcp::{Era, InputRequest, Rounds, needs_input};
-use crate::serve::Call;
 use crate::wire::json::{Object, raw};
 use crate::{CancelToken, Error, ErrorKind};
 
 impl Relay<'_> {
     pub(super) fn all_rounds(
         &self,
-        call: &Call,
-        forward: &mut Forward,
-    ) -> Result<Box<RawValue>, Error> {
-        let outcome = self.until_complete(&call.cancel, forward);
-        self.end_progress(&forward.token, &outcome);
-        outcome
-    }
-
-    fn until_complete(
-        &self,
         cancel: &CancelToken,
         forward: &mut Forward,
     ) -> Result<Box<RawValue>, Error> {
         let mut rounds = Rounds::default();
-        let (mut result, mut era) = forward.round(cancel)?;
+        let (mut result, mut era) = forward.send()?;
+        // The host sent one request, and cannot know that a round of it has run.
+        forward.options.follows_effect = true;
         while era == Era::Modern && needs_input(&result) {
-            self.tell_host();
+            self.flush_to_host();
             let ask = |asked: Vec<InputRequest<'_>>| {
                 asked.iter().map(|it| self.ask(it, cancel)).collect()
             };
             let pause = rounds.advance(&result, &mut forward.request, ask);
-            if let Some(pause) =
-                pause.map_err(|fault| self.broken_off(&forward.operation, fault))?
-            {
+            if let Some(pause) = pause.map_err(|fault| forward.refuse(fault))? {
                 // If this was cancelled, the next round says so.
-                _ = self.desk.wait(cancel, Some(pause), |_| None::<()>);
+                _ = self.host_requests.wait(cancel, Some(pause), |_| None::<()>);
             }
-            // The host sent one request, and cannot know that a round of it has run.
-            (result, era) = forward.round(cancel).map_err(Error::after_earlier_request)?;
+            (result, era) = forward.send()?;
         }
         Ok(result)
     }
 
     fn ask(&self, asked: &InputRequest<'_>, cancel: &CancelToken) -> Result<Box<RawValue>, Fault> {
         let method = &asked.method;
-        let id = self.desk.update(|papers| {
-            let id = papers.next_id();
-            papers.answers.insert(id, None);
+        let id = self.host_requests.update(|open| {
+            let id = open.next_id();
+            open.answers.insert(id, None);
             id
         });
         let mut params = Object::of(asked.params);
@@ -59,11 +47,11 @@ impl Relay<'_> {
             params.set_if_absent("elicitationId", format!("steadfast-{id}"));
         }
         self.output.call(Some(id), method, (!params.is_empty()).then(|| raw(params)).as_deref());
-        let waited = self.desk.wait(cancel, Some(ANSWER_TIMEOUT), |papers| {
-            let answer = papers.answers.get_mut(&id)?.take();
-            (answer.is_some() || papers.is_closed).then_some(answer)
+        let waited = self.host_requests.wait(cancel, Some(ANSWER_TIMEOUT), |open| {
+            let answer = open.answers.get_mut(&id)?.take();
+            (answer.is_some() || open.is_closed).then_some(answer)
         });
-        self.desk.lock().answers.remove(&id);
+        self.host_requests.lock().answers.remove(&id);
         let failed =
             |why| Fault::new(ErrorKind::HandlerFailed, format!("the server needs {method}, {why}"));
         match waited {

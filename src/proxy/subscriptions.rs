@@ -1,13 +1,13 @@
 //! Changes to lists and resources. The client keeps them coming across restarts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::relay::Relay;
+use super::Relay;
 use crate::mcp::{Era, ServerInfo, Subscription, Topic};
 use crate::serve::Call;
 use crate::wire::json::{Object, raw};
@@ -23,42 +23,18 @@ pub(super) struct Subscriptions {
     resources: Resources,
     /// A modern host's, by the text of their ids.
     streams: BTreeMap<String, Stream>,
-    reserved: usize,
+    /// Each subscription holds a clone, even while the server has yet to accept it, so the count
+    /// of references is the count of subscriptions.
+    permit: Permit,
 }
 
-/// Room for subscriptions that the server has yet to accept, so that no other request takes it.
-struct Reservation<'a> {
-    all: &'a Mutex<Subscriptions>,
-    count: usize,
-}
-
-impl Reservation<'_> {
-    /// In one step, so that they never count twice.
-    fn fill<T>(mut self, add: impl FnOnce(&mut Subscriptions) -> T) -> T {
-        let mut all = self.all.lock();
-        all.reserved -= std::mem::take(&mut self.count);
-        add(&mut all)
-    }
-}
-
-impl Drop for Reservation<'_> {
-    fn drop(&mut self) {
-        self.all.lock().reserved -= self.count;
-    }
-}
-
-type Resources = BTreeMap<String, Subscription>;
+type Permit = Arc<()>;
+type Resources = BTreeMap<String, (Subscription, Permit)>;
 
 struct Stream {
     id: Box<RawValue>,
     lists: Vec<Topic>,
     resources: Resources,
-}
-
-impl Subscriptions {
-    fn uris(&self) -> impl Iterator<Item = &String> {
-        self.resources.keys().chain(self.streams.values().flat_map(|it| it.resources.keys()))
-    }
 }
 
 /// An update may be about a part of the resource that was subscribed to.
@@ -86,17 +62,17 @@ impl Relay<'_> {
         lists: &[Topic],
         call: &Call,
     ) -> Result<(), Error> {
-        if server.era == Era::Legacy || self.seat.is_some() || lists.is_empty() {
+        if server.era == Era::Legacy || self.upstream.is_shared() || lists.is_empty() {
             return Ok(());
         }
-        self.client.watch_lists(lists, &call.options())
+        self.client().watch_lists(lists, &call.options())
     }
 
     pub(super) fn subscribe(&self, call: &Call) -> Result<(), Error> {
         let uri = self.uri(call)?;
-        let room = self.reserve(call, 1)?;
-        let held = self.client.subscribe_with(Topic::resource(&uri), &call.options())?;
-        let _replaced = room.fill(|all| all.resources.insert(uri, held));
+        let permit = self.reserve(call, 1)?.remove(0);
+        let held = self.client().subscribe_with(Topic::resource(&uri), &call.options())?;
+        let _replaced = self.subscriptions.lock().resources.insert(uri, (held, permit));
         Ok(())
     }
 
@@ -108,33 +84,33 @@ impl Relay<'_> {
 
     /// Returns when the host cancels the stream or leaves.
     pub(super) fn listen(&self, call: &Call) -> Result<Box<RawValue>, Error> {
-        let (stream, honoured, room) = self.open_stream(call)?;
+        let (stream, honoured) = self.open_stream(call)?;
         let mut on_stream = Object::default();
         on_stream.edit_meta(|meta| meta.set(SUBSCRIPTION_ID, &call.id));
         let result = raw(&on_stream);
         on_stream.set("notifications", honoured);
         {
             // So that no change comes before the acknowledgment, and none after it is missed.
-            let _in_order = self.notices.to_host.lock();
+            let _in_order = self.notifications.to_host.lock();
             let method = "notifications/subscriptions/acknowledged";
             self.output.call(None, method, Some(&raw(on_stream)));
-            room.fill(|all| all.streams.insert(call.id.to_string(), stream));
+            self.subscriptions.lock().streams.insert(call.id.to_string(), stream);
         }
-        _ = self.desk.wait(&call.cancel, None, |papers| papers.is_closed.then_some(()));
-        let _in_order = self.notices.to_host.lock();
+        _ = self.host_requests.wait(&call.cancel, None, |open| open.is_closed.then_some(()));
+        let _in_order = self.notifications.to_host.lock();
         let _ended = self.subscriptions.lock().streams.remove(call.id.get());
         Ok(result)
     }
 
     /// Also returns the part of the filter that the server honours.
-    fn open_stream(&self, call: &Call) -> Result<(Stream, Value, Reservation<'_>), Error> {
+    fn open_stream(&self, call: &Call) -> Result<(Stream, Value), Error> {
         let filter = Object::of(call.params.as_deref()).value("notifications");
         let uris = Option::<Vec<String>>::deserialize(&filter[RESOURCES]).ok();
         let Some(uris) = uris.filter(|_| filter.is_object()).map(Option::unwrap_or_default) else {
             let why = format!("`notifications` must be an object, and its `{RESOURCES}` URIs");
-            return Err(self.invalid(&call.method, why));
+            return Err(self.invalid(call, why));
         };
-        let room = self.reserve(call, uris.len())?;
+        let permits = self.reserve(call, uris.len())?;
         let (server, mut honoured) = (self.server(call)?, json!({}));
         let member = |list: &Topic| format!("{list}ListChanged");
         let mut lists = reported_lists(&server);
@@ -142,37 +118,37 @@ impl Relay<'_> {
         lists.iter().for_each(|list| honoured[member(list)] = true.into());
         self.watch(&server, &lists, call)?;
 
-        let mut resources = Resources::new();
-        for (index, uri) in uris.into_iter().enumerate() {
-            match self.client.subscribe_with(Topic::resource(&uri), &call.options()) {
-                Ok(held) => _ = resources.insert(uri, held),
+        let (mut resources, mut follows_effect) = (Resources::new(), !lists.is_empty());
+        for (uri, permit) in uris.into_iter().zip(permits) {
+            let mut options = call.options();
+            options.follows_effect = std::mem::replace(&mut follows_effect, true);
+            match self.client().subscribe_with(Topic::resource(&uri), &options) {
+                Ok(held) => _ = resources.insert(uri, (held, permit)),
                 Err(declined) if declined.delivery() == Delivery::Answered => {}
                 Err(declined) if declined.kind() == ErrorKind::Unsupported => {}
-                Err(error) if index == 0 && lists.is_empty() => return Err(error),
-                Err(error) => return Err(error.after_earlier_request()),
+                Err(error) => return Err(error),
             }
         }
         if !resources.is_empty() {
             honoured[RESOURCES] = resources.keys().cloned().collect();
         }
-        Ok((Stream { id: call.id.clone(), lists, resources }, honoured, room))
+        Ok((Stream { id: call.id.clone(), lists, resources }, honoured))
     }
 
     fn uri(&self, call: &Call) -> Result<String, Error> {
         match Object::of(call.params.as_deref()).value("uri") {
             Value::String(uri) => Ok(uri),
-            _ => Err(self.invalid(&call.method, "`uri` must be a string")),
+            _ => Err(self.invalid(call, "`uri` must be a string")),
         }
     }
 
-    fn reserve(&self, call: &Call, count: usize) -> Result<Reservation<'_>, Error> {
-        let mut all = self.subscriptions.lock();
-        if all.uris().count() + all.reserved + count <= MAX_RESOURCES {
-            all.reserved += count;
-            return Ok(Reservation { all: &self.subscriptions, count });
+    fn reserve(&self, call: &Call, count: usize) -> Result<Vec<Permit>, Error> {
+        let all = self.subscriptions.lock();
+        if Arc::strong_count(&all.permit) - 1 + count <= MAX_RESOURCES {
+            return Ok(vec![all.permit.clone(); count]);
         }
         drop(all);
-        Err(self.invalid(&call.method, format!("over the limit of {MAX_RESOURCES} subscriptions")))
+        Err(self.invalid(call, format!("over the limit of {MAX_RESOURCES} subscriptions")))
     }
 }
 
@@ -204,7 +180,7 @@ impl Relay<'_> {
             return those(is_legacy, &|stream| stream.lists.contains(topic));
         };
         let subscribers = those(covers(&all.resources, uri), &|it| covers(&it.resources, uri));
-        if !subscribers.is_empty() || self.seat.is_some() {
+        if !subscribers.is_empty() || self.upstream.is_shared() {
             return subscribers;
         }
         // A server may spell the URI in its own way, and nobody else can have asked.
@@ -212,17 +188,19 @@ impl Relay<'_> {
     }
 
     pub(super) fn lists_may_have_changed(&self) {
-        for list in self.client.server_info().iter().flat_map(reported_lists) {
+        for list in self.client().server_info().iter().flat_map(reported_lists) {
             self.changed(&list, Object::default());
         }
     }
 
     /// `None` stands for all that the host has subscribed to.
     pub(super) fn resource_may_have_changed(&self, only: Option<&String>) {
-        let mut uris: Vec<String> = self.subscriptions.lock().uris().cloned().collect();
-        uris.retain(|uri| only.is_none_or(|only| only == uri));
-        uris.sort();
-        uris.dedup();
+        let all = self.subscriptions.lock();
+        let of_streams = all.streams.values().flat_map(|stream| stream.resources.keys());
+        let uris = all.resources.keys().chain(of_streams);
+        let uris: BTreeSet<_> =
+            uris.filter(|uri| only.is_none_or(|it| it == *uri)).cloned().collect();
+        drop(all);
         for uri in uris {
             let mut params = Object::default();
             params.set("uri", &uri);

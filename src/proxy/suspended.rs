@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::desk::{ANSWER_TIMEOUT, Desk, Papers, Stage};
+use super::Relay;
 use super::forward::Forward;
-use super::questions::can_answer;
-use super::relay::Relay;
+use super::host_requests::{ANSWER_TIMEOUT, HostRequests, Outstanding, Stage};
+use super::server_requests::can_answer;
 use crate::error::Fault;
 use crate::serve::Call;
 use crate::sync::{self, JoinHandle};
@@ -27,18 +27,18 @@ const MAX_SUSPENDED: usize = 256;
 
 type Outcome = Result<Box<RawValue>, Error>;
 
-pub(super) struct Suspended {
+pub(super) struct SuspendedCalls {
     /// How this proxy's states begin. No server's do, and no other proxy's.
     prefix: String,
-    flights: Mutex<BTreeMap<u64, (Instant, Flight)>>,
+    calls: Mutex<BTreeMap<u64, (Instant, SuspendedCall)>>,
 }
 
-/// A call to the server. Dropping it cancels the call, and refuses the questions that it carries.
-struct Flight {
+/// A call to the server. Dropping it cancels the call, and refuses the server's requests that it carries.
+struct SuspendedCall {
     forward: Forward,
-    desk: Arc<Desk>,
+    host_requests: Arc<HostRequests>,
     cancel: CancelToken,
-    /// `None` while questions from before the call are being answered.
+    /// `None` while the server's requests from before the call are being answered.
     thread: Option<JoinHandle<()>>,
     outcome: Arc<Mutex<Option<Outcome>>>,
     carried: Vec<u64>,
@@ -50,36 +50,37 @@ enum Step {
     Begin,
 }
 
-impl Default for Suspended {
+impl Default for SuspendedCalls {
     fn default() -> Self {
         let prefix = format!("steadfast-{:x}-", RandomState::new().hash_one(()));
-        Self { prefix, flights: Mutex::default() }
+        Self { prefix, calls: Mutex::default() }
     }
 }
 
-impl Suspended {
+impl SuspendedCalls {
     pub(super) fn is_empty(&self) -> bool {
-        self.flights.lock().is_empty()
+        self.calls.lock().is_empty()
     }
 
     /// Gives up the calls that the host has not come back for.
-    pub(super) fn tidy(&self) {
+    pub(super) fn expire(&self) {
+        // Declared first, so that their threads are joined only after the lock is released.
         let mut abandoned = Vec::new();
-        let mut flights = self.flights.lock();
-        while flights.len() > MAX_SUSPENDED
-            || flights.values().next().is_some_and(|(since, _)| since.elapsed() > ANSWER_TIMEOUT)
+        let mut calls = self.calls.lock();
+        while calls.len() > MAX_SUSPENDED
+            || calls.values().next().is_some_and(|(since, _)| since.elapsed() > ANSWER_TIMEOUT)
         {
-            abandoned.push(flights.pop_first());
+            abandoned.push(calls.pop_first());
         }
     }
 
-    fn take(&self, key: &str, retry: &Forward) -> Option<Flight> {
+    fn take(&self, key: &str, retry: &Forward) -> Option<SuspendedCall> {
         let subject = |forward: &Forward| {
             (forward.operation.clone(), ["name", "uri"].map(|name| param(forward, name)))
         };
-        let (key, mut flights) = (key.parse().ok()?, self.flights.lock());
-        flights.get(&key).filter(|(_, flight)| subject(&flight.forward) == subject(retry))?;
-        Some(flights.remove(&key)?.1)
+        let (key, mut calls) = (key.parse().ok()?, self.calls.lock());
+        calls.get(&key).filter(|(_, suspended)| subject(&suspended.forward) == subject(retry))?;
+        Some(calls.remove(&key)?.1)
     }
 }
 
@@ -91,97 +92,102 @@ impl Relay<'_> {
     pub(super) fn run_or_suspend(&self, call: &Call, forward: &Forward) -> Outcome {
         let (state, capabilities) =
             (param(forward, "requestState"), forward.origin.capabilities.clone());
-        let may_be_asked = self.seat.is_none()
+        let may_be_asked = !self.upstream.host_is_client()
             && CARRIERS.contains(&call.method.as_str())
             && ["elicitation", "sampling", "roots"].iter().any(|it| capabilities[it].is_object());
-        let mut flight = match state.as_str().and_then(|it| it.strip_prefix(&self.suspended.prefix))
-        {
-            Some(key) => self.resume(key, forward)?,
-            None if may_be_asked => Flight::new(forward.clone(), &self.desk),
-            None => {
-                let outcome = forward.send(&call.cancel);
-                self.end_progress(&forward.token, &outcome);
-                return outcome;
-            }
-        };
+        let mut suspended =
+            match state.as_str().and_then(|it| it.strip_prefix(&self.suspended.prefix)) {
+                Some(key) => self.resume(key, forward)?,
+                None if may_be_asked => SuspendedCall::new(forward.clone(), &self.host_requests),
+                None => {
+                    let outcome = forward.send().map(|(result, _)| result);
+                    self.end_progress(&forward.token, &outcome);
+                    return outcome;
+                }
+            };
         let outcome = loop {
-            let step =
-                self.desk.wait(&call.cancel, None, |papers| flight.step(papers, &capabilities));
+            let step = self
+                .host_requests
+                .wait(&call.cancel, None, |open| suspended.step(open, &capabilities));
             match step {
                 Ok(Step::Ended(outcome)) => break outcome,
-                Ok(Step::Ask(requests)) => return Ok(self.suspend(flight, requests)),
-                Ok(Step::Begin) => flight.begin().map_err(|error| {
-                    let fault = Fault::lost(format!("cannot spawn a thread: {error}"));
-                    self.client.refuse(&flight.forward.operation, fault)
-                })?,
-                Err(fault) => break Err(self.broken_off(&flight.forward.operation, fault)),
+                Ok(Step::Ask(requests)) => return Ok(self.suspend(suspended, requests)),
+                Ok(Step::Begin) => suspended.begin()?,
+                Err(cancelled) => break Err(suspended.forward.refuse(cancelled)),
             }
         };
-        self.end_progress(&flight.forward.token, &outcome);
+        self.end_progress(&suspended.forward.token, &outcome);
         outcome
     }
 
-    fn suspend(&self, flight: Flight, requests: Object) -> Box<RawValue> {
-        let key = self.desk.lock().next_id();
+    fn suspend(&self, suspended: SuspendedCall, requests: Object) -> Box<RawValue> {
+        let key = self.host_requests.lock().next_id();
         let mut result = Object::default();
         result.set("resultType", "input_required");
         result.set("inputRequests", requests);
         result.set("requestState", format!("{}{key}", self.suspended.prefix));
-        self.tell_host();
-        *flight.forward.token.lock() = None;
-        self.suspended.flights.lock().insert(key, (Instant::now(), flight));
-        self.suspended.tidy();
+        self.flush_to_host();
+        *suspended.forward.token.lock() = None;
+        self.suspended.calls.lock().insert(key, (Instant::now(), suspended));
+        self.suspended.expire();
         raw(result)
     }
 
-    fn resume(&self, key: &str, retry: &Forward) -> Result<Flight, Error> {
-        let flight = self.suspended.take(key, retry).ok_or_else(|| {
+    fn resume(&self, key: &str, retry: &Forward) -> Result<SuspendedCall, Error> {
+        let suspended = self.suspended.take(key, retry).ok_or_else(|| {
             let why = "its requestState was used before, has expired or is another call's";
-            self.broken_off(&retry.operation, Fault::new(ErrorKind::InvalidRequest, why))
+            retry.refuse(Fault::new(ErrorKind::InvalidRequest, why))
         })?;
-        *flight.forward.token.lock() = retry.token.lock().take();
+        *suspended.forward.token.lock() = retry.token.lock().take();
         let responses = Object::of(retry.request.get("inputResponses"));
-        for id in &flight.carried {
+        for id in &suspended.carried {
             let Some(response) = responses.get(&id.to_string()) else { continue };
-            let question = self.desk.lock().questions.remove(id);
-            question.into_iter().for_each(|question| question.answer(Ok(response.to_owned())));
+            let Some(asked) = self.host_requests.lock().server_requests.remove(id) else {
+                continue;
+            };
+            asked.answer(Ok(response.to_owned()));
         }
-        Ok(flight)
+        Ok(suspended)
     }
 }
 
-impl Flight {
-    fn new(forward: Forward, desk: &Arc<Desk>) -> Self {
-        let (desk, cancel, outcome) = (desk.clone(), CancelToken::new(), Arc::default());
-        Self { forward, desk, cancel, thread: None, outcome, carried: Vec::new() }
+impl SuspendedCall {
+    fn new(forward: Forward, host_requests: &Arc<HostRequests>) -> Self {
+        let (host_requests, cancel, outcome) =
+            (host_requests.clone(), CancelToken::new(), Arc::default());
+        Self { forward, host_requests, cancel, thread: None, outcome, carried: Vec::new() }
     }
 
-    fn begin(&mut self) -> std::io::Result<()> {
-        let (forward, cancel) = (self.forward.clone(), self.cancel.clone());
-        let (desk, slot) = (self.desk.clone(), self.outcome.clone());
-        self.thread = Some(sync::spawn("flight", move || {
-            let outcome = forward.send(&cancel);
-            desk.update(|_| *slot.lock() = Some(outcome));
-        })?);
+    fn begin(&mut self) -> Result<(), Error> {
+        let mut forward = self.forward.clone();
+        forward.options = forward.options.cancel_token(&self.cancel);
+        let (host_requests, slot) = (self.host_requests.clone(), self.outcome.clone());
+        let thread = sync::spawn("suspended", move || {
+            let outcome = forward.send().map(|(result, _)| result);
+            host_requests.update(|_| *slot.lock() = Some(outcome));
+        });
+        let no_thread = |error| Fault::lost(format!("cannot spawn a thread: {error}"));
+        self.thread = Some(thread.map_err(|error| self.forward.refuse(no_thread(error)))?);
+        self.forward.options.follows_effect = true;
         Ok(())
     }
 
-    /// A server does not say which call a question belongs to, so the first that can takes it.
-    fn step(&mut self, papers: &mut Papers, capabilities: &Value) -> Option<Step> {
+    /// A server does not say which call a request belongs to, so the first that can takes it.
+    fn step(&mut self, open: &mut Outstanding, capabilities: &Value) -> Option<Step> {
         if let Some(outcome) = self.outcome.lock().take() {
             return Some(Step::Ended(outcome));
         }
         let mut requests = Object::default();
-        for (id, question) in &mut papers.questions {
-            if question.stage == Stage::Held && can_answer(capabilities, question) {
-                question.stage = Stage::Carried;
+        for (id, asked) in &mut open.server_requests {
+            if asked.stage == Stage::Held && can_answer(capabilities, asked) {
+                asked.stage = Stage::Carried;
                 self.carried.push(*id);
             }
             // Also those that the host's retry left unanswered.
             if self.carried.contains(id) {
                 let mut request = Object::default();
-                request.set("method", &question.method);
-                question.params.iter().for_each(|params| request.set("params", params));
+                request.set("method", &asked.method);
+                asked.params.iter().for_each(|params| request.set("params", params));
                 requests.set(&id.to_string(), request);
             }
         }
@@ -193,15 +199,17 @@ impl Flight {
     }
 }
 
-impl Drop for Flight {
+impl Drop for SuspendedCall {
     fn drop(&mut self) {
         self.cancel.cancel();
         if let Some(thread) = self.thread.take() {
             _ = thread.join();
         }
         for id in &self.carried {
-            let question = self.desk.lock().questions.remove(id);
-            question.into_iter().for_each(|question| question.refuse("the host gave up the call"));
+            let Some(asked) = self.host_requests.lock().server_requests.remove(id) else {
+                continue;
+            };
+            asked.refuse("the host gave up the call");
         }
     }
 }

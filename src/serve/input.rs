@@ -11,7 +11,8 @@ const PARSE_ERROR: i64 = -32700;
 pub(super) const INVALID_REQUEST: i64 = -32600;
 const MAX_BATCH: usize = 1024;
 
-pub(super) struct Line {
+/// What one line holds.
+pub(super) struct Messages {
     pub(super) messages: Vec<Message>,
     /// Revision 2025-03-26 allows an array of messages.
     pub(super) is_batch: bool,
@@ -39,7 +40,7 @@ pub(super) enum Message {
 }
 
 #[derive(Deserialize)]
-struct Envelope {
+struct RawMessage {
     #[serde(default, deserialize_with = "present")]
     id: Option<Box<RawValue>>,
     method: Option<Box<RawValue>>,
@@ -47,7 +48,7 @@ struct Envelope {
     #[serde(default, deserialize_with = "present")]
     result: Option<Box<RawValue>>,
     error: Option<Box<RawValue>>,
-    /// From the daemon's clients, in milliseconds since 1970.
+    /// An extension of JSON-RPC: when the host stops waiting, in milliseconds since 1970.
     deadline: Option<Box<RawValue>>,
 }
 
@@ -56,12 +57,12 @@ fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, 
 }
 
 /// `None` at the end of the input. A line over `limit` is skipped without being stored.
-pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Line>> {
+pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Messages>> {
     let mut bytes = Vec::new();
     if input.by_ref().take((limit as u64).saturating_add(1)).read_until(b'\n', &mut bytes)? == 0 {
         return Ok(None);
     }
-    let single = |message| Line { messages: vec![message], is_batch: false };
+    let single = |message| Messages { messages: vec![message], is_batch: false };
     if bytes.len() > limit && !bytes.ends_with(b"\n") {
         input.skip_until(b'\n')?;
         let why = format!("the message is over the limit of {limit} bytes");
@@ -69,11 +70,11 @@ pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<
     }
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
     Ok(Some(match serde_json::from_slice::<&RawValue>(json) {
-        _ if json.is_empty() => Line { messages: Vec::new(), is_batch: false },
+        _ if json.is_empty() => Messages { messages: Vec::new(), is_batch: false },
         Err(error) => single(invalid(PARSE_ERROR, format!("this is not JSON: {error}"))),
         Ok(json) => match serde_json::from_str::<Vec<&RawValue>>(json.get()) {
             Ok(batch) if (1..=MAX_BATCH).contains(&batch.len()) => {
-                Line { messages: batch.into_iter().map(classify).collect(), is_batch: true }
+                Messages { messages: batch.into_iter().map(classify).collect(), is_batch: true }
             }
             Ok(_) => {
                 single(invalid(INVALID_REQUEST, format!("a batch has 1 to {MAX_BATCH} parts")))
@@ -85,7 +86,7 @@ pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<
 
 fn classify(json: &RawValue) -> Message {
     let object = Some(json.get()).filter(|json| json.starts_with('{'));
-    let Some(Envelope { id, method, params, result, error, deadline }) =
+    let Some(RawMessage { id, method, params, result, error, deadline }) =
         object.and_then(|json| serde_json::from_str(json).ok())
     else {
         return invalid(INVALID_REQUEST, "this is not a JSON-RPC message".to_owned());

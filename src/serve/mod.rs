@@ -30,8 +30,8 @@ pub(crate) use output::Output;
 
 use parking_lot::Mutex;
 
-use crate::sync::after;
-use crate::wire::json::{member, split};
+use crate::sync::{after, threads::named};
+use crate::wire::json::{member, raw, split};
 use crate::{CallOptions, CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;
 use output::Reply;
@@ -47,16 +47,26 @@ pub(crate) trait Service<E: From<RpcError> = RpcError>: Sync {
     fn answer(&self, call: &Call) -> Result<Box<RawValue>, E>;
 
     /// Runs on the reading thread, in the host's order, so it must not wait for a call.
-    fn hear(&self, _: Heard<'_>) {}
+    fn observe(&self, _: Inbound<'_>) {}
 
     /// The error of a call for which there is no room. This too runs on the reading thread.
-    fn turn_away(&self, _: &Call, why: String) -> E {
+    fn over_limit(&self, _: &Call, why: String) -> E {
         failure(format!("not run: {why}"), Delivery::NotSent, ErrorKind::TooLarge).into()
     }
 
-    /// Whether the host is a client of the daemon, and so says how long it waits for each call.
+    /// Whether the host may state, in a `deadline` beside the `id`, how long it waits for a call.
     fn takes_deadlines(&self) -> bool {
         false
+    }
+}
+
+/// A JSON-RPC error object as text, for a service whose errors [`RpcError`] cannot hold.
+#[derive(Serialize)]
+pub(crate) struct ErrorObject(pub(crate) Box<RawValue>);
+
+impl From<RpcError> for ErrorObject {
+    fn from(error: RpcError) -> Self {
+        Self(raw(error))
     }
 }
 
@@ -66,7 +76,7 @@ fn failure(message: String, delivery: Delivery, kind: ErrorKind) -> RpcError {
 }
 
 /// What came from the host, apart from cancellations.
-pub(crate) enum Heard<'a> {
+pub(crate) enum Inbound<'a> {
     /// It is about to be given to [`Service::answer`].
     Call(&'a Call),
     Notification {
@@ -95,17 +105,16 @@ pub(crate) struct Call {
 impl Call {
     /// For work that ends with the call.
     pub(crate) fn options(&self) -> CallOptions {
-        options_until(self.deadline).cancel_token(&self.cancel)
+        let mut options = CallOptions::new().cancel_token(&self.cancel);
+        if let Some(deadline) = self.deadline {
+            options = options.timeout(deadline.saturating_duration_since(Instant::now()));
+        }
+        options
     }
 
     pub(crate) fn params_value(&self) -> Value {
         value_of(self.params.as_deref())
     }
-}
-
-pub(crate) fn options_until(deadline: Option<Instant>) -> CallOptions {
-    let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    left.into_iter().fold(CallOptions::new(), CallOptions::timeout)
 }
 
 fn instant_of(unix_millis: u64) -> Instant {
@@ -159,7 +168,7 @@ pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Se
     let calls = Calls::default();
     let (queue, jobs) = crossbeam_channel::bounded(S::MAX_RUNNING + MAX_WAITING);
     thread::scope(|scope| {
-        // Dropped as this closure ends, which lets the workers go.
+        // Moved here, so that the workers end when the input does.
         let queue = queue;
         let mut workers = 0;
         let mut read = || -> io::Result<()> {
@@ -167,13 +176,13 @@ pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Se
                 let reply = Arc::new(Reply::new(output, line.is_batch));
                 for message in line.messages {
                     if let Some(job) = admit(service, message, &reply, &calls) {
-                        service.hear(Heard::Call(&job.call));
+                        service.observe(Inbound::Call(&job.call));
                         // There is room, since `admit` counts the calls.
                         let _ = queue.try_send(job);
                     }
                     if workers < S::MAX_RUNNING.min(calls.0.lock().len()) {
-                        let worker = thread::Builder::new().name("steadfast-serve".to_owned());
-                        worker.spawn_scoped(scope, || work(service, &jobs, &calls, output))?;
+                        named("serve")
+                            .spawn_scoped(scope, || work(service, &jobs, &calls, output))?;
                         workers += 1;
                     }
                 }
@@ -183,7 +192,7 @@ pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Se
             Ok(())
         };
         let ended = read().inspect_err(|_| calls.cancel(None));
-        service.hear(Heard::End);
+        service.observe(Inbound::End);
         ended
     })?;
     output.check()
@@ -210,7 +219,7 @@ fn admit<'a, E: Serialize + From<RpcError>, S: Service<E>, W: Write>(
             let refusal = match is_taken {
                 true => RpcError::new(input::INVALID_REQUEST, "this id is already in use").into(),
                 false => {
-                    service.turn_away(&call, format!("over the limit of {count} open requests"))
+                    service.over_limit(&call, format!("over the limit of {count} open requests"))
                 }
             };
             (Some(call.id), refusal)
@@ -219,12 +228,12 @@ fn admit<'a, E: Serialize + From<RpcError>, S: Service<E>, W: Write>(
             if method == "notifications/cancelled" {
                 calls.cancel(Some(&value_of(params.as_deref())["requestId"]));
             } else {
-                service.hear(Heard::Notification { method, params });
+                service.observe(Inbound::Notification { method, params });
             }
             return None;
         }
         Message::Response { id, outcome } => {
-            service.hear(Heard::Response { id, outcome });
+            service.observe(Inbound::Response { id, outcome });
             return None;
         }
         Message::Invalid { id, error } => (id, error.into()),

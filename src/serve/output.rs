@@ -48,7 +48,7 @@ impl<W: Write> Output<W> {
     }
 }
 
-/// The answers to one line of the host's. They are sent when the last holder lets go.
+/// The answers to one line of the host's. A batch is sent when its last call drops this.
 pub(super) struct Reply<'a, W: Write> {
     output: &'a Output<W>,
     /// `None` if the line was no batch, so that its one answer need not wait.

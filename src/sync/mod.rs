@@ -29,7 +29,7 @@ pub(crate) fn spawn(
 ) -> io::Result<JoinHandle<()>> {
     // Boxed, so that the code to start a thread is compiled once.
     let work: Box<dyn FnOnce() + Send> = Box::new(work);
-    thread::Builder::new().name(format!("steadfast-{role}")).spawn(work)
+    threads::named(role).spawn(work)
 }
 
 pub(crate) fn is_current(thread: &JoinHandle<()>) -> bool {

@@ -8,6 +8,10 @@ use parking_lot::Mutex;
 
 use super::JoinHandle;
 
+pub(crate) fn named(role: &str) -> thread::Builder {
+    thread::Builder::new().name(format!("steadfast-{role}"))
+}
+
 /// A named thread that can be joined with a deadline.
 pub(crate) struct Thread {
     handle: Mutex<Option<JoinHandle<()>>>,
@@ -55,7 +59,7 @@ pub(crate) fn each<T: Sync, R: Send>(
 ) -> Vec<R> {
     thread::scope(|scope| {
         let spawn = |item| {
-            let (thread, work) = (thread::Builder::new().name(format!("steadfast-{role}")), &work);
+            let (thread, work) = (named(role), &work);
             (item, thread.spawn_scoped(scope, move || work(item)))
         };
         let threads: Vec<_> = items.iter().map(spawn).collect();

@@ -24,21 +24,24 @@ pub(crate) const READ_BUFFER: usize = 64 * 1024;
 pub(super) static INHERITABLE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<usize, SendError> {
-    write_all(fd, message.frame(), message.deadline(), &|| message.is_abandoned())
+    write_all(fd, message.frame(), message.write_deadline(), &|written| message.stops_at(written))
 }
 
+/// `abandoned` is told how many bytes have been written.
 pub(crate) fn write_all(
     fd: BorrowedFd<'_>,
     frame: &[u8],
     deadline: Instant,
-    abandoned: &dyn Fn() -> bool,
+    abandoned: &dyn Fn(usize) -> bool,
 ) -> Result<usize, SendError> {
     let mut written = 0;
     let broken = |written, fault| SendError::Broken { written: Some(written), fault };
     while written < frame.len() {
         match write_without_sigpipe(fd, &frame[written..]) {
             Ok(more) => written += more,
-            Err(Errno::AGAIN | Errno::INTR) if !abandoned() => _ = await_writable(fd, deadline),
+            Err(Errno::AGAIN | Errno::INTR) if !abandoned(written) => {
+                _ = await_writable(fd, deadline)
+            }
             Err(Errno::AGAIN | Errno::INTR) if written == 0 => return Err(SendError::Abandoned),
             Err(Errno::AGAIN | Errno::INTR) => {
                 return Err(broken(

@@ -9,8 +9,6 @@ pub(crate) mod fd;
 #[cfg(feature = "http")]
 pub(crate) mod http;
 pub(crate) mod process;
-#[cfg(all(unix, feature = "daemon"))]
-pub(crate) mod recipe;
 #[cfg(target_os = "linux")]
 mod sigpipe;
 mod socket;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::door::{Door, Refusal};
+use crate::admission::{Admission, Rejection};
 use crate::sync::Mutex;
 
 struct Daemon {
-    door: Door,
+    admission: Admission,
     has_server: Mutex<bool>,
     has_exited: Mutex<bool>,
 }
@@ -15,12 +15,12 @@ struct Daemon {
 /// The daemon's timer expires as `visit` begins. In the end it must exit without further help.
 fn exit_against(visit: fn(&Daemon) -> &'static str) -> String {
     let (has_server, has_exited) = (Mutex::new(false), Mutex::new(false));
-    let daemon = Arc::new(Daemon { door: Door::new(1), has_server, has_exited });
-    let kept = daemon.clone();
-    let keeper = actor(move || {
-        let was_idle = kept.door.close_when_idle(TICK, || *kept.has_server.lock());
-        NoIdleStopInUse.holds(!was_idle || !*kept.has_server.lock(), "it exits under a server");
-        *kept.has_exited.lock() = true;
+    let daemon = Arc::new(Daemon { admission: Admission::new(1), has_server, has_exited });
+    let shared = daemon.clone();
+    let timer = actor(move || {
+        let was_idle = shared.admission.close_when_idle(TICK, || *shared.has_server.lock());
+        NoIdleStopInUse.holds(!was_idle || !*shared.has_server.lock(), "it exits under a server");
+        *shared.has_exited.lock() = true;
         was_idle
     });
     let outcome = alone(|| {
@@ -31,18 +31,18 @@ fn exit_against(visit: fn(&Daemon) -> &'static str) -> String {
     *daemon.has_server.lock() = false;
     pass(HOUR);
     pass(HOUR);
-    format!("{outcome}, {}", if keeper.join().unwrap() { "idle" } else { "stopped" })
+    format!("{outcome}, {}", if timer.join().unwrap() { "idle" } else { "stopped" })
 }
 
 fn call(daemon: &Daemon, work: impl FnOnce()) -> &'static str {
-    match daemon.door.admit() {
-        Ok(_pass) => {
+    match daemon.admission.admit() {
+        Ok(_permit) => {
             work();
             NoIdleStopInUse.holds(!*daemon.has_exited.lock(), "it exited under a call");
             "served"
         }
-        Err(Refusal::Closed) => "turned away",
-        Err(Refusal::Full) => "full",
+        Err(Rejection::Closed) => "turned away",
+        Err(Rejection::Full) => "full",
     }
 }
 
@@ -64,7 +64,7 @@ fn exit_against_a_call_that_leaves_a_server() {
 fn exit_against_a_stop() {
     explore(Unbounded, &["turned away, idle", "turned away, stopped"], || {
         exit_against(|daemon| {
-            daemon.door.close();
+            daemon.admission.close();
             call(daemon, || ())
         })
     });
@@ -74,15 +74,16 @@ fn exit_against_a_stop() {
 fn exit_follows_the_last_servers_end() {
     explore(Unbounded, &["idle"], || {
         let (has_server, has_exited) = (Mutex::new(true), Mutex::new(false));
-        let daemon = Arc::new(Daemon { door: Door::new(1), has_server, has_exited });
-        let kept = daemon.clone();
-        let keeper = actor(move || kept.door.close_when_idle(HOUR / 2, || *kept.has_server.lock()));
+        let daemon = Arc::new(Daemon { admission: Admission::new(1), has_server, has_exited });
+        let shared = daemon.clone();
+        let timer =
+            actor(move || shared.admission.close_when_idle(HOUR / 2, || *shared.has_server.lock()));
         // The worst moment is just after a look.
         settle();
         *daemon.has_server.lock() = false;
         pass(TICK * 30);
         pass(HOUR / 2);
-        daemon.door.close();
-        if keeper.join().unwrap() { "idle" } else { "late" }.to_owned()
+        daemon.admission.close();
+        if timer.join().unwrap() { "idle" } else { "late" }.to_owned()
     });
 }

@@ -51,7 +51,13 @@ fn the_outbox_is_full_at_16_mib_and_has_room_again_once_written() {
         let post = |size: usize| {
             let frame = Frame::new(vec![0; size - 1], Framing::Lines, usize::MAX).unwrap();
             connection
-                .post(OutboundMessage { frame, id: None, method: None, headers: Vec::new() })
+                .post(OutboundMessage {
+                    frame,
+                    id: None,
+                    method: None,
+                    headers: Vec::new(),
+                    finish_by: None,
+                })
                 .is_ok()
         };
         assert_eq!([(16 << 20) - 1, 1, 1].map(post), [true, true, false]);

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 
 pub(super) use imp::{connect, watch_directory};
 
-/// The kernel's word on who is at the other end. Even root is a stranger.
+/// Asks the kernel who is at the other end, and refuses every other user, even root.
 pub(super) fn check_peer(socket: &UnixStream) -> io::Result<()> {
     match imp::peer_user(socket)? {
         user if user == rustix::process::geteuid().as_raw() => Ok(()),

@@ -33,8 +33,8 @@ use super::{Fault, Inbox, Link, Process, Transport};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Executor {
-    pub(super) executor: Process,
-    pub(super) server: Process,
+    pub(crate) executor: Process,
+    pub(crate) server: Process,
 }
 
 impl Executor {

@@ -34,12 +34,12 @@ use crate::error::ErrorKind;
 #[derive(Clone)]
 #[must_use]
 pub struct Process {
-    pub(super) program: OsString,
-    pub(super) args: Vec<OsString>,
+    pub(crate) program: OsString,
+    pub(crate) args: Vec<OsString>,
     /// In the order given, since whether two names are the same depends on where the server runs.
-    pub(super) env: Vec<(OsString, OsString)>,
-    pub(super) inherit_env: bool,
-    pub(super) current_dir: Option<PathBuf>,
+    pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) inherit_env: bool,
+    pub(crate) current_dir: Option<PathBuf>,
     watchdog: bool,
 }
 
@@ -162,7 +162,7 @@ impl Process {
     }
 
     /// Searches here rather than in `exec`, so that the error can say where it looked.
-    pub(super) fn locate(&self, directory: &Path) -> Result<PathBuf, Fault> {
+    pub(crate) fn locate(&self, directory: &Path) -> Result<PathBuf, Fault> {
         let absolute =
             |path: PathBuf| std::path::absolute(path).map_err(|error| self.cannot_run(error));
         if lookup::is_path(&self.program) {

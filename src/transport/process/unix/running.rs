@@ -68,7 +68,7 @@ impl Running {
     ) -> Result<usize, SendError> {
         let stdin = self.stdin.lock();
         let stdin = stdin.as_ref().ok_or(SendError::Abandoned)?;
-        fd::write_all(stdin.as_fd(), bytes, deadline, abandoned)
+        fd::write_all(stdin.as_fd(), bytes, deadline, &|_| abandoned())
     }
 
     /// Waits for the pipes to end too: behind a launcher such as `npx`, the real server holds them.

@@ -9,9 +9,9 @@ use std::{env, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::directory::{Directory, Lock, about};
-use super::hello::{self, Hello, MAX_HELLO, VERSION, Welcome};
-use super::{Daemon, Status};
+use crate::daemon::directory::{Directory, Lock, cannot};
+use crate::daemon::hello::{self, Hello, MAX_HELLO, VERSION, Welcome};
+use crate::daemon::{Daemon, Status};
 use crate::transport::fd;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,13 +23,13 @@ const MAX_STARTS: u32 = 3;
 
 pub(super) struct Dial<'a> {
     daemon: &'a Daemon,
-    place: Directory,
-    patience: Duration,
+    directory: Directory,
+    timeout: Duration,
     deadline: Instant,
     is_abandoned: &'a dyn Fn() -> bool,
 }
 
-pub(super) fn status(daemon: &Daemon) -> io::Result<Option<Status>> {
+pub(crate) fn status(daemon: &Daemon) -> io::Result<Option<Status>> {
     match Dial::new(daemon, ANSWER_TIMEOUT, &|| false)?.greet(&Hello::Status)? {
         Some((_, Welcome::Status(status))) => Ok(Some(status)),
         Some((_, other)) => Err(refusal(other)),
@@ -37,7 +37,7 @@ pub(super) fn status(daemon: &Daemon) -> io::Result<Option<Status>> {
     }
 }
 
-pub(super) fn stop(daemon: &Daemon) -> io::Result<bool> {
+pub(crate) fn stop(daemon: &Daemon) -> io::Result<bool> {
     let dial = Dial::new(daemon, ANSWER_TIMEOUT, &|| false)?;
     loop {
         match dial.greet(&Hello::Stop)? {
@@ -46,8 +46,8 @@ pub(super) fn stop(daemon: &Daemon) -> io::Result<bool> {
                 return closed.map(|_| true);
             }
             Some((_, other)) => return Err(refusal(other)),
-            None if !dial.place.file("lock").exists() => return Ok(false),
-            None => match dial.place.lock()? {
+            None if !dial.directory.file("lock").exists() => return Ok(false),
+            None => match dial.directory.lock()? {
                 Some(lock) => {
                     lock.release();
                     return Ok(false);
@@ -70,26 +70,26 @@ fn refusal(welcome: Welcome) -> io::Error {
 impl<'a> Dial<'a> {
     pub(super) fn new(
         daemon: &'a Daemon,
-        patience: Duration,
+        timeout: Duration,
         is_abandoned: &'a dyn Fn() -> bool,
     ) -> io::Result<Self> {
-        let deadline = Instant::now() + patience;
-        Ok(Self { daemon, place: daemon.place()?, patience, deadline, is_abandoned })
+        let deadline = Instant::now() + timeout;
+        Ok(Self { daemon, directory: daemon.locate()?, timeout, deadline, is_abandoned })
     }
 
-    /// Gives a connection that the daemon has admitted, and so will not exit under.
-    pub(super) fn enter(&self, hello: &Hello) -> io::Result<UnixStream> {
+    /// Returns a connection that the daemon has admitted, which keeps it from exiting as idle.
+    pub(super) fn connect(&self, hello: &Hello) -> io::Result<UnixStream> {
         let mut starts = 0;
         loop {
             match self.greet(hello)? {
                 Some((socket, Welcome::Admitted)) => return Ok(socket),
                 Some((_, other)) => return Err(refusal(other)),
-                None => self.place.create()?,
+                None => self.directory.create()?,
             }
-            // A frozen daemon keeps its lock, and so gets no rival.
-            if let Some(lock) = self.place.lock()? {
+            // A frozen daemon keeps its lock, so no second one is started.
+            if let Some(lock) = self.directory.lock()? {
                 if starts == MAX_STARTS {
-                    let (executable, log) = (&self.daemon.executable, self.place.file("log"));
+                    let (executable, log) = (&self.daemon.executable, self.directory.file("log"));
                     return Err(io::Error::other(format!(
                         "{} does not come up as a daemon; see {}",
                         executable.display(),
@@ -105,9 +105,9 @@ impl<'a> Dial<'a> {
 
     /// `None` if there is no daemon, or it left without an answer. No call has been written.
     fn greet(&self, hello: &Hello) -> io::Result<Option<(UnixStream, Welcome)>> {
-        let socket = match self.place.connect() {
+        let socket = match self.directory.connect() {
             Ok(Some(socket)) => socket,
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(self.silence()),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(self.timed_out()),
             other => return other.map(|_| None),
         };
         let line = hello::line(hello)?;
@@ -115,8 +115,8 @@ impl<'a> Dial<'a> {
             let why = "the server's command and environment are too large for the daemon";
             return Err(io::Error::other(why));
         }
-        // A daemon that takes no more may still have said why.
-        _ = fd::write_all(socket.as_fd(), &line, self.deadline, &|| self.check().is_err());
+        // If the write fails, the daemon may still have sent its reason for hanging up.
+        _ = fd::write_all(socket.as_fd(), &line, self.deadline, &|_| self.check().is_err());
         let Some(line) = self.read_line(&socket)? else { return Ok(None) };
         Ok(Some((socket, serde_json::from_slice(&line)?)))
     }
@@ -126,8 +126,8 @@ impl<'a> Dial<'a> {
         let (mut line, mut buffer) = (Vec::new(), [0; 4096]);
         while !line.ends_with(b"\n") && line.len() < MAX_HELLO {
             self.check()?;
-            let glance = Timespec::try_from(fd::POLL_INTERVAL).ok();
-            _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], glance.as_ref());
+            let interval = Timespec::try_from(fd::POLL_INTERVAL).ok();
+            _ = poll(&mut [PollFd::new(socket, PollFlags::IN)], interval.as_ref());
             let read = fd::read_some(socket, &mut buffer, &mut |bytes| line.extend(bytes));
             if !matches!(read, Ok(Some(_))) {
                 return Ok(None);
@@ -136,7 +136,7 @@ impl<'a> Dial<'a> {
         Ok(Some(line))
     }
 
-    /// The child only leaves our session and spawns the daemon, which so is no child of ours.
+    /// The child starts a new session, spawns the daemon and exits, so we need not reap the daemon.
     fn start(&self, lock: Lock) -> io::Result<()> {
         let executable = &self.daemon.executable;
         let is_path = executable.components().count() > 1;
@@ -146,12 +146,12 @@ impl<'a> Dial<'a> {
             .current_dir("/")
             .env_clear()
             .envs(env::var_os("PATH").map(|path| ("PATH", path)))
-            .env("STEADFAST_DIR", &self.place.base)
+            .env("STEADFAST_DIR", &self.directory.base)
             .stdin(lock.0)
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()
-            .map_err(about("start the daemon", executable))?;
+            .map_err(cannot("start the daemon", executable))?;
         let status = loop {
             match child.try_wait() {
                 Ok(Some(status)) => break status,
@@ -162,11 +162,11 @@ impl<'a> Dial<'a> {
             self.pause().inspect_err(|_| _ = child.kill().and_then(|()| child.wait()))?;
         };
         let Some(stderr) = child.stderr.filter(|_| !status.success()) else { return Ok(()) };
-        let mut said = Vec::new();
+        let mut output = Vec::new();
         rustix::io::ioctl_fionbio(&stderr, true)?;
-        _ = stderr.take(4096).read_to_end(&mut said);
-        let why = format!("{status}: {}", String::from_utf8_lossy(said.trim_ascii()));
-        Err(about("start the daemon", executable)(io::Error::other(why)))
+        _ = stderr.take(4096).read_to_end(&mut output);
+        let why = format!("{status}: {}", String::from_utf8_lossy(output.trim_ascii()));
+        Err(cannot("start the daemon", executable)(io::Error::other(why)))
     }
 
     fn pause(&self) -> io::Result<()> {
@@ -175,14 +175,14 @@ impl<'a> Dial<'a> {
 
     fn check(&self) -> io::Result<()> {
         let is_over = (self.is_abandoned)() || Instant::now() >= self.deadline;
-        if is_over { Err(self.silence()) } else { Ok(()) }
+        if is_over { Err(self.timed_out()) } else { Ok(()) }
     }
 
-    fn silence(&self) -> io::Error {
+    fn timed_out(&self) -> io::Error {
         let why = format!(
             "the daemon did not answer within {:.1?}; if it is frozen, end the process that holds {}",
-            self.patience,
-            self.place.file("lock").display()
+            self.timeout,
+            self.directory.file("lock").display()
         );
         io::Error::new(io::ErrorKind::TimedOut, why)
     }

@@ -1,4 +1,4 @@
-//! All that waits for the host, and the one way to wait for it.
+//! The requests that await the host's answer, and the one way for a call to wait for anything.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -18,25 +18,25 @@ pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub(super) type Answer = Result<Box<RawValue>, RpcError>;
 
 #[derive(Default)]
-pub(super) struct Desk {
-    papers: Mutex<Papers>,
+pub(super) struct HostRequests {
+    open: Mutex<Outstanding>,
     changed: Condvar,
 }
 
 /// Both maps are keyed by the ids that the host sees.
 #[derive(Default)]
-pub(super) struct Papers {
+pub(super) struct Outstanding {
     /// Whether the host's input has ended, so that no answer can come.
     pub(super) is_closed: bool,
     last_id: u64,
-    pub(super) questions: BTreeMap<u64, Question>,
-    /// What calls to a modern server wait for.
+    pub(super) server_requests: BTreeMap<u64, ServerRequest>,
+    /// The answers that calls to a modern server wait for, `None` until they come.
     pub(super) answers: BTreeMap<u64, Option<Answer>>,
 }
 
 /// A legacy server's request.
-pub(super) struct Question {
-    pub(super) asker: Peer,
+pub(super) struct ServerRequest {
+    pub(super) server: Peer,
     pub(super) id: Box<RawValue>,
     pub(super) method: String,
     pub(super) params: Option<Box<RawValue>>,
@@ -54,9 +54,9 @@ pub(super) enum Stage {
     Carried,
 }
 
-impl Question {
+impl ServerRequest {
     pub(super) fn answer(self, answer: Answer) {
-        self.asker.respond(&self.id, answer);
+        self.server.respond(&self.id, answer);
     }
 
     pub(super) fn refuse(self, why: &str) {
@@ -64,36 +64,42 @@ impl Question {
     }
 }
 
-impl Papers {
+impl Outstanding {
     pub(super) fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
     }
 
-    pub(super) fn take(&mut self, which: impl Fn(&Question) -> bool) -> Vec<(u64, Question)> {
-        let ids = self.questions.iter().filter(|(_, it)| which(it)).map(|(id, _)| *id);
-        ids.collect::<Vec<_>>().iter().filter_map(|id| self.questions.remove_entry(id)).collect()
+    pub(super) fn take(
+        &mut self,
+        which: impl Fn(&ServerRequest) -> bool,
+    ) -> Vec<(u64, ServerRequest)> {
+        let ids = self.server_requests.iter().filter(|(_, it)| which(it)).map(|(id, _)| *id);
+        ids.collect::<Vec<_>>()
+            .iter()
+            .filter_map(|id| self.server_requests.remove_entry(id))
+            .collect()
     }
 }
 
-impl Desk {
-    /// For a change that no waiter is waiting for.
-    pub(super) fn lock(&self) -> MutexGuard<'_, Papers> {
-        self.papers.lock()
+impl HostRequests {
+    /// Unlike [`update`](Self::update), this wakes no waiting call.
+    pub(super) fn lock(&self) -> MutexGuard<'_, Outstanding> {
+        self.open.lock()
     }
 
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Papers) -> T) -> T {
-        let value = change(&mut self.papers.lock());
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Outstanding) -> T) -> T {
+        let value = change(&mut self.open.lock());
         self.changed.notify_all();
         value
     }
 
     pub(super) fn close(&self) {
-        let unanswered = self.update(|papers| {
-            papers.is_closed = true;
-            papers.take(|_| true)
+        let unanswered = self.update(|open| {
+            open.is_closed = true;
+            open.take(|_| true)
         });
-        unanswered.into_iter().for_each(|(_, question)| question.refuse("the host has left"));
+        unanswered.into_iter().for_each(|(_, request)| request.refuse("the host has left"));
     }
 
     /// Without a timeout, `ready` must depend on something that has one, or on the host's leaving.
@@ -101,23 +107,23 @@ impl Desk {
         self: &Arc<Self>,
         cancel: &CancelToken,
         timeout: Option<Duration>,
-        mut ready: impl FnMut(&mut Papers) -> Option<T>,
+        mut ready: impl FnMut(&mut Outstanding) -> Option<T>,
     ) -> Result<T, Fault> {
         cancel.watch(Arc::downgrade(self) as Weak<dyn Wake>);
         let deadline = after(Instant::now(), timeout.unwrap_or(Duration::MAX));
         let deadline = Deadline { at: deadline, cancel: Some(cancel.clone()) };
-        let mut papers = self.papers.lock();
+        let mut open = self.open.lock();
         loop {
-            if let Some(value) = ready(&mut papers) {
+            if let Some(value) = ready(&mut open) {
                 return Ok(value);
             }
             deadline.check()?;
-            self.changed.wait_until(&mut papers, deadline.at);
+            self.changed.wait_until(&mut open, deadline.at);
         }
     }
 }
 
-impl Wake for Desk {
+impl Wake for HostRequests {
     fn wake(&self) {
         self.update(|_| ());
     }

@@ -8,117 +8,93 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded, select};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
-use super::relay::Relay;
-use crate::mcp::{self, Asked, Era, Topic};
+use super::Relay;
+use super::upstream::BACKLOG;
+use crate::mcp::{self, Era, Topic};
 use crate::wire::json::Object;
 use crate::{Event, Request, State};
 
-pub(super) const BACKLOG: usize = 1024;
 /// How often deadlines are looked at, while something has one.
-const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 
-pub(super) struct Notices {
+pub(super) struct Notifications {
     /// Dropped once the host has finished its greeting. Until then all stays queued.
     greeting: Mutex<Option<Sender<()>>>,
     greeted: Receiver<()>,
-    events: Receiver<Event>,
-    pub(super) asked: Sender<Asked>,
-    questions: Receiver<Asked>,
-    /// Makes the thread look at the deadlines, when a call has filed a question in its place.
-    nudge: (Sender<()>, Receiver<()>),
+    /// Wakes the thread to the host when a call has taken a request from the feed in its place,
+    /// so that it begins to watch that request's deadline.
+    wakeup: (Sender<()>, Receiver<()>),
     /// Held from taking an event to writing it. It says whether a server has run before.
     pub(super) to_host: Mutex<bool>,
-    notified: Sender<Request>,
-    notifications: Receiver<Request>,
+    from_host: (Sender<Request>, Receiver<Request>),
     to_server: Mutex<()>,
 }
 
-impl Notices {
-    pub(super) fn new(
-        client: &mcp::Client,
-        events: Receiver<Event>,
-        (asked, questions): (Sender<Asked>, Receiver<Asked>),
-    ) -> Self {
+impl Notifications {
+    pub(super) fn new(client: &mcp::Client) -> Self {
         let (greeting, greeted) = bounded(0);
-        let (notified, notifications) = bounded(BACKLOG);
         Self {
             greeting: Mutex::new(Some(greeting)),
             greeted,
-            events,
-            asked,
-            questions,
-            nudge: bounded(1),
+            wakeup: bounded(1),
             to_host: Mutex::new(client.server_info().is_some()),
-            notified,
-            notifications,
+            from_host: bounded(BACKLOG),
             to_server: Mutex::default(),
         }
     }
 
-    pub(super) fn begin(&self) {
+    pub(super) fn end_greeting(&self) {
         *self.greeting.lock() = None;
     }
 }
 
 /// From the server to the host.
 impl Relay<'_> {
-    pub(super) fn keep_telling_host(&self, ended: &Receiver<()>) {
+    pub(super) fn run_to_host(&self, ended: &Receiver<()>) {
         select! {
-            recv(self.notices.greeted) -> _ => {}
+            recv(self.notifications.greeted) -> _ => {}
             recv(ended) -> _ => return,
         }
-        let mut any = Select::new();
+        let mut any = self.upstream.feed().select();
         any.recv(ended);
-        any.recv(&self.notices.events);
-        any.recv(&self.notices.questions);
-        any.recv(&self.notices.nudge.1);
-        while self.tell_host() && ended.try_recv() == Err(TryRecvError::Empty) {
-            _ = self.notices.nudge.1.try_recv();
-            self.tidy_questions();
-            self.suspended.tidy();
-            if self.desk.lock().questions.is_empty() && self.suspended.is_empty() {
+        any.recv(&self.notifications.wakeup.1);
+        while self.flush_to_host() && ended.try_recv() == Err(TryRecvError::Empty) {
+            _ = self.notifications.wakeup.1.try_recv();
+            self.expire_server_requests();
+            self.suspended.expire();
+            if self.host_requests.lock().server_requests.is_empty() && self.suspended.is_empty() {
                 any.ready();
             } else {
-                _ = any.ready_timeout(TIDY_INTERVAL);
+                _ = any.ready_timeout(EXPIRY_INTERVAL);
             }
         }
     }
 
     /// Passes on all that has come so far. Returns false once the client is shut down.
-    pub(super) fn tell_host(&self) -> bool {
-        let Notices { events, questions, to_host, .. } = &self.notices;
-        let mut has_run = to_host.lock();
-        // Counted first, so that a request follows the notifications that came before it.
-        let asked = questions.len();
-        for _ in 0..events.len().max(1) {
-            match events.try_recv() {
-                Ok(event) => self.pass_event(event, &mut has_run),
-                Err(TryRecvError::Empty) => break,
-                Err(TryRecvError::Disconnected) => return false,
-            }
-        }
-        for asked in questions.try_iter().take(asked) {
+    pub(super) fn flush_to_host(&self) -> bool {
+        let mut has_run = self.notifications.to_host.lock();
+        let pass_request = |asked| {
             self.server_asked(asked);
-            _ = self.notices.nudge.0.try_send(());
-        }
-        true
+            _ = self.notifications.wakeup.0.try_send(());
+        };
+        self.upstream.feed().drain(|event| self.pass_event(&event, &mut has_run), pass_request)
     }
 
-    fn pass_event(&self, event: Event, has_run: &mut bool) {
+    fn pass_event(&self, event: &Event, has_run: &mut bool) {
+        let report = || self.upstream.encode_event(event).inspect(|it| self.output.send(it));
         match event {
-            Event::Notification { method, params } => self.pass_on(&method, params.as_deref()),
+            Event::Notification { method, params } => self.pass_on(method, params.as_deref()),
             Event::Transition(change) if change.to == State::Running => {
                 let is_restart = std::mem::replace(has_run, true);
                 if is_restart {
-                    self.tell_seated(json!({ "restarted": true }));
+                    report();
                     self.lists_may_have_changed();
                 }
             }
-            Event::Stderr { line } => self.tell_seated(json!({ "stderr": line })),
-            Event::UpdatesMissed { topic } => self.resource_may_have_changed(Some(&topic)),
+            Event::Stderr { .. } => _ = report(),
+            Event::UpdatesMissed { topic } => self.resource_may_have_changed(Some(topic)),
             Event::Lagged => {
                 // The first start may be among what was dropped.
                 *has_run = true;
@@ -126,13 +102,6 @@ impl Relay<'_> {
                 self.resource_may_have_changed(None);
             }
             _ => {}
-        }
-    }
-
-    /// What a client of the daemon would see for itself, if the server were its own.
-    fn tell_seated(&self, frame: Value) {
-        if self.seat.is_some() {
-            self.output.send(frame);
         }
     }
 
@@ -167,37 +136,37 @@ impl Relay<'_> {
     pub(super) fn host_notified(&self, method: String, params: Option<Box<RawValue>>) {
         if method == "notifications/initialized" {
             // Each server gets its own, in its handshake.
-            self.notices.begin();
+            self.notifications.end_greeting();
         } else if let Err(dropped) =
-            self.notices.notified.try_send(Request::new(method).params(params))
+            self.notifications.from_host.0.try_send(Request::new(method).params(params))
         {
-            self.client.skipped(format!(
+            self.client().skipped(format!(
                 "the host's {}, as {BACKLOG} others wait for the server",
                 dropped.into_inner().method()
             ));
         }
     }
 
-    pub(super) fn keep_telling_server(&self, ended: &Receiver<()>) {
+    pub(super) fn run_to_server(&self, ended: &Receiver<()>) {
         let mut any = Select::new();
         any.recv(ended);
-        any.recv(&self.notices.notifications);
+        any.recv(&self.notifications.from_host.1);
         while ended.try_recv() == Err(TryRecvError::Empty) {
             any.ready();
-            self.tell_server();
+            self.flush_to_server();
         }
-        self.tell_server();
+        self.flush_to_server();
     }
 
-    pub(super) fn tell_server(&self) {
-        let (client, queue) = (self.client, &self.notices.notifications);
-        let _in_order = self.notices.to_server.lock();
+    pub(super) fn flush_to_server(&self) {
+        let (client, queue) = (self.client(), &self.notifications.from_host.1);
+        let _in_order = self.notifications.to_server.lock();
         let mut waiting = queue.try_iter().take(queue.len());
         while let Some(notification) = waiting.next() {
             if self.concerns_server(notification.method())
                 && let Err(error) = client.notify(notification)
             {
-                // Or each of the others would hold up the calls for as long again.
+                // The rest are dropped too, since each could hold up the calls for a whole timeout.
                 client.skipped(format!(
                     "{} of the host's notifications: {error}",
                     1 + waiting.count()
@@ -209,7 +178,7 @@ impl Relay<'_> {
 
     /// Some are about what the running legacy server has asked, and mean nothing to any other.
     fn concerns_server(&self, method: &str) -> bool {
-        let client = self.client;
+        let client = self.client();
         ![ROOTS_CHANGED, "notifications/progress"].contains(&method)
             || (matches!(client.state(), State::Starting | State::Running)
                 && client.server_info().is_some_and(|server| server.era == Era::Legacy))

@@ -5,21 +5,20 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::ServerStatus;
-use super::hello::Server;
+use super::MAX_UNUSED;
+use super::log::Log;
+use super::routing::{Attachment, HostCapabilities, SharedServer};
 use crate::State;
+use crate::daemon::ServerStatus;
+use crate::daemon::hello::ServerSpec;
 use crate::mcp::{self, Era};
-use crate::proxy::{Seat, Shared, Tenancy, Terms};
 use crate::sync::threads;
 
-/// Beyond this many unused servers of a kind, the one that was used longest ago is stopped.
-pub(crate) const MAX_UNUSED: usize = 32;
+#[derive(Default)]
+pub(super) struct McpPool(Mutex<Entries>);
 
 #[derive(Default)]
-pub(super) struct Servers(Mutex<Table>);
-
-#[derive(Default)]
-struct Table {
+struct Entries {
     /// The one that was last asked for comes last.
     entries: Vec<Entry>,
     is_closed: bool,
@@ -28,53 +27,58 @@ struct Table {
 struct Entry {
     /// `None` for a server that no second client may have.
     key: Option<Key>,
-    shared: Arc<Shared>,
+    shared: Arc<SharedServer>,
 }
 
 #[derive(PartialEq)]
 struct Key {
-    server: Server,
-    terms: Terms,
+    server: ServerSpec,
+    host: HostCapabilities,
     directory: Option<(u64, u64)>,
 }
 
-impl Servers {
-    pub(super) fn seat(&self, name: String, server: Server, terms: Terms) -> io::Result<Seat> {
-        // A server keeps the roots that it is told, so unknown ones could be anybody's.
-        let is_private = !terms.capabilities["roots"].is_null() && server.roots.is_none();
-        let key = Key { directory: server.recipe.directory_identity(), server, terms };
-        let mut table = self.0.lock();
-        if table.is_closed {
+impl McpPool {
+    pub(super) fn attach(
+        &self,
+        name: String,
+        server: ServerSpec,
+        host: HostCapabilities,
+        log: &Arc<Log>,
+    ) -> io::Result<Arc<Attachment>> {
+        // A server keeps the roots that it is told. Unless they are known beforehand, and so in
+        // the key, a second client could get the first one's.
+        let is_private = !host.capabilities["roots"].is_null() && server.roots.is_none();
+        let key = Key { directory: server.recipe.directory_identity(), server, host };
+        let mut pool = self.0.lock();
+        if pool.is_closed {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        let entry = match table.entries.iter().position(|it| it.key.as_ref() == Some(&key)) {
-            Some(index) => table.entries.remove(index),
+        let entry = match pool.entries.iter().position(|it| it.key.as_ref() == Some(&key)) {
+            Some(index) => pool.entries.remove(index),
             None => {
-                let Key { server, terms, .. } = &key;
-                let tenancy =
-                    Tenancy { is_private, terms: terms.clone(), roots: server.roots.clone() };
-                let shared = Shared::new(client(name, server), tenancy)?;
+                let (client, roots) = (client(name, &key.server), key.server.roots.clone());
+                let shared = SharedServer::new(client, key.host.clone(), roots, is_private)?;
                 Entry { key: (!is_private).then_some(key), shared }
             }
         };
-        let seat = entry.shared.seat();
-        table.entries.push(entry);
-        Ok(seat)
+        let attachment = entry.shared.attach(log.clone());
+        pool.entries.push(entry);
+        Ok(attachment)
     }
 
     /// Stops the servers that nobody can come back for, and those over the limit.
-    pub(super) fn tidy(&self) {
-        let mut table = self.0.lock();
-        let is_unused = |entry: &Entry| entry.shared.is_vacant();
+    pub(super) fn evict(&self) {
+        let mut pool = self.0.lock();
+        let is_unused = |entry: &Entry| entry.shared.is_unused();
         let mut gone: Vec<_> =
-            table.entries.extract_if(.., |it| it.key.is_none() && is_unused(it)).collect();
-        while table.entries.iter().filter(|it| is_unused(it)).count() > MAX_UNUSED {
+            pool.entries.extract_if(.., |it| it.key.is_none() && is_unused(it)).collect();
+        while pool.entries.iter().filter(|it| is_unused(it)).count() > MAX_UNUSED {
             let stopped = |it: &Entry| is_unused(it) && it.shared.client.state() == State::Idle;
-            let all = &mut table.entries;
+            let all = &mut pool.entries;
             let index = all.iter().position(stopped).or_else(|| all.iter().position(is_unused));
             gone.extend(index.map(|index| all.remove(index)));
         }
-        drop(table);
+        drop(pool);
         stop(&gone);
     }
 
@@ -84,14 +88,14 @@ impl Servers {
     }
 
     pub(super) fn shutdown(&self) {
-        let closed = Table { entries: Vec::new(), is_closed: true };
+        let closed = Entries { entries: Vec::new(), is_closed: true };
         let all = std::mem::replace(&mut *self.0.lock(), closed);
         stop(&all.entries);
     }
 }
 
 /// One attempt: only the caller knows what may be replayed, and retries must not multiply.
-fn client(name: String, server: &Server) -> mcp::Client {
+fn client(name: String, server: &ServerSpec) -> mcp::Client {
     mcp::Client::builder(server.recipe.transport())
         .name(name)
         .attempts(1)

@@ -1,25 +1,26 @@
-//! A legacy server's requests, from when it sends them until they are answered or moot.
+//! A legacy server's requests, from when it sends them until they are answered or withdrawn.
 
 use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::desk::{ANSWER_TIMEOUT, Question, Stage};
-use super::relay::Relay;
+use super::Relay;
+use super::host_requests::{ANSWER_TIMEOUT, ServerRequest, Stage};
 use crate::RpcError;
 use crate::mcp::Asked;
 use crate::wire::json::{self, Object, raw};
 use crate::wire::our_id;
 
-const MAX_QUESTIONS: usize = 256;
-/// How long a call that cannot carry a question may be left to wait for its answer.
-const HOLD_UP: Duration = Duration::from_secs(5);
+const MAX_SERVER_REQUESTS: usize = 256;
+/// A held request may be what an open call waits for, though that call cannot carry it to the
+/// host. It is refused once both have been open for this long.
+const MAX_HELD: Duration = Duration::from_secs(5);
 
 /// Whether a modern host with these capabilities may be asked this.
-pub(super) fn can_answer(capabilities: &Value, question: &Question) -> bool {
-    let params = || Object::of(question.params.as_deref());
-    match question.method.as_str() {
+pub(super) fn can_answer(capabilities: &Value, request: &ServerRequest) -> bool {
+    let params = || Object::of(request.params.as_deref());
+    match request.method.as_str() {
         "roots/list" => capabilities["roots"].is_object(),
         "sampling/createMessage" if params().get("tools").is_some() => {
             capabilities["sampling"]["tools"].is_object()
@@ -40,8 +41,8 @@ impl Relay<'_> {
         match asked {
             Asked::Request { peer, id, method, params } => {
                 let stage = if self.host_is_legacy() { Stage::Sent } else { Stage::Held };
-                self.put(Question {
-                    asker: peer,
+                self.add_request(ServerRequest {
+                    server: peer,
                     id,
                     method,
                     params,
@@ -51,32 +52,32 @@ impl Relay<'_> {
             }
             Asked::Withdrawal { epoch, id } => {
                 let is_meant =
-                    |it: &Question| it.asker.epoch() == epoch && json::value(&it.id) == id;
+                    |it: &ServerRequest| it.server.epoch() == epoch && json::value(&it.id) == id;
                 self.withdraw(is_meant, "the server cancelled it");
             }
         }
     }
 
-    fn put(&self, question: Question) {
-        let is_sent = question.stage == Stage::Sent;
+    fn add_request(&self, request: ServerRequest) {
+        let is_sent = request.stage == Stage::Sent;
         let host = self.host.lock().clone().unwrap_or_default();
-        if !is_sent && !can_answer(&host.capabilities, &question) {
-            let refusal = RpcError::method_not_found(&question.method);
-            return question.answer(Err(refusal));
+        if !is_sent && !can_answer(&host.capabilities, &request) {
+            let refusal = RpcError::method_not_found(&request.method);
+            return request.answer(Err(refusal));
         }
-        let (method, params) = (question.method.clone(), question.params.clone());
-        let filed = self.desk.update(|papers| {
-            if papers.is_closed || papers.questions.len() >= MAX_QUESTIONS {
-                return Err(question);
+        let (method, params) = (request.method.clone(), request.params.clone());
+        let added = self.host_requests.update(|open| {
+            if open.is_closed || open.server_requests.len() >= MAX_SERVER_REQUESTS {
+                return Err(request);
             }
-            let id = papers.next_id();
-            papers.questions.insert(id, question);
+            let id = open.next_id();
+            open.server_requests.insert(id, request);
             Ok(id)
         });
-        match filed {
+        match added {
             Ok(id) if is_sent => self.output.call(Some(id), &method, params.as_deref()),
             Ok(_) => {}
-            Err(question) => question.refuse("the host has left, or has too many open requests"),
+            Err(request) => request.refuse("the host has left, or has too many open requests"),
         }
     }
 
@@ -94,35 +95,35 @@ impl Relay<'_> {
                 )
             })
         });
-        let question = self.desk.lock().questions.remove(&id);
-        match question {
-            Some(question) => question.answer(answer),
-            None => self.desk.update(|papers| {
-                papers.answers.entry(id).and_modify(|awaited| _ = awaited.get_or_insert(answer));
+        let request = self.host_requests.lock().server_requests.remove(&id);
+        match request {
+            Some(request) => request.answer(answer),
+            None => self.host_requests.update(|open| {
+                open.answers.entry(id).and_modify(|awaited| _ = awaited.get_or_insert(answer));
             }),
         }
     }
 
-    /// Ends the questions whose server has gone, and those that have waited for too long.
-    pub(super) fn tidy_questions(&self) {
-        self.withdraw(|question| question.asker.is_gone(), "the server has gone");
+    /// Ends the requests whose server has gone, and those that have waited for too long.
+    pub(super) fn expire_server_requests(&self) {
+        self.withdraw(|request| request.server.is_gone(), "the server has gone");
         let why = "the host did not answer in time";
-        let late = self.withdraw(|question| question.since.elapsed() > ANSWER_TIMEOUT, why);
-        late.into_iter().for_each(|question| question.refuse(why));
-        if self.logging.busy_since().is_some_and(|since| since.elapsed() > HOLD_UP) {
+        let late = self.withdraw(|request| request.since.elapsed() > ANSWER_TIMEOUT, why);
+        late.into_iter().for_each(|request| request.refuse(why));
+        if self.logging.busy_since().is_some_and(|since| since.elapsed() > MAX_HELD) {
             let why =
                 "this host takes requests only during tools/call, prompts/get and resources/read";
             let stuck =
-                self.withdraw(|it| it.stage == Stage::Held && it.since.elapsed() > HOLD_UP, why);
-            stuck.into_iter().for_each(|question| question.refuse(why));
+                self.withdraw(|it| it.stage == Stage::Held && it.since.elapsed() > MAX_HELD, why);
+            stuck.into_iter().for_each(|request| request.refuse(why));
         }
     }
 
-    fn withdraw(&self, which: impl Fn(&Question) -> bool, reason: &str) -> Vec<Question> {
-        let taken = self.desk.lock().take(which);
-        let sent = taken.iter().filter(|(_, question)| question.stage == Stage::Sent);
+    fn withdraw(&self, which: impl Fn(&ServerRequest) -> bool, reason: &str) -> Vec<ServerRequest> {
+        let taken = self.host_requests.lock().take(which);
+        let sent = taken.iter().filter(|(_, request)| request.stage == Stage::Sent);
         sent.for_each(|(id, _)| self.cancel_request(*id, reason));
-        taken.into_iter().map(|(_, question)| question).collect()
+        taken.into_iter().map(|(_, request)| request).collect()
     }
 
     /// Tells a legacy host to stop working on a request.

@@ -7,7 +7,9 @@ use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Executor, Process, Transport};
+#[cfg(feature = "http")]
+use crate::transport::http;
+use crate::transport::{Executor, Process, Transport};
 
 /// These say which shell or terminal a command was typed in, and differ between any two.
 const VOLATILE: &str = "_ SHLVL PWD OLDPWD COLUMNS LINES WINDOWID TERM_SESSION_ID \
@@ -15,7 +17,7 @@ const VOLATILE: &str = "_ SHLVL PWD OLDPWD COLUMNS LINES WINDOWID TERM_SESSION_I
     SSH_CLIENT SSH_CONNECTION SSH_TTY XDG_SESSION_ID";
 
 /// Leaves out the volatile variables that only come from this process's own environment.
-pub(crate) fn steady(
+pub(super) fn without_volatile(
     vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
 ) -> Vec<(OsString, OsString)> {
     let is_volatile = |name: &OsString, value: &OsString| {
@@ -27,7 +29,7 @@ pub(crate) fn steady(
 
 /// It holds secrets, so it is not `Debug`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Recipe {
+pub(super) enum Recipe {
     Process {
         /// What runs on this machine, with nothing left to inherit.
         local: Command,
@@ -35,11 +37,11 @@ pub(crate) enum Recipe {
         remote: Option<Command>,
     },
     #[cfg(feature = "http")]
-    Http(super::http::recipe::Recipe),
+    Http(http::recipe::Recipe),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Command {
+pub(super) struct Command {
     program: OsString,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
@@ -49,14 +51,14 @@ pub(crate) struct Command {
 
 impl Recipe {
     /// `None` for a transport that only this process can use.
-    pub(crate) fn of(transport: &dyn Transport) -> Option<io::Result<Self>> {
+    pub(super) fn of(transport: &dyn Transport) -> Option<io::Result<Self>> {
         let transport: &dyn Any = transport;
         if let Some(boxed) = transport.downcast_ref::<Box<dyn Transport>>() {
             return Self::of(boxed.as_ref());
         }
         #[cfg(feature = "http")]
         if let Some(http) = transport.downcast_ref() {
-            return super::http::recipe::Recipe::of(http).map(Self::Http).map(Ok);
+            return http::recipe::Recipe::of(http).map(Self::Http).map(Ok);
         }
         let (local, remote) = match transport.downcast_ref::<Executor>() {
             Some(both) => (&both.executor, Some(Command::of(&both.server))),
@@ -66,7 +68,7 @@ impl Recipe {
     }
 
     /// Which directory has the name of the server's at this moment.
-    pub(crate) fn directory_identity(&self) -> Option<(u64, u64)> {
+    pub(super) fn directory_identity(&self) -> Option<(u64, u64)> {
         match self {
             Self::Process { local, .. } => {
                 crate::system::identity(local.directory.as_ref()?.as_ref())
@@ -76,7 +78,7 @@ impl Recipe {
         }
     }
 
-    pub(crate) fn transport(&self) -> Box<dyn Transport> {
+    pub(super) fn transport(&self) -> Box<dyn Transport> {
         match self {
             Self::Process { local, remote: None } => Box::new(local.process()),
             Self::Process { local, remote: Some(server) } => {
@@ -109,7 +111,7 @@ impl Command {
             true => process.program.clone(),
             false => process.locate(&directory).map_err(io::Error::other)?.into(),
         };
-        let (env, directory) = (steady(&vars), Some(directory.into()));
+        let (env, directory) = (without_volatile(&vars), Some(directory.into()));
         Ok(Self { program, args: process.args.clone(), env, inherit_env: false, directory })
     }
 

@@ -11,16 +11,17 @@ use std::time::Duration;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::door::Refusal;
-use super::hello::{self, Hello, MAX_HELLO, SLACK, Server, Welcome};
-use super::host::{Host, full};
-use super::verdict::Verdict;
-use super::{Status, os};
+use super::admission::Rejection;
+use super::log::Log;
+use super::routing::HostCapabilities;
+use super::{DaemonServer, full};
+use crate::daemon::hello::{self, Hello, MAX_HELLO, SLACK, Welcome};
+use crate::daemon::verdict::Verdict;
+use crate::daemon::{Status, os};
 use crate::lsp::Pool;
-use crate::proxy;
-use crate::serve::{self, Call, Service};
+use crate::serve::{self, Call, ErrorObject, Service};
 use crate::wire::json::raw;
-use crate::{Error, RpcError};
+use crate::{RpcError, proxy};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that takes nothing for this long is dropped, and its calls are cancelled.
@@ -30,21 +31,21 @@ const MAX_TOOL_CALL: usize = 1 << 20;
 
 /// A socket whose end is an error. A client that has gone wants its calls cancelled, not finished.
 #[derive(Clone, Copy)]
-struct Line<'a> {
+struct ClientStream<'a> {
     socket: &'a UnixStream,
-    host: &'a Host,
+    daemon: &'a DaemonServer,
 }
 
-impl Read for Line<'_> {
+impl Read for ClientStream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.socket.read(buffer)? {
-            0 if !self.host.is_leaving.load(SeqCst) => Err(io::ErrorKind::BrokenPipe.into()),
+            0 if !self.daemon.is_exiting.load(SeqCst) => Err(io::ErrorKind::BrokenPipe.into()),
             length => Ok(length),
         }
     }
 }
 
-impl Write for Line<'_> {
+impl Write for ClientStream<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         rustix::io::retry_on_intr(|| rustix::io::write(self.socket, bytes))
             .map_err(io::Error::from)
@@ -56,21 +57,21 @@ impl Write for Line<'_> {
     }
 }
 
-impl Host {
-    pub(super) fn attend(&self, socket: Arc<UnixStream>) -> io::Result<()> {
+impl DaemonServer {
+    pub(super) fn serve_connection(&self, socket: Arc<UnixStream>) -> io::Result<()> {
         use io::ErrorKind::{BrokenPipe, ConnectionReset};
         os::check_peer(&socket)?;
         socket.set_nonblocking(false)?;
         socket.set_read_timeout(Some(HELLO_TIMEOUT))?;
         socket.set_write_timeout(Some(WRITE_TIMEOUT))?;
-        match self.converse(socket) {
+        match self.answer_hello(socket) {
             Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset) => Ok(()),
             ended => ended,
         }
     }
 
-    fn converse(&self, socket: Arc<UnixStream>) -> io::Result<()> {
-        let output = Line { socket: &socket, host: self };
+    fn answer_hello(&self, socket: Arc<UnixStream>) -> io::Result<()> {
+        let output = ClientStream { socket: &socket, daemon: self };
         let mut input = BufReader::new(output);
         let say = |welcome| { output }.write_all(&hello::line(&welcome)?);
         // The parser's own message may quote a secret.
@@ -80,11 +81,13 @@ impl Host {
             );
             return say(Welcome::Refused(why.clone())).and(Err(io::Error::other(why)));
         };
-        let admit = || match self.door.admit() {
-            Ok(pass) => socket.set_read_timeout(None).and(say(Welcome::Admitted)).map(|()| pass),
-            Err(Refusal::Full) => say(full()).and(Err(io::Error::other("there are too many"))),
-            // It will find the next daemon.
-            Err(Refusal::Closed) => Err(io::ErrorKind::BrokenPipe.into()),
+        let admit = || match self.admission.admit() {
+            Ok(permit) => {
+                socket.set_read_timeout(None).and(say(Welcome::Admitted)).map(|()| permit)
+            }
+            Err(Rejection::Full) => say(full()).and(Err(io::Error::other("there are too many"))),
+            // A client that gets no answer waits for the next daemon, or starts it.
+            Err(Rejection::Closed) => Err(io::ErrorKind::BrokenPipe.into()),
         };
         match hello {
             Hello::Status => {
@@ -93,48 +96,29 @@ impl Host {
             Hello::Stop => {
                 let said = say(Welcome::Stopping);
                 self.stoppers.lock().extend(Arc::into_inner(socket));
-                self.door.close();
+                self.admission.close();
                 said
             }
             Hello::Lsp(caller) => {
-                let _pass = admit()?;
-                let tools = CodeTools { host: self, pool: self.lsp.pool_for(caller) };
+                let _permit = admit()?;
+                let tools = CodeTools { log: &self.log, pool: self.lsp.pool_for(caller) };
                 let served =
                     serve::run_on(&tools, input, &serve::Output::new(output), MAX_TOOL_CALL);
-                self.lsp.tidy();
+                self.lsp.evict();
                 served
             }
             Hello::Mcp { name, server } => {
-                let _pass = admit()?;
-                self.serve_mcp(name, *server, input, output)
+                let _permit = admit()?;
+                let limit = server.max_message_size.saturating_add(SLACK);
+                // The client's greeting has its capabilities and version, which complete the key.
+                let greeting = read_line(&mut input, limit)?;
+                let shared =
+                    self.mcp.attach(name, *server, HostCapabilities::of(&greeting), &self.log)?;
+                let served = proxy::serve(shared, greeting.as_slice().chain(input), output, limit);
+                self.mcp.evict();
+                served
             }
         }
-    }
-
-    /// The client's greeting has its capabilities and version, which complete the key.
-    fn serve_mcp(
-        &self,
-        name: String,
-        server: Server,
-        mut input: impl BufRead,
-        output: Line<'_>,
-    ) -> io::Result<()> {
-        let limit = server.max_message_size.saturating_add(SLACK);
-        let greeting = read_line(&mut input, limit)?;
-        let seat = self.mcp.seat(name, server, proxy::Terms::of(&greeting))?;
-        let judge = |call: &Call, error: &Error| raw(self.judge(call, error));
-        let served = seat.serve(greeting.as_slice().chain(input), output, limit, &judge);
-        drop(seat);
-        self.mcp.tidy();
-        served
-    }
-
-    fn judge(&self, call: &Call, error: &Error) -> Verdict {
-        let (subject, delivery, kind) =
-            (format!("{}: {}", error.server, error.operation), error.delivery(), error.kind());
-        let status = error.exit_status().map(|status| format!(", {status}")).unwrap_or_default();
-        self.log.note(format_args!("{subject} failed ({delivery}): {kind:?}{status}"));
-        Verdict::new(call, error)
     }
 }
 
@@ -144,21 +128,22 @@ fn read_line(input: &mut impl BufRead, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 struct CodeTools<'a> {
-    host: &'a Host,
+    log: &'a Log,
     pool: Pool,
 }
 
-impl Service<proxy::Refusal> for CodeTools<'_> {
+impl Service<ErrorObject> for CodeTools<'_> {
     const MAX_RUNNING: usize = 256;
 
     fn takes_deadlines(&self) -> bool {
         true
     }
 
-    fn answer(&self, call: &Call) -> Result<Box<RawValue>, proxy::Refusal> {
+    fn answer(&self, call: &Call) -> Result<Box<RawValue>, ErrorObject> {
         match self.pool.call_by_name(&call.method, call.params_value(), &call.options()) {
             Some(outcome) => outcome.map_err(|error| {
-                proxy::Refusal(raw(self.host.judge(call, &error).naming(&error.server)))
+                self.log.failed_call(&error);
+                Verdict::encode(call, &error, Some(&error.server))
             }),
             None if call.method == "ping" => Ok(raw(json!({}))),
             None => Err(RpcError::method_not_found(&call.method).into()),

@@ -14,10 +14,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Daemon;
 use super::dial::Dial;
-use super::hello::{Hello, SLACK};
-use super::verdict::Verdict;
+use crate::daemon::Daemon;
+use crate::daemon::hello::{Hello, SLACK};
+use crate::daemon::verdict::Verdict;
 use crate::transport::worker::{READER_EXIT, Worker};
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, Transport, fd};
 use crate::wire::{Framing, Piece, RequestId, Splitter};
@@ -30,21 +30,21 @@ const MAX_MARGIN: Duration = Duration::from_millis(500);
 
 type MakeHello = Box<dyn Fn() -> Result<Hello, Fault> + Send + Sync>;
 
-pub(crate) struct Hop {
+pub(super) struct DaemonTransport {
     daemon: Daemon,
     hello: MakeHello,
-    patience: Duration,
+    connect_timeout: Duration,
 }
 
-impl Hop {
+impl DaemonTransport {
     /// A silent daemon is given up on within a call's `timeout`, so that the error can name it.
-    pub(crate) fn new(
+    pub(super) fn new(
         daemon: Daemon,
         timeout: Duration,
         hello: impl Fn() -> Result<Hello, Fault> + Send + Sync + 'static,
     ) -> Self {
-        let patience = (timeout - margin(timeout)).min(GREETING_TIMEOUT);
-        Self { daemon, hello: Box::new(hello), patience }
+        let connect_timeout = (timeout - margin(timeout)).min(GREETING_TIMEOUT);
+        Self { daemon, hello: Box::new(hello), connect_timeout }
     }
 }
 
@@ -52,7 +52,7 @@ fn margin(time: Duration) -> Duration {
     (time / 5).min(MAX_MARGIN)
 }
 
-impl Transport for Hop {
+impl Transport for DaemonTransport {
     fn name(&self) -> String {
         "daemon".to_owned()
     }
@@ -60,8 +60,8 @@ impl Transport for Hop {
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         let hello = (self.hello)()?;
         let left = inbox.start_deadline().saturating_duration_since(Instant::now());
-        let socket = Dial::new(&self.daemon, self.patience.min(left), &|| inbox.is_closed())
-            .and_then(|dial| dial.enter(&hello));
+        let socket = Dial::new(&self.daemon, self.connect_timeout.min(left), &|| inbox.is_closed())
+            .and_then(|dial| dial.connect(&hello));
         let socket = Arc::new(socket.map_err(|error| {
             let fault = Fault::new(ErrorKind::StartFailed, error.to_string());
             match error.kind() {
@@ -72,18 +72,18 @@ impl Transport for Hop {
         let reading = socket.clone();
         let reader = Worker::spawn("reader", &inbox, move |inbox| read(&reading, inbox))?;
         let has_roots = matches!(hello, Hello::Mcp { server, .. } if server.roots.is_some());
-        Ok(Box::new(Admitted { socket, reader, inbox, has_roots }))
+        Ok(Box::new(DaemonLink { socket, reader, inbox, has_roots }))
     }
 }
 
-struct Admitted {
+struct DaemonLink {
     socket: Arc<UnixStream>,
     reader: Worker,
     inbox: Inbox,
     has_roots: bool,
 }
 
-impl Link for Admitted {
+impl Link for DaemonLink {
     fn send(&self, message: &Outgoing<'_>) -> Result<usize, SendError> {
         if self.has_roots && message.method() == Some("notifications/roots/list_changed") {
             // Other roots mean another server, which the next connection asks for.
@@ -95,7 +95,7 @@ impl Link for Admitted {
         let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + left - margin(left);
         let opening = format!(r#"{{"deadline":{},"#, deadline.as_millis());
         let frame = [opening.as_bytes(), &message.frame()[1..]].concat();
-        fd::write_all(self.socket.as_fd(), &frame, message.deadline(), &|| message.is_abandoned())
+        fd::write_all(self.socket.as_fd(), &frame, message.deadline(), &|_| message.is_abandoned())
     }
 
     fn close(&self, _: Stop) -> Option<ExitStatus> {
@@ -110,7 +110,7 @@ fn read(socket: &UnixStream, inbox: &Inbox) {
     let mut lines = Splitter::new(Framing::Lines, inbox.max_message_size().saturating_add(SLACK));
     let mut sink = |bytes: &[u8]| {
         let fed = lines.feed(bytes, &mut |(Piece::Message(line) | Piece::Noise(line))| {
-            take(inbox, line);
+            receive(inbox, line);
         });
         fed.unwrap_or_else(|oversize| inbox.fail_connection(oversize));
     };
@@ -121,9 +121,9 @@ fn read(socket: &UnixStream, inbox: &Inbox) {
     inbox.fail_connection(Fault::lost("the connection to the daemon was lost"));
 }
 
-/// The members of a line that only the daemon writes. A server's words lie deeper.
+/// The members of a line that only the daemon writes. A server's text is always nested in others.
 #[derive(Default, Deserialize)]
-struct Frame<'a> {
+struct DaemonMembers<'a> {
     id: Option<RequestId>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
@@ -132,18 +132,19 @@ struct Frame<'a> {
     restarted: bool,
 }
 
-fn take(inbox: &Inbox, line: &[u8]) {
-    let Frame { id, error, stderr, restarted } = serde_json::from_slice(line).unwrap_or_default();
+fn receive(inbox: &Inbox, line: &[u8]) {
+    let DaemonMembers { id, error, stderr, restarted } =
+        serde_json::from_slice(line).unwrap_or_default();
     let verdict = error.and_then(|error| match Verdict::deserialize(error) {
         Err(_) if is_plain(error) => None,
         read => Some(read.ok()),
     });
     match (id, verdict, stderr) {
-        (_, Some(Some(it)), _) if it.ends_start() => inbox.fail_connection(it.open().1),
+        (_, Some(Some(it)), _) if it.ends_start() => inbox.fail_connection(it.decode().1),
         (Some(id), Some(verdict), _) => {
             let why = "the daemon's verdict cannot be read; run `steadfast daemon stop`";
             let unreadable = || (Delivery::Unknown, Fault::new(ErrorKind::InvalidReply, why));
-            let (delivery, fault) = verdict.map_or_else(unreadable, Verdict::open);
+            let (delivery, fault) = verdict.map_or_else(unreadable, Verdict::decode);
             inbox.fail_request(id, delivery, fault);
         }
         (_, _, Some(text)) => inbox.stderr((text + "\n").as_bytes()),

@@ -1,8 +1,15 @@
-//! The daemon's life, from taking the lock to letting it go.
+//! The daemon's own side: its life, from taking the lock to releasing it.
 //!
-//! It ends in this order: the door closes, the socket goes, the servers stop, the lock is
+//! It ends in this order: admission closes, the socket goes, the servers stop, the lock is
 //! released. A client that comes in between is not admitted and finds the lock held, so it waits,
-//! and no successor's server meets one of ours.
+//! and the next daemon's servers never overlap with ours.
+
+mod admission;
+mod connection;
+mod log;
+mod lsp_pool;
+mod mcp_pool;
+mod routing;
 
 use std::io::{self, PipeReader, Write};
 use std::net::Shutdown;
@@ -17,102 +24,102 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::directory::{Directory, Listener};
-use super::door::Door;
 use super::hello::{self, Welcome};
-use super::log::Log;
-use super::servers::Servers;
-use super::share_lsp;
 use crate::sync::Wake;
+use crate::sync::threads::named;
 use crate::{CancelToken, sync};
 
-pub(super) const MAX_GUESTS: usize = 200;
+/// Beyond this many unused servers of a kind, the one that was used longest ago is stopped.
+const MAX_UNUSED: usize = 32;
+const MAX_CLIENTS: usize = 200;
 /// The rest are for `status`, `stop` and those yet to say hello.
-const MAX_SOCKETS: usize = MAX_GUESTS + 40;
+const MAX_SOCKETS: usize = MAX_CLIENTS + 40;
 /// How often the daemon looks whether its socket is still there.
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// The same with a watch, which misses only the move of a directory further up.
-const WATCHED_GLANCE: Timespec = Timespec { tv_sec: 300, tv_nsec: 0 };
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const WATCHED_POLL_INTERVAL: Timespec = Timespec { tv_sec: 300, tv_nsec: 0 };
+/// How long an exiting daemon goes on writing its last answers.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// After this many in a row, a daemon that serves nobody makes way for one that can.
 const MAX_FAILED_ACCEPTS: u32 = 10;
 
-pub(super) struct Host {
-    pub(super) door: Door,
-    pub(super) log: Log,
-    pub(super) mcp: Servers,
-    pub(super) lsp: share_lsp::Pools,
-    /// Whether the end of a client's input is our own doing.
-    pub(super) is_leaving: AtomicBool,
-    /// Those who asked for the stop. They are hung up on last.
-    pub(super) stoppers: Mutex<Vec<UnixStream>>,
+struct DaemonServer {
+    admission: admission::Admission,
+    log: Arc<log::Log>,
+    mcp: mcp_pool::McpPool,
+    lsp: lsp_pool::LspPool,
+    /// Set before the daemon itself ends its clients' input.
+    is_exiting: AtomicBool,
+    /// Those who asked for the stop. Their sockets close last, which tells them that it is done.
+    stoppers: Mutex<Vec<UnixStream>>,
 }
 
-pub(super) fn run(place: &Directory, idle: Duration, stop: &CancelToken) -> io::Result<()> {
-    place.create()?;
-    let Some(lock) = place.lock()? else {
-        let why = format!("another daemon holds {}", place.file("lock").display());
+pub(super) fn run(directory: &Directory, idle: Duration, stop: &CancelToken) -> io::Result<()> {
+    directory.create()?;
+    let Some(lock) = directory.lock()? else {
+        let why = format!("another daemon holds {}", directory.file("lock").display());
         return Err(io::Error::new(io::ErrorKind::AddrInUse, why));
     };
-    let host = Arc::new(Host {
-        door: Door::new(MAX_GUESTS),
-        log: Log::new(place.file("log")),
-        mcp: Servers::default(),
-        lsp: share_lsp::Pools::new(),
-        is_leaving: AtomicBool::new(false),
+    let daemon = Arc::new(DaemonServer {
+        admission: admission::Admission::new(MAX_CLIENTS),
+        log: Arc::new(log::Log::new(directory.file("log"))),
+        mcp: mcp_pool::McpPool::default(),
+        lsp: lsp_pool::LspPool::new(),
+        is_exiting: AtomicBool::new(false),
         stoppers: Mutex::default(),
     });
-    stop.watch(Arc::downgrade(&host) as Weak<dyn Wake>);
+    stop.watch(Arc::downgrade(&daemon) as Weak<dyn Wake>);
     if stop.is_cancelled() {
-        host.wake();
+        daemon.wake();
     }
-    let served = place.listen(&lock).and_then(|listener| host.serve(listener, idle));
+    let served = directory.listen(&lock).and_then(|listener| daemon.serve(listener, idle));
     match &served {
-        Ok(()) => host.log.note("exited"),
-        Err(error) => host.log.note(error),
+        Ok(()) => daemon.log.note("exited"),
+        Err(error) => daemon.log.note(error),
     }
     lock.release();
     served
 }
 
-impl Wake for Host {
+impl Wake for DaemonServer {
     fn wake(&self) {
-        self.door.close();
+        self.admission.close();
     }
 }
 
-pub(super) fn full() -> Welcome {
-    Welcome::Full(format!("the daemon is at its limit of {MAX_GUESTS} connections"))
+fn full() -> Welcome {
+    Welcome::Full(format!("the daemon is at its limit of {MAX_CLIENTS} connections"))
 }
 
-impl Host {
+impl DaemonServer {
     fn serve(&self, listener: Listener, idle: Duration) -> io::Result<()> {
         self.log.note(concat!("started, release ", env!("CARGO_PKG_VERSION")));
-        let ((closed, open), (present, all_left)) = (io::pipe()?, bounded::<()>(0));
+        let ((closed, open), (connected, all_left)) = (io::pipe()?, bounded::<()>(0));
         thread::scope(|scope| {
-            let porter = named("porter")
-                .spawn_scoped(scope, || self.accept(listener, closed, present, scope))?;
+            let acceptor = named("acceptor")
+                .spawn_scoped(scope, || self.accept(listener, closed, connected, scope))?;
             let has_servers = || self.statuses().iter().any(|it| it.state != crate::State::Idle);
-            let was_idle = self.door.close_when_idle(idle, has_servers);
+            let was_idle = self.admission.close_when_idle(idle, has_servers);
             self.log.note(if was_idle { "stopping, as it is unused" } else { "stopping" });
             drop(open);
-            let sockets = porter.join().unwrap_or_default();
+            let sockets = acceptor.join().unwrap_or_default();
             thread::scope(|scope| {
                 _ = named("stop").spawn_scoped(scope, || self.lsp.shutdown());
                 self.mcp.shutdown();
             });
             // Every call has ended, but its answer may not be written yet.
-            self.is_leaving.store(true, SeqCst);
+            self.is_exiting.store(true, SeqCst);
             let hang_up =
                 |how| sockets.iter().filter_map(Weak::upgrade).for_each(|it| _ = it.shutdown(how));
             hang_up(Shutdown::Read);
-            _ = all_left.recv_timeout(LAST_WORDS);
+            _ = all_left.recv_timeout(FLUSH_TIMEOUT);
             hang_up(Shutdown::Both);
             Ok(())
         })
     }
 
-    pub(super) fn statuses(&self) -> Vec<super::ServerStatus> {
+    fn statuses(&self) -> Vec<super::ServerStatus> {
         [self.lsp.statuses(), self.mcp.statuses()].concat()
     }
 
@@ -121,7 +128,7 @@ impl Host {
         &'scope self,
         listener: Listener,
         closed: PipeReader,
-        present: Sender<()>,
+        connected: Sender<()>,
         scope: &'scope Scope<'scope, '_>,
     ) -> Vec<Weak<UnixStream>> {
         let mut sockets: Vec<Weak<UnixStream>> = Vec::new();
@@ -134,7 +141,11 @@ impl Host {
             watched.extend(listener.watch.iter().map(|it| PollFd::new(it, PollFlags::IN)));
             _ = poll(
                 &mut watched,
-                Some(if listener.watch.is_some() { &WATCHED_GLANCE } else { &POLL_INTERVAL }),
+                Some(if listener.watch.is_some() {
+                    &WATCHED_POLL_INTERVAL
+                } else {
+                    &POLL_INTERVAL
+                }),
             );
             if !watched[0].revents().is_empty() {
                 return sockets;
@@ -142,7 +153,7 @@ impl Host {
             listener.watch.iter().for_each(|it| _ = rustix::io::read(it, &mut [0_u8; 4096]));
             if !listener.is_reachable() {
                 self.log.note("its socket was removed");
-                self.door.close();
+                self.admission.close();
                 return sockets;
             }
             sockets.retain(|socket| socket.strong_count() > 0);
@@ -152,17 +163,17 @@ impl Host {
                     return Ok(());
                 }
                 let socket = Arc::new(socket);
-                let (weak, present) = (Arc::downgrade(&socket), present.clone());
-                let attend = move || {
-                    let _present = present;
-                    match sync::contain(|| self.attend(socket)) {
+                let (weak, connected) = (Arc::downgrade(&socket), connected.clone());
+                let serve = move || {
+                    let _connected = connected;
+                    match sync::contain(|| self.serve_connection(socket)) {
                         Ok(Ok(())) => {}
                         Ok(Err(error)) => self.log.note(format_args!("dropped a client: {error}")),
                         Err(_) => self.log.note("dropped a client after a panic"),
                     }
                 };
-                // Its `EAGAIN` would pass for having nobody to accept.
-                named("guest").spawn_scoped(scope, attend).map_err(io::Error::other)?;
+                // Wrapped, since a failed spawn's `EAGAIN` would be taken for an empty backlog.
+                named("connection").spawn_scoped(scope, serve).map_err(io::Error::other)?;
                 sockets.push(weak);
                 Ok(())
             });
@@ -175,15 +186,11 @@ impl Host {
             if failures == 1 {
                 self.log.note(format_args!("cannot accept a client: {error}"));
             } else if failures >= MAX_FAILED_ACCEPTS && sockets.is_empty() {
-                self.door.close();
+                self.admission.close();
                 return sockets;
             }
             // Out of descriptors or threads. The listener stays ready, so this would spin.
             thread::sleep(ACCEPT_PAUSE);
         }
     }
-}
-
-pub(super) fn named(role: &str) -> thread::Builder {
-    thread::Builder::new().name(format!("steadfast-{role}"))
 }

@@ -12,6 +12,8 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
+use crate::Error;
+
 const MAX_BYTES: u64 = 256 << 10;
 const MAX_ENTRY: usize = 500;
 
@@ -24,6 +26,13 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn new(path: PathBuf) -> Self {
         Self { file: Mutex::new(open(&path)), path }
+    }
+
+    pub(super) fn failed_call(&self, error: &Error) {
+        let (Error { server, operation, .. }, delivery, kind) =
+            (error, error.delivery(), error.kind());
+        let status = error.exit_status().map(|status| format!(", {status}")).unwrap_or_default();
+        self.note(format_args!("{server}: {operation} failed ({delivery}): {kind:?}{status}"));
     }
 
     /// A full disk must not stop the daemon, so a failure loses the entry.

@@ -1,0 +1,8 @@
+//! The side of a process that uses the daemon.
+
+mod dial;
+mod link;
+mod share_lsp;
+mod share_mcp;
+
+pub(super) use dial::{status, stop};

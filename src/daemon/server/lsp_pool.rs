@@ -1,0 +1,53 @@
+//! The shared language servers.
+
+use std::sync::Arc;
+
+use super::MAX_UNUSED;
+use crate::daemon::ServerStatus;
+use crate::daemon::hello::Caller;
+use crate::lsp::Pool;
+use crate::lsp::workspace::Context;
+use crate::{Client, State};
+
+pub(super) struct LspPool(Pool);
+
+impl LspPool {
+    pub(super) fn new() -> Self {
+        let mut pool = Pool::builder().build();
+        // Only the caller retries, or attempts would multiply.
+        pool.attempts = Some(1);
+        Self(pool)
+    }
+
+    /// A view of the shared servers from the caller's directory and environment.
+    pub(super) fn pool_for(
+        &self,
+        Caller { directory, env, command, idle_timeout }: Caller,
+    ) -> Pool {
+        let (mut pool, env) = (self.0.clone(), env.into_iter().collect());
+        pool.context =
+            Arc::new(Context { directory: directory.into(), env, command, ..*pool.context });
+        pool.idle_timeout = idle_timeout;
+        pool
+    }
+
+    /// Stops the servers over the limit. One that a call has just picked lasts until that ends.
+    pub(super) fn evict(&self) {
+        let is_unused = |it: &Client<_>| it.state() != State::Idle && it.in_flight() == 0;
+        let mut guard = self.0.servers.lock();
+        let Some(all) = guard.as_mut() else { return };
+        let excess =
+            all.iter().filter(|it| is_unused(&it.client)).count().saturating_sub(MAX_UNUSED);
+        let gone: Vec<_> = all.extract_if(.., |it| is_unused(&it.client)).take(excess).collect();
+        drop(guard);
+        drop(gone);
+    }
+
+    pub(super) fn statuses(&self) -> Vec<ServerStatus> {
+        self.0.servers().iter().map(|it| ServerStatus::of(&it.client)).collect()
+    }
+
+    pub(super) fn shutdown(&self) {
+        self.0.shutdown();
+    }
+}

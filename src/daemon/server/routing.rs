@@ -1,0 +1,248 @@
+//! One MCP server with several clients: whose turn it is, and who hears what the server says.
+//!
+//! | From the server | Goes to |
+//! |---|---|
+//! | Progress, changes, the withdrawal of a request | Every client's relay, which keeps only its own |
+//! | Requests, log messages, stderr, all else | The one client whose calls are running, or nobody |
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Sender, bounded};
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+
+use super::log::Log;
+use crate::daemon::verdict::Verdict;
+use crate::mcp::{self, Asked, Era, Origin, ProxiedHost};
+use crate::proxy::upstream::{BACKLOG, Feed, Relayed, Upstream, Work};
+use crate::serve::{self, Call, ErrorObject};
+use crate::sync::{self, JoinHandle};
+use crate::wire::mcp::{CLIENT_CAPABILITIES, identity};
+use crate::{CallOptions, Error, Event, RpcError};
+
+/// A server may still be working on a call that has timed out or was cancelled, so the next call
+/// waits for its answer. But a server that does stop sends none, and so the wait ends after this.
+const LINGER: Duration = Duration::from_secs(5);
+const FOR_ALL: [&str; 5] = [
+    "notifications/progress",
+    "notifications/tools/list_changed",
+    "notifications/prompts/list_changed",
+    "notifications/resources/list_changed",
+    "notifications/resources/updated",
+];
+
+/// What a client's greeting declares, and a server is told only as it starts.
+#[derive(Clone, PartialEq)]
+pub(super) struct HostCapabilities {
+    pub(super) capabilities: Value,
+    /// `None` for the newest, which a server is asked for anyway.
+    older_version: Option<&'static str>,
+}
+
+pub(super) struct SharedServer {
+    pub(super) client: mcp::Client,
+    /// The answer to `roots/list`.
+    roots: Option<Value>,
+    /// Whether there is only ever one client, which may then hear everything.
+    is_private: bool,
+    feed: Feed,
+    /// Held from taking an event to queueing it, which never blocks.
+    routing: Mutex<Routing>,
+    router: Mutex<Option<JoinHandle<()>>>,
+}
+
+#[derive(Default)]
+struct Routing {
+    last_id: u64,
+    clients: Vec<Queues>,
+    /// The client of each running call.
+    running: Vec<u64>,
+}
+
+/// The sending ends of one client's [`Feed`].
+struct Queues {
+    id: u64,
+    events: Sender<Event>,
+    requests: Sender<Asked>,
+}
+
+/// One client's use of a shared server.
+pub(super) struct Attachment {
+    id: u64,
+    shared: Arc<SharedServer>,
+    feed: Feed,
+    log: Arc<Log>,
+}
+
+impl HostCapabilities {
+    /// Leaves out `roots.listChanged`, since a client whose roots change moves to another server.
+    pub(super) fn of(greeting: &[u8]) -> Self {
+        let params = &serde_json::from_slice::<Value>(greeting).unwrap_or_default()["params"];
+        let modern = params["_meta"][CLIENT_CAPABILITIES].as_object();
+        let mut all = params["capabilities"].as_object().or(modern).cloned().unwrap_or_default();
+        if let Some(Value::Object(roots)) = all.get_mut("roots") {
+            roots.remove("listChanged");
+        }
+        let [asked, newest] = [&params["protocolVersion"], &Value::Null].map(serve::legacy_version);
+        Self { capabilities: all.into(), older_version: (asked != newest).then_some(asked) }
+    }
+}
+
+impl SharedServer {
+    pub(super) fn new(
+        client: mcp::Client,
+        HostCapabilities { capabilities, older_version }: HostCapabilities,
+        roots: Option<Value>,
+        is_private: bool,
+    ) -> io::Result<Arc<Self>> {
+        let (feed, asked) = Feed::new(client.events());
+        let origin = Origin { identity: identity(), capabilities, legacy_version: older_version };
+        client.set_proxied_host(Some(ProxiedHost { origin, asked }));
+        client.watch_lists_from_start();
+        let (routing, router) = (Mutex::default(), Mutex::default());
+        let shared = Arc::new(Self { client, roots, is_private, feed, routing, router });
+        let own = shared.clone();
+        *shared.router.lock() = Some(sync::spawn("router", move || {
+            let mut any = own.feed.select();
+            while own.route(&own.routing.lock()) {
+                any.ready();
+            }
+        })?);
+        Ok(shared)
+    }
+
+    pub(super) fn attach(self: &Arc<Self>, log: Arc<Log>) -> Arc<Attachment> {
+        let (events, received) = bounded(BACKLOG);
+        let (feed, requests) = Feed::new(received);
+        let mut routing = self.routing.lock();
+        routing.last_id += 1;
+        let id = routing.last_id;
+        routing.clients.push(Queues { id, events, requests });
+        Arc::new(Attachment { id, shared: self.clone(), feed, log })
+    }
+
+    pub(super) fn is_unused(&self) -> bool {
+        self.routing.lock().clients.is_empty()
+    }
+
+    pub(super) fn shutdown(&self) {
+        self.client.shutdown();
+        let router = self.router.lock().take();
+        router.map(JoinHandle::join);
+    }
+
+    /// Routes what has come so far, so that a change to the running calls applies only to the rest.
+    fn routed(&self) -> MutexGuard<'_, Routing> {
+        let routing = self.routing.lock();
+        self.route(&routing);
+        routing
+    }
+
+    /// Queues all that has come so far. Returns false once the client is shut down.
+    fn route(&self, Routing { clients, running, .. }: &Routing) -> bool {
+        let runs_alone = |it: &Queues| !running.is_empty() && running.iter().all(|id| *id == it.id);
+        let owner = clients.iter().find(|it| self.is_private || runs_alone(it));
+        let route_event = |event: Event| {
+            let is_for_all = match &event {
+                Event::Notification { method, .. } => FOR_ALL.contains(&method.as_str()),
+                Event::Transition(_) | Event::UpdatesMissed { .. } | Event::Lagged => true,
+                _ => false,
+            };
+            match is_for_all {
+                true => clients.iter().for_each(|client| client.send(&event)),
+                false => owner.iter().for_each(|client| client.send(&event)),
+            }
+        };
+        self.feed.drain(route_event, |asked| match (asked, &self.roots, owner) {
+            (Asked::Withdrawal { epoch, id }, ..) => clients.iter().for_each(|client| {
+                _ = client.requests.try_send(Asked::Withdrawal { epoch, id: id.clone() });
+            }),
+            (Asked::Request { peer, id, method, .. }, Some(roots), _) if method == "roots/list" => {
+                peer.respond(&id, Ok(roots));
+            }
+            (request, _, Some(client)) => {
+                client.requests.try_send(request).unwrap_or_else(|it| refuse(it.into_inner()));
+            }
+            (request, _, None) => refuse(request),
+        })
+    }
+}
+
+fn refuse(asked: Asked) {
+    if let Asked::Request { peer, id, .. } = asked {
+        let why = "this server is shared, and no one client is there to be asked";
+        peer.respond(&id, Err::<(), _>(RpcError::new(RpcError::INTERNAL_ERROR, why)));
+    }
+}
+
+impl Queues {
+    /// The last place is kept for the warning, so that a gap is never silent.
+    fn send(&self, event: &Event) {
+        let is_full = self.events.len() >= BACKLOG - 1;
+        _ = self.events.try_send(if is_full { Event::Lagged } else { event.clone() });
+    }
+}
+
+impl Upstream for Attachment {
+    fn client(&self) -> &mcp::Client {
+        &self.shared.client
+    }
+
+    fn feed(&self) -> &Feed {
+        &self.feed
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn host_is_client(&self) -> bool {
+        true
+    }
+
+    fn run(&self, operation: &str, options: &CallOptions, work: Work) -> Result<Relayed, Error> {
+        self.client().run(operation, options, |attempt| {
+            // A modern server over HTTP is told to stop only by closing the stream of its answer,
+            // after which no answer can come.
+            let is_modern = || self.client().server_info().is_some_and(|it| it.era == Era::Modern);
+            if attempt.has_fixed_server() || !is_modern() {
+                attempt.set_linger(LINGER);
+            }
+            self.shared.routed().running.push(self.id);
+            let _running = RunningCall(self);
+            work(attempt)
+        })
+    }
+
+    fn encode_error(&self, call: &Call, error: &Error) -> ErrorObject {
+        self.log.failed_call(error);
+        Verdict::encode(call, error, None)
+    }
+
+    /// The client would see these for itself, if the server were its own.
+    fn encode_event(&self, event: &Event) -> Option<Value> {
+        match event {
+            Event::Transition(_) => Some(json!({ "restarted": true })),
+            Event::Stderr { line } => Some(json!({ "stderr": line })),
+            _ => None,
+        }
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        self.shared.routing.lock().clients.retain(|client| client.id != self.id);
+        self.feed.requests.try_iter().for_each(refuse);
+    }
+}
+
+struct RunningCall<'a>(&'a Attachment);
+
+impl Drop for RunningCall<'_> {
+    fn drop(&mut self) {
+        let running = &mut self.0.shared.routed().running;
+        running.iter().position(|id| *id == self.0.id).map(|index| running.swap_remove(index));
+    }
+}

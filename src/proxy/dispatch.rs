@@ -1,0 +1,87 @@
+//! What is done with each of the host's messages.
+
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::Relay;
+use super::forward::Forward;
+use crate::mcp::Era;
+use crate::protocol::Fault;
+use crate::serve::{Call, ErrorObject, Inbound, Service};
+use crate::wire::json::raw;
+use crate::{Error, ErrorKind, RpcError};
+
+impl Relay<'_> {
+    fn answer_legacy(&self, call: &Call, forward: &mut Forward) -> Result<Box<RawValue>, Error> {
+        match call.method.as_str() {
+            "logging/setLevel" => self.set_level(call)?,
+            "resources/subscribe" => self.subscribe(call)?,
+            "resources/unsubscribe" => self.unsubscribe(call)?,
+            _ => {
+                let _open = self.open_call(call, &forward.request, None)?;
+                let outcome = self.all_rounds(&call.cancel, forward);
+                self.end_progress(&forward.token, &outcome);
+                return outcome;
+            }
+        }
+        Ok(raw(json!({})))
+    }
+
+    fn answer_modern(&self, call: &Call, forward: &Forward) -> Result<Box<RawValue>, Error> {
+        let result = match call.method.as_str() {
+            "server/discover" => self.discover(call)?,
+            "subscriptions/listen" => self.listen(call)?,
+            "ping" => raw(json!({})),
+            _ => {
+                let _open = self.open_call(call, &forward.request, self.level_of(call)?)?;
+                self.run_or_suspend(call, forward)?
+            }
+        };
+        Ok(self.modernize(&call.method, result))
+    }
+}
+
+impl Service<ErrorObject> for Relay<'_> {
+    /// The limit on a server's load is the client's `max_in_flight`. This one bounds threads.
+    const MAX_RUNNING: usize = 256;
+
+    fn answer(&self, call: &Call) -> Result<Box<RawValue>, ErrorObject> {
+        let is_modern = call.is_modern()?;
+        let mut forward = self.forward(call, is_modern);
+        let is_greeting = ["initialize", "server/discover"].contains(&call.method.as_str());
+        let encode = |error| self.upstream.encode_error(call, &error);
+        // Such a host tries the other greeting next, and so arrives at the server's own era.
+        if is_greeting
+            && self.upstream.host_is_client()
+            && is_modern != (self.server(call).map_err(encode)?.era == Era::Modern)
+        {
+            return Err(RpcError::method_not_found(&call.method).into());
+        }
+        let outcome = match (call.method.as_str(), is_modern) {
+            ("initialize", _) => self.initialize(call),
+            (_, true) => self.answer_modern(call, &forward),
+            // A host's pings must neither wake an idle server nor fail during a restart.
+            ("ping", false) => Ok(raw(json!({}))),
+            (_, false) => self.answer_legacy(call, &mut forward),
+        };
+        outcome.map_err(encode)
+    }
+
+    fn over_limit(&self, call: &Call, why: String) -> ErrorObject {
+        let error = self.forward(call, false).refuse(Fault::new(ErrorKind::TooLarge, why));
+        self.upstream.encode_error(call, &error)
+    }
+
+    fn takes_deadlines(&self) -> bool {
+        self.upstream.host_is_client()
+    }
+
+    fn observe(&self, message: Inbound<'_>) {
+        match message {
+            Inbound::Call(call) => self.note_host(call),
+            Inbound::Notification { method, params } => self.host_notified(method, params),
+            Inbound::Response { id, outcome } => self.host_answered(&id, outcome),
+            Inbound::End => self.host_requests.close(),
+        }
+    }
+}
