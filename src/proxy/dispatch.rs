@@ -7,7 +7,7 @@ use super::Relay;
 use super::forward::Forward;
 use crate::mcp::Era;
 use crate::protocol::Fault;
-use crate::serve::{Call, ErrorObject, Inbound, Service};
+use crate::serve::{Answer, Call, ErrorObject, Outcome, Service};
 use crate::wire::json::raw;
 use crate::{Error, ErrorKind, RpcError};
 
@@ -20,7 +20,7 @@ impl Relay<'_> {
             _ => {
                 let _open = self.open_call(call, &forward.request, None)?;
                 let outcome = self.all_rounds(&call.cancel, forward);
-                self.end_progress(&forward.token, &outcome);
+                self.end_call(&forward.token, &outcome);
                 return outcome;
             }
         }
@@ -41,11 +41,11 @@ impl Relay<'_> {
     }
 }
 
-impl Service<ErrorObject> for Relay<'_> {
+impl Service for Relay<'_> {
     /// The limit on a server's load is the client's `max_in_flight`. This one bounds threads.
     const MAX_RUNNING: usize = 256;
 
-    fn answer(&self, call: &Call) -> Result<Box<RawValue>, ErrorObject> {
+    fn answer(&self, call: &Call) -> Answer {
         let is_modern = call.is_modern()?;
         let mut forward = self.forward(call, is_modern);
         let is_greeting = ["initialize", "server/discover"].contains(&call.method.as_str());
@@ -76,12 +76,19 @@ impl Service<ErrorObject> for Relay<'_> {
         self.upstream.host_is_client()
     }
 
-    fn observe(&self, message: Inbound<'_>) {
-        match message {
-            Inbound::Call(call) => self.note_host(call),
-            Inbound::Notification { method, params } => self.host_notified(method, params),
-            Inbound::Response { id, outcome } => self.host_answered(&id, outcome),
-            Inbound::End => self.host_requests.close(),
-        }
+    fn before_call(&self, call: &Call) {
+        self.note_host(call);
+    }
+
+    fn on_notification(&self, method: String, params: Option<Box<RawValue>>) {
+        self.host_notified(method, params);
+    }
+
+    fn on_response(&self, id: &RawValue, outcome: Outcome) {
+        self.host_answered(id, outcome);
+    }
+
+    fn on_end_of_input(&self) {
+        self.host_requests.close();
     }
 }

@@ -128,12 +128,13 @@ impl Relay<'_> {
         self.client().refuse(&call.method, &options, Fault::new(ErrorKind::InvalidRequest, why))
     }
 
-    /// Passes on the last of a call's progress. None follows its answer, unless that is a task.
-    pub(super) fn end_progress(&self, token: &Token, outcome: &Result<Box<RawValue>, Error>) {
+    /// Passes on what the server sent during a call. No progress follows the call's answer, unless
+    /// that is a task.
+    pub(super) fn end_call(&self, token: &Token, outcome: &Result<Box<RawValue>, Error>) {
+        self.flush_to_host();
         if token.lock().is_none() {
             return;
         }
-        self.flush_to_host();
         let result = Object::of(outcome.as_deref().ok());
         if result.get("task").is_none() && result.value("resultType") != "task" {
             *token.lock() = None;

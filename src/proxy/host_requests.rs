@@ -15,6 +15,7 @@ use crate::{CancelToken, RpcError};
 /// How long a host has for an answer, which may be a person's.
 pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
+type ServerRequests = BTreeMap<u64, ServerRequest>;
 pub(super) type Answer = Result<Box<RawValue>, RpcError>;
 
 #[derive(Default)]
@@ -29,7 +30,7 @@ pub(super) struct Outstanding {
     /// Whether the host's input has ended, so that no answer can come.
     pub(super) is_closed: bool,
     last_id: u64,
-    pub(super) server_requests: BTreeMap<u64, ServerRequest>,
+    pub(super) server_requests: ServerRequests,
     /// The answers that calls to a modern server wait for, `None` until they come.
     pub(super) answers: BTreeMap<u64, Option<Answer>>,
 }
@@ -70,15 +71,11 @@ impl Outstanding {
         self.last_id
     }
 
-    pub(super) fn take(
-        &mut self,
-        which: impl Fn(&ServerRequest) -> bool,
-    ) -> Vec<(u64, ServerRequest)> {
-        let ids = self.server_requests.iter().filter(|(_, it)| which(it)).map(|(id, _)| *id);
-        ids.collect::<Vec<_>>()
-            .iter()
-            .filter_map(|id| self.server_requests.remove_entry(id))
-            .collect()
+    pub(super) fn take(&mut self, which: impl Fn(&ServerRequest) -> bool) -> ServerRequests {
+        let all = std::mem::take(&mut self.server_requests);
+        let (taken, kept) = all.into_iter().partition(|(_, request)| which(request));
+        self.server_requests = kept;
+        taken
     }
 }
 
@@ -99,7 +96,7 @@ impl HostRequests {
             open.is_closed = true;
             open.take(|_| true)
         });
-        unanswered.into_iter().for_each(|(_, request)| request.refuse("the host has left"));
+        unanswered.into_values().for_each(|request| request.refuse("the host has left"));
     }
 
     /// Without a timeout, `ready` must depend on something that has one, or on the host's leaving.

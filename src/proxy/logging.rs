@@ -18,28 +18,17 @@ use crate::{Error, Request};
 pub(super) struct Logging {
     /// From `logging/setLevel`.
     level: Mutex<Option<LogLevel>>,
-    calls: Mutex<Vec<Weak<CallLevel>>>,
+    calls: Mutex<Vec<Weak<OpenCall>>>,
 }
 
-struct CallLevel {
+/// The call counts as open until this is dropped.
+pub(super) struct OpenCall {
     level: Option<LogLevel>,
     since: Instant,
 }
 
-/// Counts a call as open until it is dropped, which first passes on what was logged meanwhile.
-pub(super) struct OpenCall<'a, 'b> {
-    relay: &'a Relay<'b>,
-    _entry: Arc<CallLevel>,
-}
-
-impl Drop for OpenCall<'_, '_> {
-    fn drop(&mut self) {
-        self.relay.flush_to_host();
-    }
-}
-
 impl Logging {
-    fn open_calls(&self) -> Vec<Arc<CallLevel>> {
+    fn open_calls(&self) -> Vec<Arc<OpenCall>> {
         self.calls.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -49,7 +38,7 @@ impl Logging {
     }
 }
 
-impl<'a> Relay<'a> {
+impl Relay<'_> {
     pub(super) fn set_level(&self, call: &Call) -> Result<(), Error> {
         let level = self.parse_level(call, &Object::of(call.params.as_deref()).value("level"))?;
         if self.upstream.is_shared() {
@@ -72,7 +61,7 @@ impl<'a> Relay<'a> {
         call: &Call,
         request: &Request,
         level: Option<LogLevel>,
-    ) -> Result<OpenCall<'_, 'a>, Error> {
+    ) -> Result<Arc<OpenCall>, Error> {
         // Both steps wait under `max_in_flight`, where a later round's own call may be in the way.
         let is_first_round = !is_later_round(request);
         if is_first_round {
@@ -84,11 +73,11 @@ impl<'a> Relay<'a> {
             // A server that will not log can still serve the call.
             _ = self.lower_level(call, level);
         }
-        let entry = Arc::new(CallLevel { level, since: Instant::now() });
+        let entry = Arc::new(OpenCall { level, since: Instant::now() });
         let mut calls = self.logging.calls.lock();
         calls.retain(|call| call.strong_count() > 0);
         calls.push(Arc::downgrade(&entry));
-        Ok(OpenCall { relay: self, _entry: entry })
+        Ok(entry)
     }
 
     /// A message does not say which call it belongs to, so any open one may want it.

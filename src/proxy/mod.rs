@@ -87,7 +87,7 @@ impl Proxy {
 /// One host's connection. Each module adds the methods for its job.
 struct Relay<'a> {
     upstream: Arc<dyn Upstream>,
-    output: Output<Box<dyn Write + Send + 'a>>,
+    output: Output<'a>,
     /// As of its `initialize`, or of its latest modern request. `None` before either.
     host: Mutex<Option<Origin>>,
     notifications: notifications::Notifications,
@@ -119,7 +119,7 @@ pub(crate) fn serve(
     let relay = &Relay {
         notifications: notifications::Notifications::new(upstream.client()),
         upstream,
-        output: Output::new(Box::new(output)),
+        output: Output::new(output),
         host: Mutex::default(),
         host_requests: Arc::default(),
         tokens: Arc::default(),
@@ -133,6 +133,6 @@ pub(crate) fn serve(
         let _serving = serving;
         named("to-host").spawn_scoped(scope, || relay.run_to_host(&ended))?;
         named("to-server").spawn_scoped(scope, || relay.run_to_server(&ended))?;
-        serve::run_on(relay, input, &relay.output, max_message_size)
+        serve::run(relay, input, &relay.output, max_message_size)
     })
 }

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::Relay;
 use super::host_requests::{ANSWER_TIMEOUT, ServerRequest, Stage};
-use crate::RpcError;
 use crate::mcp::Asked;
 use crate::wire::json::{self, Object, raw};
 use crate::wire::our_id;
+use crate::{RpcError, serve};
 
 const MAX_SERVER_REQUESTS: usize = 256;
 /// A held request may be what an open call waits for, though that call cannot carry it to the
@@ -41,14 +41,8 @@ impl Relay<'_> {
         match asked {
             Asked::Request { peer, id, method, params } => {
                 let stage = if self.host_is_legacy() { Stage::Sent } else { Stage::Held };
-                self.add_request(ServerRequest {
-                    server: peer,
-                    id,
-                    method,
-                    params,
-                    since: Instant::now(),
-                    stage,
-                });
+                let since = Instant::now();
+                self.add_request(ServerRequest { server: peer, id, method, params, since, stage });
             }
             Asked::Withdrawal { epoch, id } => {
                 let is_meant =
@@ -81,18 +75,12 @@ impl Relay<'_> {
         }
     }
 
-    pub(super) fn host_answered(
-        &self,
-        id: &RawValue,
-        outcome: Result<Box<RawValue>, Box<RawValue>>,
-    ) {
+    pub(super) fn host_answered(&self, id: &RawValue, outcome: serve::Outcome) {
         let Some(id) = our_id(id) else { return };
         let answer = outcome.map_err(|error| {
             serde_json::from_value(json::value(&error)).unwrap_or_else(|why| {
-                RpcError::new(
-                    RpcError::INTERNAL_ERROR,
-                    format!("the host's error is malformed: {why}"),
-                )
+                let why = format!("the host's error is malformed: {why}");
+                RpcError::new(RpcError::INTERNAL_ERROR, why)
             })
         });
         let request = self.host_requests.lock().server_requests.remove(&id);
@@ -123,7 +111,7 @@ impl Relay<'_> {
         let taken = self.host_requests.lock().take(which);
         let sent = taken.iter().filter(|(_, request)| request.stage == Stage::Sent);
         sent.for_each(|(id, _)| self.cancel_request(*id, reason));
-        taken.into_iter().map(|(_, request)| request).collect()
+        taken.into_values().collect()
     }
 
     /// Tells a legacy host to stop working on a request.

@@ -101,7 +101,7 @@ impl Relay<'_> {
                 None if may_be_asked => SuspendedCall::new(forward.clone(), &self.host_requests),
                 None => {
                     let outcome = forward.send().map(|(result, _)| result);
-                    self.end_progress(&forward.token, &outcome);
+                    self.end_call(&forward.token, &outcome);
                     return outcome;
                 }
             };
@@ -116,7 +116,7 @@ impl Relay<'_> {
                 Err(cancelled) => break Err(suspended.forward.refuse(cancelled)),
             }
         };
-        self.end_progress(&suspended.forward.token, &outcome);
+        self.end_call(&suspended.forward.token, &outcome);
         outcome
     }
 

@@ -1,10 +1,9 @@
 //! What differs between hosts that begin with `initialize` and those whose every request names its
 //! version. Each request shows its era, so nothing is remembered.
 
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Call;
+use super::{Answer, Call};
 use crate::wire::json::raw;
 use crate::wire::mcp::{
     CLIENT_CAPABILITIES, LEGACY, MODERN, PROTOCOL_VERSION, SERVER_INFO, UNSUPPORTED_VERSION,
@@ -49,11 +48,7 @@ pub(crate) fn legacy_version(asked: &Value) -> &'static str {
 }
 
 /// Answers the greeting of either era, and a ping. Any other method is unknown.
-pub(crate) fn answer_basics(
-    call: &Call,
-    capabilities: Value,
-    instructions: &str,
-) -> Result<Box<RawValue>, RpcError> {
+pub(crate) fn answer_basics(call: &Call, capabilities: Value, instructions: &str) -> Answer {
     let mut result = json!({ "capabilities": capabilities, "instructions": instructions });
     match call.method.as_str() {
         "initialize" => {
@@ -67,7 +62,9 @@ pub(crate) fn answer_basics(
         }
         "ping" => result = json!({}),
         other => {
-            return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("no method {other:?}")));
+            return Err(
+                RpcError::new(RpcError::METHOD_NOT_FOUND, format!("no method {other:?}")).into()
+            );
         }
     }
     complete(call, result)
@@ -83,7 +80,7 @@ pub(crate) fn cacheable(call: &Call, mut result: Value) -> Value {
 }
 
 /// Adds what the host's era demands of every result, which must be an object.
-pub(crate) fn complete(call: &Call, mut result: Value) -> Result<Box<RawValue>, RpcError> {
+pub(crate) fn complete(call: &Call, mut result: Value) -> Answer {
     if call.is_modern()? {
         result["resultType"] = "complete".into();
         result["_meta"][SERVER_INFO] = identity();

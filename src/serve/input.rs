@@ -1,15 +1,22 @@
 //! Reads the host's lines, and sorts what is in them.
 
 use std::io::{self, BufRead, Read};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::RpcError;
+use super::{Call, value_of};
+use crate::sync::after;
+use crate::wire::json::member;
+use crate::{CancelToken, RpcError};
 
 const PARSE_ERROR: i64 = -32700;
 pub(super) const INVALID_REQUEST: i64 = -32600;
 const MAX_BATCH: usize = 1024;
+
+/// The `result` or the `error` of a response.
+pub(crate) type Outcome = Result<Box<RawValue>, Box<RawValue>>;
 
 /// What one line holds.
 pub(super) struct Messages {
@@ -19,24 +26,10 @@ pub(super) struct Messages {
 }
 
 pub(super) enum Message {
-    Request {
-        id: Box<RawValue>,
-        method: String,
-        params: Option<Box<RawValue>>,
-        deadline: Option<u64>,
-    },
-    Notification {
-        method: String,
-        params: Option<Box<RawValue>>,
-    },
-    Response {
-        id: Box<RawValue>,
-        outcome: Result<Box<RawValue>, Box<RawValue>>,
-    },
-    Invalid {
-        id: Option<Box<RawValue>>,
-        error: RpcError,
-    },
+    Request(Call),
+    Notification { method: String, params: Option<Box<RawValue>> },
+    Response { id: Box<RawValue>, outcome: Outcome },
+    Invalid { id: Option<Box<RawValue>>, error: RpcError },
 }
 
 #[derive(Deserialize)]
@@ -102,12 +95,26 @@ fn classify(json: &RawValue) -> Message {
             invalid(INVALID_REQUEST, "an id must be a string or a number".to_owned())
         }
         (Some(id), Some(method)) => {
-            let deadline = deadline.and_then(|it| it.get().parse().ok());
-            Message::Request { id, method, params, deadline }
+            // Read alone, since the other parameters may be large, or hold what a `Value` cannot.
+            let meta = value_of(params.as_deref().and_then(|params| member(params, &["_meta"])));
+            let deadline = deadline.and_then(|it| it.get().parse().ok()).map(instant_of);
+            Message::Request(Call {
+                id,
+                meta,
+                method,
+                params,
+                deadline,
+                cancel: CancelToken::new(),
+            })
         }
         (None, Some(method)) => Message::Notification { method, params },
         (id, None) => Message::Invalid { id, error: RpcError::new(INVALID_REQUEST, "no method") },
     }
+}
+
+fn instant_of(unix_millis: u64) -> Instant {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    after(Instant::now(), Duration::from_millis(unix_millis).saturating_sub(now))
 }
 
 fn invalid(code: i64, why: String) -> Message {

@@ -12,12 +12,12 @@ mod input;
 mod output;
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead};
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
-use crossbeam_channel::Receiver;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -26,41 +26,44 @@ use serde_json::{Value, json};
 pub(crate) use era::{MAY_HAVE_RUN, legacy_version, versions};
 #[cfg(feature = "lsp")]
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
-pub(crate) use output::Output;
+pub(crate) use {input::Outcome, output::Output};
 
-use parking_lot::Mutex;
-
-use crate::sync::{after, threads::named};
-use crate::wire::json::{member, raw, split};
+use crate::sync::threads::named;
+use crate::wire::json::{raw, split};
 use crate::{CallOptions, CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;
 use output::Reply;
 
 const MAX_WAITING: usize = 256;
 
-/// `E` is the error object of a reply.
-pub(crate) trait Service<E: From<RpcError> = RpcError>: Sync {
+pub(crate) type Answer = Result<Box<RawValue>, ErrorObject>;
+
+/// All but `answer` run on the reading thread, in the host's order, so they must not wait for a call.
+pub(crate) trait Service: Sync {
     /// The most calls that run at once.
     const MAX_RUNNING: usize = 16;
 
     /// Runs on a thread of its own, and should end soon after `call.cancel` is cancelled.
-    fn answer(&self, call: &Call) -> Result<Box<RawValue>, E>;
+    fn answer(&self, call: &Call) -> Answer;
 
-    /// Runs on the reading thread, in the host's order, so it must not wait for a call.
-    fn observe(&self, _: Inbound<'_>) {}
-
-    /// The error of a call for which there is no room. This too runs on the reading thread.
-    fn over_limit(&self, _: &Call, why: String) -> E {
-        failure(format!("not run: {why}"), Delivery::NotSent, ErrorKind::TooLarge).into()
+    /// The error of a call for which there is no room.
+    fn over_limit(&self, _: &Call, why: String) -> ErrorObject {
+        failure(format!("not run: {why}"), Delivery::NotSent, ErrorKind::TooLarge)
     }
 
     /// Whether the host may state, in a `deadline` beside the `id`, how long it waits for a call.
     fn takes_deadlines(&self) -> bool {
         false
     }
+
+    fn before_call(&self, _: &Call) {}
+    /// Cancellations do not come here.
+    fn on_notification(&self, _method: String, _params: Option<Box<RawValue>>) {}
+    fn on_response(&self, _id: &RawValue, _: Outcome) {}
+    fn on_end_of_input(&self) {}
 }
 
-/// A JSON-RPC error object as text, for a service whose errors [`RpcError`] cannot hold.
+/// A JSON-RPC error object as text, since an [`RpcError`] cannot hold every server's error.
 #[derive(Serialize)]
 pub(crate) struct ErrorObject(pub(crate) Box<RawValue>);
 
@@ -70,25 +73,9 @@ impl From<RpcError> for ErrorObject {
     }
 }
 
-fn failure(message: String, delivery: Delivery, kind: ErrorKind) -> RpcError {
+fn failure(message: String, delivery: Delivery, kind: ErrorKind) -> ErrorObject {
     let data = Some(json!({ "delivery": delivery, "kind": kind }));
-    RpcError { data, ..RpcError::new(RpcError::INTERNAL_ERROR, message) }
-}
-
-/// What came from the host, apart from cancellations.
-pub(crate) enum Inbound<'a> {
-    /// It is about to be given to [`Service::answer`].
-    Call(&'a Call),
-    Notification {
-        method: String,
-        params: Option<Box<RawValue>>,
-    },
-    Response {
-        id: Box<RawValue>,
-        outcome: Result<Box<RawValue>, Box<RawValue>>,
-    },
-    /// Nothing more will come.
-    End,
+    RpcError { data, ..RpcError::new(RpcError::INTERNAL_ERROR, message) }.into()
 }
 
 /// A request of the host's.
@@ -117,72 +104,40 @@ impl Call {
     }
 }
 
-fn instant_of(unix_millis: u64) -> Instant {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    after(Instant::now(), Duration::from_millis(unix_millis).saturating_sub(now))
-}
-
 fn value_of(json: Option<&RawValue>) -> Value {
     json.and_then(|json| split(json).ok()).unwrap_or_default()
 }
 
-/// Read alone, since the other parameters may be large, or hold what a [`Value`] cannot.
-fn meta_of(params: Option<&RawValue>) -> Value {
-    value_of(params.and_then(|params| member(params, &["_meta"])))
-}
-
-struct Job<'a, W: Write> {
-    call: Call,
-    reply: Arc<Reply<'a, W>>,
-}
-
-/// The calls that wait or run, by id.
-#[derive(Default)]
-struct Calls(Mutex<HashMap<Value, CancelToken>>);
-
-impl Calls {
-    fn cancel(&self, id: Option<&Value>) {
-        let calls = self.0.lock().clone();
-        let meant = calls.iter().filter(|(key, _)| id.is_none_or(|id| id == *key));
-        meant.for_each(|(_, token)| token.cancel());
-    }
+/// One host's connection.
+struct Server<'a, 'b, S> {
+    service: &'a S,
+    output: &'a Output<'b>,
+    /// The calls that wait or run, by id.
+    open: Mutex<HashMap<Value, CancelToken>>,
 }
 
 /// Serves until `input` ends and all is answered, or until a stream fails.
-pub(crate) fn run<W: Write + Send>(
-    service: &impl Service,
-    input: impl BufRead,
-    output: W,
-    max_message_size: usize,
-) -> io::Result<()> {
-    run_on(service, input, &Output::new(output), max_message_size)
-}
-
-/// Like [`run`], for a service that also writes to `output` itself.
-pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Send>(
+pub(crate) fn run<S: Service>(
     service: &S,
     mut input: impl BufRead,
-    output: &Output<W>,
+    output: &Output<'_>,
     max_message_size: usize,
 ) -> io::Result<()> {
-    let calls = Calls::default();
-    let (queue, jobs) = crossbeam_channel::bounded(S::MAX_RUNNING + MAX_WAITING);
+    let server = Server { service, output, open: Mutex::default() };
+    let (queue, jobs) = crossbeam_channel::unbounded();
+    let work = || jobs.iter().for_each(|(call, reply)| server.answer(&call, reply));
     thread::scope(|scope| {
         // Moved here, so that the workers end when the input does.
-        let queue = queue;
-        let mut workers = 0;
+        let (queue, mut workers) = (queue, 0);
         let mut read = || -> io::Result<()> {
             while let Some(line) = input::read(&mut input, max_message_size)? {
                 let reply = Arc::new(Reply::new(output, line.is_batch));
-                for message in line.messages {
-                    if let Some(job) = admit(service, message, &reply, &calls) {
-                        service.observe(Inbound::Call(&job.call));
-                        // There is room, since `admit` counts the calls.
-                        let _ = queue.try_send(job);
-                    }
-                    if workers < S::MAX_RUNNING.min(calls.0.lock().len()) {
-                        named("serve")
-                            .spawn_scoped(scope, || work(service, &jobs, &calls, output))?;
+                for call in line.messages.into_iter().filter_map(|it| server.admit(it, &reply)) {
+                    service.before_call(&call);
+                    // `admit` bounds this queue.
+                    _ = queue.send((call, reply.clone()));
+                    if workers < S::MAX_RUNNING.min(server.open.lock().len()) {
+                        named("serve").spawn_scoped(scope, work)?;
                         workers += 1;
                     }
                 }
@@ -191,78 +146,75 @@ pub(crate) fn run_on<E: Serialize + From<RpcError>, S: Service<E>, W: Write + Se
             }
             Ok(())
         };
-        let ended = read().inspect_err(|_| calls.cancel(None));
-        service.observe(Inbound::End);
+        let ended = read().inspect_err(|_| server.cancel_all());
+        service.on_end_of_input();
         ended
     })?;
     output.check()
 }
 
-fn admit<'a, E: Serialize + From<RpcError>, S: Service<E>, W: Write>(
-    service: &S,
-    message: Message,
-    reply: &Arc<Reply<'a, W>>,
-    calls: &Calls,
-) -> Option<Job<'a, W>> {
-    let (id, refusal) = match message {
-        Message::Request { id, method, params, deadline } => {
-            let (key, meta) = (value_of(Some(&id)), meta_of(params.as_deref()));
-            let deadline = deadline.filter(|_| service.takes_deadlines()).map(instant_of);
-            let call = Call { id, meta, method, params, deadline, cancel: CancelToken::new() };
-            let mut open = calls.0.lock();
-            let (is_taken, count) = (open.contains_key(&key), open.len());
-            if !is_taken && count < S::MAX_RUNNING + MAX_WAITING {
-                open.insert(key, call.cancel.clone());
-                return Some(Job { call, reply: reply.clone() });
-            }
-            drop(open);
-            let refusal = match is_taken {
-                true => RpcError::new(input::INVALID_REQUEST, "this id is already in use").into(),
-                false => {
-                    service.over_limit(&call, format!("over the limit of {count} open requests"))
+impl<S: Service> Server<'_, '_, S> {
+    /// Returns a call that is to run, and deals with any other message.
+    fn admit(&self, message: Message, reply: &Reply<'_, '_>) -> Option<Call> {
+        match message {
+            Message::Request(mut call) => {
+                call.deadline.take_if(|_| !self.service.takes_deadlines());
+                match self.open_call(&call) {
+                    Ok(()) => return Some(call),
+                    Err(error) => reply.add(Some(&call.id), Err(error)),
                 }
-            };
-            (Some(call.id), refusal)
-        }
-        Message::Notification { method, params } => {
-            if method == "notifications/cancelled" {
-                calls.cancel(Some(&value_of(params.as_deref())["requestId"]));
-            } else {
-                service.observe(Inbound::Notification { method, params });
             }
-            return None;
+            Message::Notification { method, params } if method == "notifications/cancelled" => {
+                let id = &value_of(params.as_deref())["requestId"];
+                let token = self.open.lock().get(id).cloned();
+                token.inspect(|token| token.cancel());
+            }
+            Message::Notification { method, params } => {
+                self.service.on_notification(method, params)
+            }
+            Message::Response { id, outcome } => self.service.on_response(&id, outcome),
+            Message::Invalid { id, error } => reply.add(id.as_deref(), Err(error.into())),
         }
-        Message::Response { id, outcome } => {
-            service.observe(Inbound::Response { id, outcome });
-            return None;
-        }
-        Message::Invalid { id, error } => (id, error.into()),
-    };
-    reply.add(id.as_deref(), Err(refusal));
-    None
-}
+        None
+    }
 
-fn work<E: Serialize + From<RpcError>, W: Write>(
-    service: &impl Service<E>,
-    jobs: &Receiver<Job<'_, W>>,
-    calls: &Calls,
-    output: &Output<W>,
-) {
-    for Job { call, reply } in jobs {
+    fn open_call(&self, call: &Call) -> Result<(), ErrorObject> {
+        let (key, mut open) = (value_of(Some(&call.id)), self.open.lock());
+        let count = open.len();
+        if open.contains_key(&key) {
+            return Err(RpcError::new(input::INVALID_REQUEST, "this id is already in use").into());
+        }
+        if count < S::MAX_RUNNING + MAX_WAITING {
+            open.insert(key, call.cancel.clone());
+            return Ok(());
+        }
+        drop(open);
+        Err(self.service.over_limit(call, format!("over the limit of {count} open requests")))
+    }
+
+    fn answer(&self, call: &Call, reply: Arc<Reply<'_, '_>>) {
         let answer = (!call.cancel.is_cancelled()).then(|| {
-            sync::contain(|| service.answer(&call)).unwrap_or_else(|panic| {
-                let why = format!("it panicked: {panic}");
-                Err(failure(why, Delivery::Unknown, ErrorKind::Panicked).into())
+            sync::contain(|| self.service.answer(call)).unwrap_or_else(|panic| {
+                Err(failure(
+                    format!("it panicked: {panic}"),
+                    Delivery::Unknown,
+                    ErrorKind::Panicked,
+                ))
             })
         });
         // First, since the host may use the id again as soon as it has the answer.
-        calls.0.lock().remove(&value_of(Some(&call.id)));
+        self.open.lock().remove(&value_of(Some(&call.id)));
         if let Some(answer) = answer.filter(|_| !call.cancel.is_cancelled()) {
             reply.add(Some(&call.id), answer);
         }
         drop(reply);
-        if output.check().is_err() {
-            calls.cancel(None);
+        if self.output.check().is_err() {
+            self.cancel_all();
         }
+    }
+
+    fn cancel_all(&self) {
+        let open = self.open.lock().clone();
+        open.values().for_each(CancelToken::cancel);
     }
 }

@@ -7,18 +7,19 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::Answer;
 use crate::wire::encode;
 use crate::wire::json::raw;
 
 /// A host that stops reading holds up the writers, and through them the reading of its requests.
-pub(crate) struct Output<W> {
-    stream: Mutex<W>,
+pub(crate) struct Output<'a> {
+    stream: Mutex<Box<dyn Write + Send + 'a>>,
     failure: OnceLock<io::Error>,
 }
 
-impl<W: Write> Output<W> {
-    pub(crate) fn new(stream: W) -> Self {
-        Self { stream: Mutex::new(stream), failure: OnceLock::new() }
+impl<'a> Output<'a> {
+    pub(crate) fn new(stream: impl Write + Send + 'a) -> Self {
+        Self { stream: Mutex::new(Box::new(stream)), failure: OnceLock::new() }
     }
 
     /// Sends a request to the host, or without an id a notification.
@@ -49,18 +50,18 @@ impl<W: Write> Output<W> {
 }
 
 /// The answers to one line of the host's. A batch is sent when its last call drops this.
-pub(super) struct Reply<'a, W: Write> {
-    output: &'a Output<W>,
+pub(super) struct Reply<'a, 'b> {
+    output: &'a Output<'b>,
     /// `None` if the line was no batch, so that its one answer need not wait.
     batch: Option<Mutex<Vec<Box<RawValue>>>>,
 }
 
-impl<'a, W: Write> Reply<'a, W> {
-    pub(super) fn new(output: &'a Output<W>, is_batch: bool) -> Self {
+impl<'a, 'b> Reply<'a, 'b> {
+    pub(super) fn new(output: &'a Output<'b>, is_batch: bool) -> Self {
         Self { output, batch: is_batch.then(Mutex::default) }
     }
 
-    pub(super) fn add(&self, id: Option<&RawValue>, answer: Result<Box<RawValue>, impl Serialize>) {
+    pub(super) fn add(&self, id: Option<&RawValue>, answer: Answer) {
         let message = encode::response(id.unwrap_or(RawValue::NULL), answer.as_deref());
         match &self.batch {
             Some(batch) => batch.lock().push(raw(message)),
@@ -69,7 +70,7 @@ impl<'a, W: Write> Reply<'a, W> {
     }
 }
 
-impl<W: Write> Drop for Reply<'_, W> {
+impl Drop for Reply<'_, '_> {
     fn drop(&mut self) {
         if let Some(batch) = self.batch.as_ref().map(Mutex::lock).filter(|it| !it.is_empty()) {
             self.output.send(&*batch);

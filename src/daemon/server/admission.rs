@@ -65,6 +65,7 @@ impl Admission {
     ///
     /// Only a client starts a server, so "no servers" stays true until the next admission.
     pub(crate) fn close_when_idle(&self, idle: Duration, has_servers: impl Fn() -> bool) -> bool {
+        let interval = MIN_POLL_INTERVAL.max(idle / POLLS_PER_TIMEOUT);
         let mut exit: Option<(u64, Instant)> = None;
         let mut state = self.state.lock();
         while !state.is_closed {
@@ -82,8 +83,7 @@ impl Admission {
             let now = sync::now();
             let planned = exit.filter(|(as_of, _)| *as_of == admitted);
             exit = is_empty.then(|| planned.unwrap_or((admitted, after(now, idle))));
-            let until = exit
-                .map_or(after(now, MIN_POLL_INTERVAL.max(idle / POLLS_PER_TIMEOUT)), |(_, at)| at);
+            let until = exit.map_or(after(now, interval), |(_, at)| at);
             if now >= until {
                 state.is_closed = true;
                 return true;

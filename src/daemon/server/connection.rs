@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::admission::Rejection;
 use super::log::Log;
@@ -19,7 +18,7 @@ use crate::daemon::hello::{self, Hello, MAX_HELLO, SLACK, Welcome};
 use crate::daemon::verdict::Verdict;
 use crate::daemon::{Status, os};
 use crate::lsp::Pool;
-use crate::serve::{self, Call, ErrorObject, Service};
+use crate::serve::{self, Answer, Call, Service};
 use crate::wire::json::raw;
 use crate::{RpcError, proxy};
 
@@ -102,8 +101,7 @@ impl DaemonServer {
             Hello::Lsp(caller) => {
                 let _permit = admit()?;
                 let tools = CodeTools { log: &self.log, pool: self.lsp.pool_for(caller) };
-                let served =
-                    serve::run_on(&tools, input, &serve::Output::new(output), MAX_TOOL_CALL);
+                let served = serve::run(&tools, input, &serve::Output::new(output), MAX_TOOL_CALL);
                 self.lsp.evict();
                 served
             }
@@ -132,14 +130,14 @@ struct CodeTools<'a> {
     pool: Pool,
 }
 
-impl Service<ErrorObject> for CodeTools<'_> {
+impl Service for CodeTools<'_> {
     const MAX_RUNNING: usize = 256;
 
     fn takes_deadlines(&self) -> bool {
         true
     }
 
-    fn answer(&self, call: &Call) -> Result<Box<RawValue>, ErrorObject> {
+    fn answer(&self, call: &Call) -> Answer {
         match self.pool.call_by_name(&call.method, call.params_value(), &call.options()) {
             Some(outcome) => outcome.map_err(|error| {
                 self.log.failed_call(&error);

@@ -14,15 +14,8 @@ use crate::daemon::hello::ServerSpec;
 use crate::mcp::{self, Era};
 use crate::sync::threads;
 
-#[derive(Default)]
-pub(super) struct McpPool(Mutex<Entries>);
-
-#[derive(Default)]
-struct Entries {
-    /// The one that was last asked for comes last.
-    entries: Vec<Entry>,
-    is_closed: bool,
-}
+/// The one that was last asked for comes last. `None` after the shutdown.
+pub(super) struct McpPool(Mutex<Option<Vec<Entry>>>);
 
 struct Entry {
     /// `None` for a server that no second client may have.
@@ -38,6 +31,10 @@ struct Key {
 }
 
 impl McpPool {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Some(Vec::new())))
+    }
+
     pub(super) fn attach(
         &self,
         name: String,
@@ -50,11 +47,9 @@ impl McpPool {
         let is_private = !host.capabilities["roots"].is_null() && server.roots.is_none();
         let key = Key { directory: server.recipe.directory_identity(), server, host };
         let mut pool = self.0.lock();
-        if pool.is_closed {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        }
-        let entry = match pool.entries.iter().position(|it| it.key.as_ref() == Some(&key)) {
-            Some(index) => pool.entries.remove(index),
+        let all = pool.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        let entry = match all.iter().position(|it| it.key.as_ref() == Some(&key)) {
+            Some(index) => all.remove(index),
             None => {
                 let (client, roots) = (client(name, &key.server), key.server.roots.clone());
                 let shared = SharedServer::new(client, key.host.clone(), roots, is_private)?;
@@ -62,20 +57,19 @@ impl McpPool {
             }
         };
         let attachment = entry.shared.attach(log.clone());
-        pool.entries.push(entry);
+        all.push(entry);
         Ok(attachment)
     }
 
     /// Stops the servers that nobody can come back for, and those over the limit.
     pub(super) fn evict(&self) {
         let mut pool = self.0.lock();
-        let is_unused = |entry: &Entry| entry.shared.is_unused();
-        let mut gone: Vec<_> =
-            pool.entries.extract_if(.., |it| it.key.is_none() && is_unused(it)).collect();
-        while pool.entries.iter().filter(|it| is_unused(it)).count() > MAX_UNUSED {
-            let stopped = |it: &Entry| is_unused(it) && it.shared.client.state() == State::Idle;
-            let all = &mut pool.entries;
-            let index = all.iter().position(stopped).or_else(|| all.iter().position(is_unused));
+        let Some(all) = pool.as_mut() else { return };
+        let is_unused = |it: &Entry| it.shared.is_unused();
+        let is_stopped = |it: &Entry| is_unused(it) && it.shared.client.state() == State::Idle;
+        let mut gone: Vec<_> = all.extract_if(.., |it| it.key.is_none() && is_unused(it)).collect();
+        while all.iter().filter(|it| is_unused(it)).count() > MAX_UNUSED {
+            let index = all.iter().position(is_stopped).or_else(|| all.iter().position(is_unused));
             gone.extend(index.map(|index| all.remove(index)));
         }
         drop(pool);
@@ -83,14 +77,13 @@ impl McpPool {
     }
 
     pub(super) fn statuses(&self) -> Vec<ServerStatus> {
-        let all: Vec<_> = self.0.lock().entries.iter().map(|it| it.shared.clone()).collect();
+        let all: Vec<_> = self.0.lock().iter().flatten().map(|it| it.shared.clone()).collect();
         all.iter().map(|shared| ServerStatus::of(&shared.client)).collect()
     }
 
     pub(super) fn shutdown(&self) {
-        let closed = Entries { entries: Vec::new(), is_closed: true };
-        let all = std::mem::replace(&mut *self.0.lock(), closed);
-        stop(&all.entries);
+        let all = self.0.lock().take();
+        stop(&all.unwrap_or_default());
     }
 }
 

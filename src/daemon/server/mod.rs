@@ -26,7 +26,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::directory::{Directory, Listener};
 use super::hello::{self, Welcome};
 use crate::sync::Wake;
-use crate::sync::threads::named;
+use crate::sync::threads::{self, named};
 use crate::{CancelToken, sync};
 
 /// Beyond this many unused servers of a kind, the one that was used longest ago is stopped.
@@ -64,7 +64,7 @@ pub(super) fn run(directory: &Directory, idle: Duration, stop: &CancelToken) -> 
     let daemon = Arc::new(DaemonServer {
         admission: admission::Admission::new(MAX_CLIENTS),
         log: Arc::new(log::Log::new(directory.file("log"))),
-        mcp: mcp_pool::McpPool::default(),
+        mcp: mcp_pool::McpPool::new(),
         lsp: lsp_pool::LspPool::new(),
         is_exiting: AtomicBool::new(false),
         stoppers: Mutex::default(),
@@ -104,10 +104,8 @@ impl DaemonServer {
             self.log.note(if was_idle { "stopping, as it is unused" } else { "stopping" });
             drop(open);
             let sockets = acceptor.join().unwrap_or_default();
-            thread::scope(|scope| {
-                _ = named("stop").spawn_scoped(scope, || self.lsp.shutdown());
-                self.mcp.shutdown();
-            });
+            let pools: [&(dyn Fn() + Sync); 2] = [&|| self.lsp.shutdown(), &|| self.mcp.shutdown()];
+            threads::each("stop", &pools, |shutdown| shutdown());
             // Every call has ended, but its answer may not be written yet.
             self.is_exiting.store(true, SeqCst);
             let hang_up =
@@ -139,14 +137,9 @@ impl DaemonServer {
                 PollFd::new(&listener.socket, PollFlags::IN),
             ];
             watched.extend(listener.watch.iter().map(|it| PollFd::new(it, PollFlags::IN)));
-            _ = poll(
-                &mut watched,
-                Some(if listener.watch.is_some() {
-                    &WATCHED_POLL_INTERVAL
-                } else {
-                    &POLL_INTERVAL
-                }),
-            );
+            let interval =
+                if listener.watch.is_some() { WATCHED_POLL_INTERVAL } else { POLL_INTERVAL };
+            _ = poll(&mut watched, Some(&interval));
             if !watched[0].revents().is_empty() {
                 return sockets;
             }

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, Write};
 
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Tool;
@@ -37,7 +36,12 @@ impl Pool {
     /// # Ok::<(), std::io::Error>(())
     /// ```
     pub fn serve(&self, input: impl BufRead, output: impl Write + Send) -> io::Result<()> {
-        serve::run(&ToolService { pool: self, tools: catalogue() }, input, output, MAX_MESSAGE_SIZE)
+        serve::run(
+            &ToolService { pool: self, tools: catalogue() },
+            input,
+            &serve::Output::new(output),
+            MAX_MESSAGE_SIZE,
+        )
     }
 }
 
@@ -47,7 +51,7 @@ struct ToolService<'a> {
 }
 
 impl Service for ToolService<'_> {
-    fn answer(&self, call: &Call) -> Result<Box<RawValue>, RpcError> {
+    fn answer(&self, call: &Call) -> serve::Answer {
         call.is_modern()?;
         let result = match call.method.as_str() {
             "tools/list" => serve::cacheable(call, json!({ "tools": self.tools })),

@@ -40,7 +40,7 @@ fn a_daemon_with_no_descriptor_or_thread_for_anybody_makes_way_for_another() {
                 fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
             threads.any(|thread| {
                 let stat = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
-                stat.contains("(steadfast-porte) S")
+                stat.contains("(steadfast-accep) S")
             })
         });
         let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
