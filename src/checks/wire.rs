@@ -228,4 +228,16 @@ fn a_damaged_reply_fails_its_call_and_a_log_line_does_not() {
     assert_eq!(seen(r#"{"jsonrpc":"2.0","id":1,"error":"no"}"#), invalid);
     assert_eq!(seen(r#"{"id":1,"error":{"code":1}}"#), [Seen::Noise]);
     assert_eq!(seen(r#"{"jsonrpc":"2.0","id":null,"error":{"code":1}}"#), [Seen::Noise]);
+    assert_eq!(seen(r#"{"result":{"id":2,"x":NaN},"jsonrpc":"2.0","id":1}"#), invalid);
+    assert_eq!(seen(r#"{"jsonrpc":"2.0","id":1,"result":1,"result":2}"#), invalid);
+    // Not a message, an id that may have been cut short, and two ids.
+    assert_eq!(seen(r#"{"id":1,"result":NaN}"#), [Seen::Noise]);
+    assert_eq!(seen(r#"{"result":{},"jsonrpc":"2.0","id":1"#), [Seen::Noise]);
+    assert_eq!(seen(r#"{"jsonrpc":"2.0","id":1,"result":"","id":2,""}"#), [Seen::Noise]);
+
+    let (good, answer) = (r#"{"jsonrpc":"2.0","id":2,"result":7}"#, Seen::Reply(2, Ok("7".into())));
+    let batch = format!(r#"[{{"jsonrpc":"2.0","id":1,"result":NaN}},5,{good}]"#);
+    assert_eq!(seen(batch), [invalid[0].clone(), answer.clone(), Seen::Noise]);
+    let interleaved = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{good}"#);
+    assert_eq!(seen(interleaved), [answer, invalid[0].clone()]);
 }

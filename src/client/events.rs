@@ -1,15 +1,14 @@
 //! Events, counters and the log. This only watches, so it is outside the checked core.
 
-use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
+use crossbeam_channel::{Receiver, TrySendError};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::queue::Queue;
 use crate::error::{Delivery, Fault};
 use crate::lifecycle::{State, Transition};
 use crate::sync;
-
-const BACKLOG: usize = 1024;
 
 /// Something that happened to a client. As JSON, its variant is in the member `event`.
 #[derive(Clone, Debug, Serialize)]
@@ -110,10 +109,39 @@ struct Observers {
     closed: bool,
 }
 
-struct Subscriber {
-    queue: Sender<Event>,
+/// One receiver's queue of events, in which a gap is never silent.
+pub(crate) struct Subscriber {
+    queue: Queue<Event>,
     /// Whether the last thing queued is `Lagged`.
     warned: bool,
+}
+
+impl Subscriber {
+    pub(crate) fn new() -> (Self, Receiver<Event>) {
+        let (queue, receiver) = Queue::new();
+        (Self { queue, warned: false }, receiver)
+    }
+
+    /// If there is no room for the event, this queues `Lagged` in its place.
+    pub(crate) fn send(&mut self, event: &Event) -> Result<(), TrySendError<Event>> {
+        let size = match event {
+            Event::Notification { method, params } => {
+                method.len() + params.as_ref().map_or(0, |params| params.get().len())
+            }
+            Event::Retry { cause: text, .. }
+            | Event::Stderr { line: text }
+            | Event::Skipped { what: text }
+            | Event::SubscriptionLost { cause: text, .. } => text.len(),
+            Event::Transition(_) | Event::UpdatesMissed { .. } | Event::Lagged => 0,
+        };
+        let is_full = !self.queue.has_room(size);
+        match (is_full, std::mem::replace(&mut self.warned, is_full)) {
+            (false, _) => return self.queue.try_send(event.clone(), size),
+            (true, false) => self.queue.try_send(Event::Lagged, 0)?,
+            (true, true) => {}
+        }
+        Err(TrySendError::Full(Event::Lagged))
+    }
 }
 
 impl Events {
@@ -122,10 +150,10 @@ impl Events {
     }
 
     pub(super) fn subscribe(&self) -> Receiver<Event> {
-        let (queue, receiver) = bounded(BACKLOG);
+        let (subscriber, receiver) = Subscriber::new();
         let mut observers = self.observers.lock();
         if !observers.closed {
-            observers.subscribers.push(Subscriber { queue, warned: false });
+            observers.subscribers.push(subscriber);
         }
         receiver
     }
@@ -207,14 +235,9 @@ impl Events {
             return;
         }
         let event = event();
-        subscribers.retain_mut(|Subscriber { queue, warned }| {
-            // The last place is kept for the warning, so that a gap is never silent.
-            let full = queue.len() >= BACKLOG - 1;
-            counters.events_dropped += u64::from(full);
-            if std::mem::replace(warned, full) && full {
-                return true;
-            }
-            let sent = queue.try_send(if full { Event::Lagged } else { event.clone() });
+        subscribers.retain_mut(|subscriber| {
+            let sent = subscriber.send(&event);
+            counters.events_dropped += u64::from(matches!(sent, Err(TrySendError::Full(_))));
             !matches!(sent, Err(TrySendError::Disconnected(_)))
         });
     }

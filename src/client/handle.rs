@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use serde_json::value::RawValue;
@@ -104,6 +105,11 @@ impl<P: Protocol> Client<P> {
         let error = options.unsent(self.name(), operation, fault);
         self.0.core.events.call_ended(Some(error.delivery()));
         error
+    }
+
+    #[cfg_attr(not(feature = "proxy"), allow(dead_code))]
+    pub(crate) fn default_timeout(&self) -> Duration {
+        self.0.core.settings.timeout
     }
 
     /// Reports something that was left out, as an event.

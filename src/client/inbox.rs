@@ -4,11 +4,19 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+use serde::de::IgnoredAny;
+
 use super::{Core, Incoming, Peer};
 use crate::connection::{Connection, Failure, Outcome, Reply};
+use crate::error::secrets::Secrets;
 use crate::error::{Delivery, ErrorKind, Fault, RpcError};
 use crate::sync;
-use crate::wire::{self, Framing, Parsed, Piece, RequestId, Splitter};
+use crate::wire::{self, Framing, Noise, Parsed, Piece, RequestId, Splitter};
+
+/// The most characters of a report that an error quotes.
+const MAX_REPORT: usize = 400;
+/// How much of some noise is searched for secrets. Far less of it is shown.
+const MAX_MASKED: usize = 4096;
 
 /// The receiving half of one connection. Any thread may use it, and it never waits for the server.
 ///
@@ -19,6 +27,8 @@ pub struct Inbox {
     framing: Framing,
     max_message_size: usize,
     start_deadline: Instant,
+    /// Masked in what is skipped.
+    secrets: Arc<Secrets>,
 }
 
 impl Inbox {
@@ -28,7 +38,17 @@ impl Inbox {
             framing: core.framing,
             max_message_size: core.settings.max_message_size,
             start_deadline,
+            secrets: Arc::default(),
         }
+    }
+
+    pub(crate) fn with_secrets(self, secrets: Secrets) -> Self {
+        Self { secrets: Arc::new(secrets), ..self }
+    }
+
+    /// Whether the server may have been sent a call.
+    pub(crate) fn was_called(&self) -> bool {
+        self.peer.with(|_, connection| connection.was_called()).unwrap_or(true)
     }
 
     /// Takes one whole message. What is not one is skipped and reported.
@@ -53,9 +73,14 @@ impl Inbox {
         });
     }
 
-    /// Reports something from the server that was left out, as an event.
+    /// Reports something from the server that was left out. It becomes an event, and is quoted in
+    /// the errors of calls that then get no reply, so it must hold no secret.
     pub fn skipped(&self, what: impl fmt::Display) {
-        self.peer.with(|core, _| core.events.skipped(what.to_string()));
+        let what = what.to_string();
+        self.peer.with(|core, connection| {
+            connection.note_skipped(what.chars().take(MAX_REPORT).collect());
+            core.events.skipped(what);
+        });
     }
 
     /// Reports that notifications may have been lost. Call it once they are arriving again.
@@ -71,6 +96,8 @@ impl Inbox {
             if delivery == Delivery::Answered || fault.kind() == ErrorKind::RateLimited {
                 core.report(|guarded, now| guarded.machine.handle_message(connection.epoch, now));
             }
+            let unanswered = delivery == Delivery::Unknown;
+            let fault = if unanswered { connection.quote_skipped(fault) } else { fault };
             self.settle(core, connection, id, Err(Failure { delivery, fault }))
         });
     }
@@ -101,7 +128,7 @@ impl Inbox {
         let epoch = connection.epoch;
         let heard = || core.report(|guarded, now| guarded.machine.handle_message(epoch, now));
         match parsed {
-            Parsed::Noise(what) => core.events.skipped(what),
+            Parsed::Noise(Noise { what, text }) => self.skip_noise(&what, text),
             Parsed::Reply { id, outcome } => {
                 let outcome = outcome.map(ToOwned::to_owned);
                 let outcome =
@@ -113,8 +140,7 @@ impl Inbox {
                         core.report(|guarded, now| guarded.machine.handle_probe_reply(epoch, now));
                     }
                     Some(Reply::Unexpected) => {
-                        core.events
-                            .skipped(format!("a reply to request {id}, which is not pending"));
+                        self.skipped(format!("a reply to request {id}, which is not pending"));
                     }
                     _ => {}
                 }
@@ -124,7 +150,7 @@ impl Inbox {
             Parsed::Call { id: Some(id), method, .. }
                 if id.get().parse().is_ok_and(|id| connection.is_echo(id, &method)) =>
             {
-                core.events.skipped(format!("an echo of our own request {id}"));
+                self.skipped(format!("an echo of our own request {id}"));
             }
             Parsed::Call { id: Some(id), method, params } => {
                 heard();
@@ -141,12 +167,20 @@ impl Inbox {
                 core.events.notification(&method, params);
             }
             Parsed::BadRequest { id, flaw } => {
-                core.events.skipped(flaw.to_string());
+                self.skipped(&flaw);
                 self.peer.respond(
                     id,
                     Err::<(), _>(RpcError::new(RpcError::INVALID_PARAMS, flaw.to_string())),
                 );
             }
+        }
+    }
+
+    fn skip_noise(&self, what: &str, text: &[u8]) {
+        // Masked before it is cut and escaped, either of which would hide a secret from the search.
+        match self.secrets.hide(&String::from_utf8_lossy(&text[..text.len().min(MAX_MASKED)])) {
+            text if text.is_empty() => self.skipped(what),
+            text => self.skipped(format_args!("{what}: {}", wire::excerpt(text.as_bytes()))),
         }
     }
 
@@ -189,7 +223,8 @@ impl fmt::Debug for Inbox {
 
 /// Cuts a stream of bytes into messages for an [`Inbox`], in the protocol's framing.
 ///
-/// A message over the size limit fails the connection. Dropping the decoder marks the stream's end.
+/// A message over the size limit fails the connection. Dropping the decoder marks the stream's end,
+/// at which a last message counts even without its line break, if it is complete JSON.
 pub struct Decoder {
     inbox: Inbox,
     splitter: Splitter,
@@ -200,7 +235,7 @@ impl Decoder {
     pub fn feed(&mut self, bytes: &[u8]) {
         let fed = self.splitter.feed(bytes, &mut |piece| match piece {
             Piece::Message(json) => self.inbox.message(json),
-            Piece::Noise(text) => report(&self.inbox, "text between messages", text),
+            Piece::Noise(text) => self.inbox.skip_noise("text between messages", text),
         });
         if let Err(fault) = fed {
             self.inbox.fail_connection(fault);
@@ -217,12 +252,11 @@ impl fmt::Debug for Decoder {
 
 impl Drop for Decoder {
     fn drop(&mut self) {
-        if !self.splitter.partial().is_empty() {
-            report(&self.inbox, "an unfinished message", self.splitter.partial());
+        match self.splitter.partial().trim_ascii() {
+            [] => {}
+            // No noise is allowed in front: the end of a cut-off message could pass for a whole one.
+            last if serde_json::from_slice::<IgnoredAny>(last).is_ok() => self.inbox.message(last),
+            last => self.inbox.skip_noise("an unfinished message", last),
         }
     }
-}
-
-fn report(inbox: &Inbox, what: &str, text: &[u8]) {
-    inbox.peer.with(|core, _| core.events.skipped(format!("{what}: {}", wire::excerpt(text))));
 }

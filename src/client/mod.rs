@@ -25,6 +25,7 @@ mod mirror;
 mod monitor;
 mod options;
 mod peer;
+mod queue;
 pub(crate) mod record;
 mod retry;
 mod supervisor;
@@ -50,6 +51,8 @@ pub use options::CallOptions;
 pub use peer::Peer;
 use retry::CallState;
 pub use traits::{Greeting, Incoming, Protocol, Transport};
+#[allow(unused_imports, reason = "only some builds pass events on")]
+pub(crate) use {events::Subscriber, queue::Queue};
 
 use crate::lifecycle::Machine;
 use crate::sync::{Condvar, JoinHandle, Mutex};

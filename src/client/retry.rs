@@ -123,10 +123,13 @@ impl Claim<'_> {
             let machine = &mut guarded.machine;
             // First, so that a call which is already over starts no server.
             if let Err(expired) = deadline.check_at(now) {
-                return (
-                    Poll::Ready(Err(machine.explain_wait(expired.into()))),
-                    Effects::default(),
-                );
+                let mut fault = machine.explain_wait(expired.into());
+                if let (ErrorKind::StillStarting, Some(starting)) =
+                    (fault.kind(), &guarded.connection)
+                {
+                    fault = starting.quote_skipped(fault);
+                }
+                return (Poll::Ready(Err(fault)), Effects::default());
             }
             let (admission, effects) = match self.state.take() {
                 None => machine.admit(now),

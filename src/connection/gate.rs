@@ -80,6 +80,10 @@ impl Connection {
             self.turn.wait_until(&mut table, deadline.at);
         };
         table.writers += 1;
+        if matches!(purpose, Purpose::Call | Purpose::Lookup) {
+            table.called = true;
+            table.forget_skipped_if_quiet();
+        }
         if let Some(id) = message.id {
             // Before the write, since the reply may come before the write returns.
             let offset = table.written.filter(|_| table.gate_width == 1);

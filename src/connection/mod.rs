@@ -13,6 +13,7 @@ mod gate;
 mod link;
 mod outbox;
 mod pending;
+mod skipped;
 mod stderr;
 
 use std::collections::HashMap;
@@ -25,6 +26,7 @@ pub use link::{Link, Outgoing, SendError, Stop};
 use outbox::Outbox;
 use pending::Slot;
 pub(crate) use pending::{Abandoned, Outcome, Purpose, Reply, Wakeup};
+use skipped::Skipped;
 use stderr::Stderr;
 
 use crate::error::{Delivery, ErrorKind, Fault};
@@ -83,7 +85,11 @@ struct Table {
     syncing: bool,
     /// With a fixed hasher, since the ids are ours and loom needs the same order in each run.
     slots: HashMap<RequestId, Slot, BuildHasherDefault<DefaultHasher>>,
+    /// Whether a caller's message has entered the gate.
+    called: bool,
+    /// Whether the server has answered a call.
     served: bool,
+    skipped: Skipped,
     outbox: Outbox,
 }
 
@@ -114,6 +120,10 @@ impl Connection {
 
     pub(crate) fn fault(&self) -> Option<Fault> {
         self.table.lock().fault.clone()
+    }
+
+    pub(crate) fn was_called(&self) -> bool {
+        self.table.lock().called
     }
 
     pub(crate) fn is_settled(&self) -> bool {
@@ -153,7 +163,8 @@ impl Connection {
         let stderr = self.stderr.tail();
 
         let mut table = self.table.lock();
-        let final_fault = table.oversize.take().unwrap_or(cause).with_exit_info(status, stderr);
+        let cause = table.oversize.take().unwrap_or(cause);
+        let final_fault = table.quote_skipped(cause).with_exit_info(status, stderr);
         let first_unread =
             table.written.zip(unread).and_then(|(all, unread)| all.checked_sub(unread));
         table.slots.values_mut().for_each(|slot| slot.judge(first_unread, &final_fault));
@@ -189,7 +200,7 @@ impl Connection {
             Some(fault) => (fault.with_kind(ErrorKind::RecoveryTimeout).permanent())
                 .context("timed out while the server was recovering"),
         };
-        fault.with_exit_info(None, self.stderr.tail())
+        self.quote_skipped(fault).with_exit_info(None, self.stderr.tail())
     }
 
     /// Waits until `until`, unless the connection fails or `deadline` ends first.

@@ -15,6 +15,7 @@ use crate::wire::RequestId;
 
 /// Reports that a slow caller has not seen. Beyond this the oldest go, since the newest say more.
 const PROGRESS_BACKLOG: usize = 256;
+const PROGRESS_BYTES: usize = 1 << 20;
 
 pub(crate) type Outcome = Result<Box<RawValue>, Failure>;
 
@@ -139,7 +140,10 @@ impl Connection {
     pub(crate) fn progress(&self, id: RequestId, report: Progress) {
         let mut table = self.table.lock();
         if let Some(slot) = table.slots.get_mut(&id).filter(|slot| slot.outcome.is_none()) {
-            if slot.progress.len() == PROGRESS_BACKLOG {
+            let size = |report: &Progress| report.message.as_ref().map_or(0, String::len);
+            while slot.progress.len() == PROGRESS_BACKLOG
+                || slot.progress.iter().map(size).sum::<usize>() > PROGRESS_BYTES
+            {
                 slot.progress.pop_front();
             }
             slot.progress.push_back(report);
@@ -199,7 +203,7 @@ impl Connection {
 }
 
 impl Table {
-    fn awaited(&self) -> impl Iterator<Item = &Slot> {
+    pub(super) fn awaited(&self) -> impl Iterator<Item = &Slot> {
         let is_callers = |slot: &Slot| matches!(slot.purpose, Purpose::Call | Purpose::Lookup);
         self.slots.values().filter(move |slot| is_callers(slot) && slot.outcome.is_none())
     }

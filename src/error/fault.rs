@@ -59,6 +59,8 @@ pub(crate) enum Note {
     DuringStart,
     /// The time that ran out.
     Limit(Duration),
+    /// What the server sent meanwhile that was of no use.
+    Skipped(String),
 }
 
 /// A shared source. It is no error itself, so `source()` gives the error inside, which callers
@@ -80,6 +82,7 @@ impl Details {
             Note::Context(context) => format!("{context}: {text}"),
             Note::Remark(remark) => format!("{text} ({remark})"),
             Note::DuringStart => format!("the server did not start: {text}"),
+            Note::Skipped(what) => format!("{text} (skipped meanwhile: {what})"),
             Note::Limit(limit) => format!("{text} (limit {limit:?})"),
         })
     }
@@ -182,7 +185,12 @@ impl Fault {
     }
 
     pub(crate) fn with_note(mut self, note: Note) -> Self {
-        self.edit().notes.push(note);
+        let notes = &mut self.edit().notes;
+        if let Note::Skipped(_) = note {
+            // The later quote includes the earlier.
+            notes.retain(|note| !matches!(note, Note::Skipped(_)));
+        }
+        notes.push(note);
         self
     }
 

@@ -1,6 +1,7 @@
 //! What a failed call says: what went wrong, and whether the server may have run it.
 
 mod fault;
+pub(crate) mod secrets;
 
 use std::fmt;
 use std::process::ExitStatus;

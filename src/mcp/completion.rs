@@ -4,12 +4,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Client;
+use super::{Client, salvage};
 use crate::client::CallOptions;
 use crate::error::Error;
 use crate::protocol::Protocol;
 use crate::wire::Request;
-use crate::wire::json::decode;
 
 /// An argument that the user has begun to type.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,7 +113,8 @@ impl Client {
                 server.require("completions")?;
             }
             let raw = self.protocol().exchange(attempt, &mut request)?;
-            Ok(CompletionResult { parts: decode::<CompletionReply>(&raw)?.completion, raw })
+            let reply: CompletionReply = salvage::reporting(&attempt.peer(), METHOD, &raw)?;
+            Ok(CompletionResult { parts: reply.completion, raw })
         })
     }
 }

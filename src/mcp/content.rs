@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Resource, ResourceContents};
+use super::{Resource, ResourceContents, salvage};
 use crate::wire::json::object;
 
 /// One block of a result: text, an image, audio, a resource, or a kind that MCP adds later.
@@ -68,14 +68,15 @@ impl Content {
     /// What a `resource` block embeds.
     #[inline]
     pub fn resource(&self) -> Option<ResourceContents> {
-        ResourceContents::deserialize(self.get("resource").filter(|_| self.kind() == "resource")?)
-            .ok()
+        let resource = self.get("resource").filter(|_| self.kind() == "resource")?;
+        Some(salvage::decode_rest(|| resource.clone()).ok()?.0)
     }
 
     /// What a `resource_link` block points to.
     #[inline]
     pub fn link(&self) -> Option<Resource> {
-        (self.kind() == "resource_link").then(|| Resource::deserialize(&self.0).ok())?
+        let link = Some(&self.0).filter(|_| self.kind() == "resource_link")?;
+        Some(salvage::decode_rest(|| link.clone().into()).ok()?.0)
     }
 
     /// Any member, by its name in the protocol.

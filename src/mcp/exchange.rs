@@ -11,7 +11,7 @@ use crate::error::Fault;
 use crate::protocol::Attempt;
 use crate::wire::Request;
 use crate::wire::json::text_param;
-use crate::wire::mcp::HEADER_MISMATCH;
+use crate::wire::mcp::{HEADER_MISMATCH, MODERN};
 
 /// One attempt at a caller's request.
 pub(super) struct McpAttempt<'a, 'b> {
@@ -58,14 +58,17 @@ impl McpAttempt<'_, '_> {
         let progress_token = attempt.wants_progress().then(|| attempt.next_id());
         metadata.add_meta(request, progress_token, mcp.logging.level())?;
         metadata.add_headers(request, params);
-        attempt.request(request).inspect_err(|fault| {
-            // Behind a URL, a server can be replaced by one of another revision without a break.
-            let version = &metadata.version;
-            if !attempt.has_fixed_server()
-                && supported_versions(fault).is_some_and(|offered| !offers(offered, version))
-            {
+        let (outcome, version) = (attempt.request(request), &metadata.version);
+        // Behind a URL, a server can be replaced without a break, even by one of another revision.
+        match &outcome {
+            _ if attempt.has_fixed_server() => {}
+            Ok(_) => mcp.refusals.reset(),
+            Err(fault) if supported_versions(fault).is_some_and(|it| !offers(it, version)) => {
                 attempt.peer().fail(Fault::lost(format!("the server no longer speaks {version}")));
             }
-        })
+            Err(fault) if version != MODERN => mcp.refusals.count(attempt, metadata, fault),
+            Err(_) => {}
+        }
+        outcome
     }
 }

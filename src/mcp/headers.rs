@@ -57,6 +57,7 @@ pub(super) fn standard(request: &Request) -> impl Iterator<Item = Header> + use<
     let name = match request.method() {
         "tools/call" | "prompts/get" => text_param(request, "name"),
         "resources/read" => text_param(request, "uri"),
+        method if method.starts_with("tasks/") => text_param(request, "taskId"),
         _ => None,
     };
     let method = (METHOD.to_owned(), encode(request.method()));

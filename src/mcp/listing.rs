@@ -6,7 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::{Client, Era, Mcp, Topic, headers, paging};
+use super::{Client, Era, Mcp, Topic, headers, paging, salvage};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
 use crate::protocol::{Attempt, RequestId};
@@ -131,13 +131,13 @@ impl Mcp {
         let checks_headers = T::TOPIC == Topic::Tools && self.server()?.metadata.mirrors_params();
         let mut items = Vec::new();
         let ttl = paging::entries(self, attempt, [T::METHOD, T::MEMBER], &mut |raw| {
-            let entry = value(raw);
             if checks_headers {
-                headers::mirrored(&entry["inputSchema"])?;
+                headers::mirrored(&value(raw)["inputSchema"])?;
             }
-            let item: T = serde_json::from_value(entry).map_err(|error| error.to_string())?;
+            let (item, left_out) =
+                salvage::decode_rest::<T>(|| value(raw)).map_err(|error| error.to_string())?;
             items.push(item.with_raw(Verbatim(Some(raw.to_owned().into()))));
-            Ok(())
+            Ok(left_out)
         })?;
         let (items, mut last): (Arc<[T]>, _) = (items.into(), cache.last.lock());
         if last.as_ref().is_none_or(|last| last.version <= version) {

@@ -41,6 +41,7 @@ mod notification;
 mod paging;
 mod prompts;
 mod protocol;
+mod refusals;
 #[cfg_attr(not(feature = "proxy"), allow(dead_code))]
 mod relay;
 mod replay;
@@ -48,6 +49,7 @@ mod resources;
 mod revision;
 mod roots;
 mod rounds;
+mod salvage;
 mod sampling;
 mod server;
 mod subscriptions;
@@ -73,7 +75,7 @@ pub use tools::{Tool, ToolAnnotations, ToolResult};
 #[cfg(feature = "proxy")]
 pub(crate) use {
     metadata::OnToken,
-    relay::{Asked, Origin, ProxiedHost},
+    relay::{Asked, AskedQueue, Origin, ProxiedHost},
     rounds::{InputRequest, Rounds, is_later_round, needs_input},
 };
 

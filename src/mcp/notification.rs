@@ -2,9 +2,9 @@
 
 use serde_json::value::RawValue;
 
-use super::{LogMessage, Topic};
+use super::{LogMessage, Topic, salvage};
 use crate::client::Event;
-use crate::wire::json::{decode, value};
+use crate::wire::json::value;
 
 /// One of MCP's own notifications.
 ///
@@ -43,7 +43,7 @@ impl Notification {
             "prompts/list_changed" => Self::Changed(Topic::Prompts),
             "resources/list_changed" => Self::Changed(Topic::Resources),
             "resources/updated" => Self::Changed(Topic::Resource(text("uri")?)),
-            "message" => Self::Log(decode(params).ok()?),
+            "message" => Self::Log(salvage::decode_rest(|| value(params)).ok()?.0),
             "elicitation/complete" => Self::ElicitationComplete(text("elicitationId")?),
             _ => return None,
         })

@@ -16,71 +16,105 @@ const MAX_BYTES: usize = 64 << 20;
 /// Entries that are left out after these many are only counted.
 const MAX_REPORTED: usize = 20;
 
-/// Gives each entry to `take`, which may refuse it, and returns how long the list may be cached.
-/// All pages come from one server, since a cursor means nothing to the next.
+/// A list, as far as its cursors led.
+#[derive(Default)]
+struct Pages {
+    lists: Vec<Box<RawValue>>,
+    /// The shortest of their times to live.
+    ttl: Duration,
+    /// Why the last cursor led nowhere.
+    dead_end: Option<Fault>,
+}
+
+/// Gives each entry to `take`, which refuses it or returns the members that it left out. Returns
+/// how long the list may be cached. All pages come from one server, since a cursor means nothing
+/// to the next.
 pub(super) fn entries(
     mcp: &Mcp,
     attempt: &mut Attempt<'_>,
     [method, member]: [&'static str; 2],
-    take: &mut dyn FnMut(&RawValue) -> Result<(), String>,
+    take: &mut dyn FnMut(&RawValue) -> Result<Vec<String>, String>,
 ) -> Result<Duration, Fault> {
-    let mut request = Request::new(method);
-    let pages = pages(mcp, attempt, &mut request, member).or_else(|fault| {
-        // A list that changes while it is read can lose its cursors.
-        let lost_its_place = request.get("cursor").is_some()
-            && fault.rpc().is_some_and(|error| error.code == RpcError::INVALID_PARAMS);
-        request.remove("cursor");
-        if lost_its_place { pages(mcp, attempt, &mut request, member) } else { Err(fault) }
-    });
-    let ((lists, ttl), peer, mut left_out) = (pages?, attempt.peer(), 0);
-    for list in lists {
-        for entry in split::<Vec<&RawValue>>(&list)? {
-            let Err(flaw) = take(entry) else { continue };
-            left_out += 1;
-            if left_out <= MAX_REPORTED {
+    let mut read = pages(mcp, attempt, method, member)?;
+    // A list that changes while it is read can lose its cursors.
+    if read
+        .dead_end
+        .as_ref()
+        .and_then(Fault::rpc)
+        .is_some_and(|it| it.code == RpcError::INVALID_PARAMS)
+    {
+        read = pages(mcp, attempt, method, member)?;
+    }
+    let (peer, mut flawed) = (attempt.peer(), 0);
+    if let Some(why) = &read.dead_end {
+        let pages = read.lists.len();
+        peer.skipped(format!("whatever {method} has after page {pages}: {}", why.message()));
+        read.ttl = Duration::ZERO;
+    }
+    for list in &read.lists {
+        for entry in split::<Vec<&RawValue>>(list)? {
+            let (part, flaw) = match take(entry) {
+                Ok(left_out) if left_out.is_empty() => continue,
+                Ok(left_out) => ("a part of ", left_out.join("; ")),
+                Err(flaw) => ("", flaw),
+            };
+            flawed += 1;
+            if flawed <= MAX_REPORTED {
                 let name = excerpt(value(entry)["name"].to_string().as_bytes());
-                peer.skipped(format!("the entry {name} of {method}: {flaw}"));
+                peer.skipped(format!("{part}the entry {name} of {method}: {flaw}"));
             }
         }
     }
-    if left_out > MAX_REPORTED {
-        peer.skipped(format!("{} more entries of {method}", left_out - MAX_REPORTED));
+    if flawed > MAX_REPORTED {
+        peer.skipped(format!(
+            "{} more entries of {method}, or parts of them",
+            flawed - MAX_REPORTED
+        ));
     }
-    Ok(ttl)
+    Ok(read.ttl)
 }
 
-/// The `member` of each page, and the shortest of their times to live.
 fn pages(
     mcp: &Mcp,
     attempt: &mut Attempt<'_>,
-    request: &mut Request,
+    method: &'static str,
     member: &str,
-) -> Result<(Vec<Box<RawValue>>, Duration), Fault> {
-    let method = request.method.clone();
+) -> Result<Pages, Fault> {
     let flawed =
         |flaw: &str| Fault::new(ErrorKind::InvalidReply, format!("the answer to {method} {flaw}"));
-    let (mut lists, mut cursors, mut ttl, mut bytes) =
-        (Vec::new(), HashSet::new(), Duration::MAX, 0);
-    loop {
-        let result = mcp.exchange(attempt, request)?;
+    let (mut request, mut cursors, mut bytes) = (Request::new(method), HashSet::new(), 0);
+    let mut read = Pages { ttl: Duration::MAX, ..Pages::default() };
+    let mut read_all = || loop {
+        let result = mcp.exchange(attempt, &mut request)?;
         let page = split(&result)?;
-        let list = present(&page, member).ok_or_else(|| flawed(&format!("has no `{member}`")))?;
-        lists.push(list.to_owned());
+        let list = present(&page, member).filter(|list| list.get().starts_with('['));
+        let list = list.ok_or_else(|| flawed(&format!("has no `{member}`")))?;
         let ttl_ms = present(&page, "ttlMs").and_then(|ttl| value(ttl).as_f64());
-        ttl = ttl.min(Duration::from_millis(ttl_ms.unwrap_or(0.0) as u64));
+        read.ttl = read.ttl.min(Duration::from_millis(ttl_ms.unwrap_or(0.0) as u64));
         bytes += result.get().len();
+        // A server that ignores a cursor gives a page again.
+        if list.get().len() > 2 && read.lists.iter().any(|earlier| earlier.get() == list.get()) {
+            return Err(flawed("repeats a page"));
+        }
+        read.lists.push(list.to_owned());
 
-        let Some(cursor) = present(&page, "nextCursor") else { return Ok((lists, ttl)) };
+        let Some(cursor) = present(&page, "nextCursor") else { return Ok(()) };
         request.set("cursor", cursor);
-        if !cursor.get().starts_with('"') {
-            return Err(flawed("has a cursor that is not a string"));
-        } else if !cursors.insert(cursor.get().to_owned()) {
-            return Err(flawed("never ends: the server repeated a cursor"));
+        if !cursors.insert(cursor.get().to_owned()) {
+            return Err(flawed("repeats a cursor"));
         } else if cursors.len() >= MAX_PAGES || bytes > MAX_BYTES {
             let mib = MAX_BYTES >> 20;
             let message =
                 format!("the listing is over the limit of {MAX_PAGES} pages or {mib} MiB");
             return Err(Fault::new(ErrorKind::TooLarge, message));
         }
+    };
+    if let Err(fault) = read_all() {
+        let is_answer = matches!(fault.kind(), ErrorKind::Server | ErrorKind::InvalidReply);
+        if read.lists.is_empty() || !is_answer {
+            return Err(fault);
+        }
+        read.dead_end = Some(fault);
     }
+    Ok(read)
 }

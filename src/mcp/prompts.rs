@@ -5,12 +5,12 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::listing::listed;
-use super::{Client, Content};
+use super::{Client, Content, salvage};
 use crate::client::CallOptions;
 use crate::error::Error;
 use crate::protocol::Protocol;
 use crate::wire::Request;
-use crate::wire::json::{Verbatim, decode, object};
+use crate::wire::json::{Verbatim, object};
 
 /// A template for messages that a server offers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,7 +150,10 @@ impl Client {
         self.run(&format!("prompt {name}"), options, |attempt| {
             self.protocol().server()?.require("prompts")?;
             let raw = self.protocol().exchange(attempt, &mut request)?;
-            Ok(PromptResult { parts: decode(&raw)?, raw })
+            Ok(PromptResult {
+                parts: salvage::reporting(&attempt.peer(), "prompts/get", &raw)?,
+                raw,
+            })
         })
     }
 }

@@ -13,13 +13,14 @@ use super::handlers::Handlers;
 use super::listing::ListCache;
 use super::logging::Logging;
 use super::negotiated::Negotiated;
+use super::refusals::Refusals;
 use super::relay::ProxiedHost;
 use super::replay::Allowlist;
 use super::subscriptions::Subscriber;
-use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool};
+use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool, salvage};
 use crate::error::Fault;
 use crate::protocol::{Attempt, Greeting, Incoming, Peer, Protocol, RequestId};
-use crate::wire::json::{decode, member, value};
+use crate::wire::json::{member, value};
 use crate::wire::mcp::SUBSCRIPTION_ID;
 use crate::wire::{Request, our_id};
 
@@ -40,6 +41,7 @@ pub struct Mcp {
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
     server: Mutex<Option<Arc<Negotiated>>>,
+    pub(super) refusals: Refusals,
     pub(super) logging: Logging,
     pub(super) subscriber: Subscriber,
     pub(super) tools: ListCache<Tool>,
@@ -86,8 +88,11 @@ impl Mcp {
                 self.templates.invalidate();
             }
             "notifications/progress" => {
-                if let (Some(id), Ok(report)) = (id_at(&["progressToken"]), decode(params)) {
-                    peer.progress(id, report);
+                if let Some(id) = id_at(&["progressToken"]) {
+                    match salvage::reporting(peer, method, params) {
+                        Ok(report) => peer.progress(id, report),
+                        Err(flaw) => peer.skipped(format!("{method}: {flaw}")),
+                    }
                 }
             }
             "notifications/subscriptions/acknowledged" => {
@@ -115,6 +120,7 @@ impl Protocol for Mcp {
         let metadata = self.metadata(attempt, &info.protocol_version);
         let server = Arc::new(Negotiated { info, metadata });
         *self.server.lock() = Some(server.clone());
+        self.refusals.reset();
         self.logging.restore(attempt, &server)?;
         self.subscriber.restore(attempt, server)?;
         Ok(Greeting::Ready)

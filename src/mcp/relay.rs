@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, TrySendError};
+use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -10,7 +11,7 @@ use super::exchange::McpAttempt;
 use super::metadata::{Metadata, OnToken};
 use super::rounds::refuse_later_round;
 use super::{Client, Era, LogLevel, Mcp, Topic};
-use crate::client::CallOptions;
+use crate::client::{CallOptions, Queue};
 use crate::error::{Error, Fault, RpcError};
 use crate::protocol::{Attempt, Peer};
 use crate::wire::Request;
@@ -28,13 +29,47 @@ pub(crate) struct Origin {
 /// The host in whose name a proxy's client greets servers, and to which it leaves their requests.
 pub(crate) struct ProxiedHost {
     pub(crate) origin: Origin,
-    pub(crate) asked: Sender<Asked>,
+    pub(crate) asked: AskedQueue,
 }
 
 /// What a legacy server wants of the host.
 pub(crate) enum Asked {
     Request { peer: Peer, id: Box<RawValue>, method: String, params: Option<Box<RawValue>> },
     Withdrawal { epoch: u64, id: Value },
+}
+
+/// The sending end of a queue of what a server asks.
+#[derive(Clone)]
+pub(crate) struct AskedQueue(Arc<Mutex<Queue<Asked>>>);
+
+impl AskedQueue {
+    pub(crate) fn new() -> (Self, Receiver<Asked>) {
+        let (queue, receiver) = Queue::new();
+        (Self(Arc::new(Mutex::new(queue))), receiver)
+    }
+
+    /// A request for which there is no room is refused. Such a withdrawal is dropped: the host
+    /// then answers a cancelled request, which MCP allows.
+    pub(crate) fn send(&self, asked: Asked) {
+        let size = match &asked {
+            Asked::Request { id, method, params, .. } => {
+                id.get().len() + method.len() + params.as_ref().map_or(0, |it| it.get().len())
+            }
+            Asked::Withdrawal { id, .. } => id.to_string().len(),
+        };
+        let sent = self.0.lock().try_send(asked, size);
+        if let Err(asked) = sent.map_err(TrySendError::into_inner) {
+            asked.refuse("the host is not taking requests");
+        }
+    }
+}
+
+impl Asked {
+    pub(crate) fn refuse(self, why: &str) {
+        if let Self::Request { peer, id, .. } = self {
+            peer.respond(&id, Err::<(), _>(RpcError::new(RpcError::INTERNAL_ERROR, why)));
+        }
+    }
 }
 
 impl Origin {
@@ -132,22 +167,17 @@ impl Mcp {
     ) -> bool {
         let Some(host) = self.host() else { return false };
         let (method, params) = (method.to_owned(), params.map(ToOwned::to_owned));
-        let request = Asked::Request { peer: peer.clone(), id: id.to_owned(), method, params };
-        if host.try_send(request).is_err() {
-            let busy = RpcError::new(RpcError::INTERNAL_ERROR, "the host is not taking requests");
-            peer.respond(id, Err::<(), _>(busy));
-        }
+        host.send(Asked::Request { peer: peer.clone(), id: id.to_owned(), method, params });
         true
     }
 
     pub(super) fn withdraw_from_host(&self, peer: &Peer, id: &Value) {
         if let Some(host) = self.host() {
-            // If the queue is full, the host answers a cancelled request, which MCP allows.
-            _ = host.try_send(Asked::Withdrawal { epoch: peer.epoch(), id: id.clone() });
+            host.send(Asked::Withdrawal { epoch: peer.epoch(), id: id.clone() });
         }
     }
 
-    fn host(&self) -> Option<Sender<Asked>> {
+    fn host(&self) -> Option<AskedQueue> {
         Some(self.proxied_host.lock().as_ref()?.asked.clone())
     }
 }

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Client;
 use super::exchange::McpAttempt;
 use super::listing::listed;
+use super::{Client, salvage};
 use crate::client::CallOptions;
 use crate::error::Error;
 use crate::wire::Request;
-use crate::wire::json::{Verbatim, decode};
+use crate::wire::json::Verbatim;
 
 /// Something that a server offers for reading.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -216,7 +216,7 @@ impl Client {
             let (metadata, request) = (&server.metadata, &mut request);
             let (raw, is_later_round) =
                 McpAttempt { mcp, attempt, metadata, request }.all_rounds()?;
-            let mut parts: ResourceParts = decode(&raw)?;
+            let mut parts: ResourceParts = salvage::reporting(&attempt.peer(), METHOD, &raw)?;
             if is_later_round {
                 parts.ttl_ms = Value::Null;
             }

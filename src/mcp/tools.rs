@@ -102,19 +102,31 @@ impl Serialize for ToolResult {
 
 impl<'de> Deserialize<'de> for ToolResult {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::read(Deserialize::deserialize(from)?).map_err(de::Error::custom)
+        Self::read(Deserialize::deserialize(from)?, &|_| {}).map_err(de::Error::custom)
     }
 }
 
 impl ToolResult {
-    fn read(raw: Box<RawValue>) -> Result<Self, Fault> {
+    fn read(raw: Box<RawValue>, report: &dyn Fn(&str)) -> Result<Self, Fault> {
         // The lenient way reads the text twice, and few results need it.
         let parts = split(&raw).or_else(|_| {
             let members = split(&raw)?;
+            let blocks = present(&members, "content").map(decode::<Vec<Value>>).transpose()?;
+            if !blocks.iter().flatten().all(Value::is_object) {
+                report("a block of `content` is not an object");
+            }
+            let block = |block| serde_json::from_value(block).ok();
+            // Leaving out an odd `isError` would pass a failure off as a success.
+            let is_error = present(&members, "isError").map(|flag| {
+                if !["true", "false"].contains(&flag.get()) {
+                    report("`isError` is not a boolean");
+                }
+                !["false", "\"false\"", "0"].contains(&flag.get())
+            });
             Ok::<_, Fault>(ToolParts {
-                content: present(&members, "content").map(decode).transpose()?,
+                content: blocks.map(|blocks| blocks.into_iter().filter_map(block).collect()),
                 structured_content: present(&members, "structuredContent").map(ToOwned::to_owned),
-                is_error: present(&members, "isError").map(decode).transpose()?,
+                is_error,
             })
         })?;
         // Go writes an empty list as null.
@@ -225,7 +237,9 @@ impl Client {
             let raw = self.protocol().exchange(attempt, &mut request)?;
             // Nothing is resent after an answer, so free the arguments before decoding the result.
             request.remove("arguments");
-            ToolResult::read(raw)
+            ToolResult::read(raw, &|flaw| {
+                attempt.peer().skipped(format!("a part of {operation}: {flaw}"))
+            })
         })
     }
 }

@@ -1,5 +1,7 @@
 //! What is done with each of the host's messages.
 
+use std::time::Duration;
+
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -9,7 +11,7 @@ use crate::mcp::Era;
 use crate::protocol::Fault;
 use crate::serve::{Answer, Call, ErrorObject, Outcome, Service};
 use crate::wire::json::raw;
-use crate::{Error, ErrorKind, RpcError};
+use crate::{Error, RpcError};
 
 impl Relay<'_> {
     fn answer_legacy(&self, call: &Call, forward: &mut Forward) -> Result<Box<RawValue>, Error> {
@@ -42,8 +44,9 @@ impl Relay<'_> {
 }
 
 impl Service for Relay<'_> {
-    /// The limit on a server's load is the client's `max_in_flight`. This one bounds threads.
-    const MAX_RUNNING: usize = 256;
+    fn timeout(&self) -> Duration {
+        self.client().default_timeout()
+    }
 
     fn answer(&self, call: &Call) -> Answer {
         let is_modern = call.is_modern()?;
@@ -67,8 +70,8 @@ impl Service for Relay<'_> {
         outcome.map_err(encode)
     }
 
-    fn over_limit(&self, call: &Call, why: String) -> ErrorObject {
-        let error = self.forward(call, false).refuse(Fault::new(ErrorKind::TooLarge, why));
+    fn refuse(&self, call: &Call, fault: Fault) -> ErrorObject {
+        let error = self.forward(call, false).refuse(fault);
         self.upstream.encode_error(call, &error)
     }
 

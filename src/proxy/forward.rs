@@ -131,7 +131,7 @@ impl Relay<'_> {
     /// Passes on what the server sent during a call. No progress follows the call's answer, unless
     /// that is a task.
     pub(super) fn end_call(&self, token: &Token, outcome: &Result<Box<RawValue>, Error>) {
-        self.flush_to_host();
+        self.queue_for_host();
         if token.lock().is_none() {
             return;
         }

@@ -65,7 +65,7 @@ impl Relay<'_> {
         // Both steps wait under `max_in_flight`, where a later round's own call may be in the way.
         let is_first_round = !is_later_round(request);
         if is_first_round {
-            self.flush_to_server();
+            self.await_notifications(call)?;
         }
         if let Some(level) = level.filter(|_| is_first_round)
             && (self.server(call)?.era == Era::Legacy || self.client().log_level().is_some())

@@ -21,7 +21,9 @@ impl Relay<'_> {
         // The host sent one request, and cannot know that a round of it has run.
         forward.options.follows_effect = true;
         while era == Era::Modern && needs_input(&result) {
-            self.flush_to_host();
+            self.queue_for_host();
+            // The host has its time for each answer, so a later round has the whole timeout anew.
+            forward.options.began = None;
             let ask = |asked: Vec<InputRequest<'_>>| {
                 asked.iter().map(|it| self.ask(it, cancel)).collect()
             };
@@ -46,7 +48,12 @@ impl Relay<'_> {
         if method == "elicitation/create" && params.value("mode") == "url" {
             params.set_if_absent("elicitationId", format!("steadfast-{id}"));
         }
-        self.output.call(Some(id), method, (!params.is_empty()).then(|| raw(params)).as_deref());
+        self.output.queue_call(
+            Some(id),
+            method,
+            (!params.is_empty()).then(|| raw(params)).as_deref(),
+        );
+        self.output.flush();
         let waited = self.host_requests.wait(cancel, Some(ANSWER_TIMEOUT), |open| {
             let answer = open.answers.get_mut(&id)?.take();
             (answer.is_some() || open.is_closed).then_some(answer)

@@ -13,6 +13,7 @@ use crate::wire::our_id;
 use crate::{RpcError, serve};
 
 const MAX_SERVER_REQUESTS: usize = 256;
+const MAX_BYTES: usize = 16 << 20;
 /// A held request may be what an open call waits for, though that call cannot carry it to the
 /// host. It is refused once both have been open for this long.
 const MAX_HELD: Duration = Duration::from_secs(5);
@@ -61,7 +62,10 @@ impl Relay<'_> {
         }
         let (method, params) = (request.method.clone(), request.params.clone());
         let added = self.host_requests.update(|open| {
-            if open.is_closed || open.server_requests.len() >= MAX_SERVER_REQUESTS {
+            let all = &open.server_requests;
+            let bytes: usize =
+                all.values().flat_map(|it| &it.params).map(|it| it.get().len()).sum();
+            if open.is_closed || all.len() >= MAX_SERVER_REQUESTS || bytes >= MAX_BYTES {
                 return Err(request);
             }
             let id = open.next_id();
@@ -69,7 +73,7 @@ impl Relay<'_> {
             Ok(id)
         });
         match added {
-            Ok(id) if is_sent => self.output.call(Some(id), &method, params.as_deref()),
+            Ok(id) if is_sent => self.output.queue_call(Some(id), &method, params.as_deref()),
             Ok(_) => {}
             Err(request) => request.refuse("the host has left, or has too many open requests"),
         }
@@ -117,6 +121,6 @@ impl Relay<'_> {
     /// Tells a legacy host to stop working on a request.
     pub(super) fn cancel_request(&self, id: u64, reason: &str) {
         let params = raw(json!({ "requestId": id, "reason": reason }));
-        self.output.call(None, "notifications/cancelled", Some(&params));
+        self.output.queue_call(None, "notifications/cancelled", Some(&params));
     }
 }

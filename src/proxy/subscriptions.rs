@@ -93,9 +93,10 @@ impl Relay<'_> {
             // So that no change comes before the acknowledgment, and none after it is missed.
             let _in_order = self.notifications.to_host.lock();
             let method = "notifications/subscriptions/acknowledged";
-            self.output.call(None, method, Some(&raw(on_stream)));
+            self.output.queue_call(None, method, Some(&raw(on_stream)));
             self.subscriptions.lock().streams.insert(call.id.to_string(), stream);
         }
+        self.output.flush();
         _ = self.host_requests.wait(&call.cancel, None, |open| open.is_closed.then_some(()));
         let _in_order = self.notifications.to_host.lock();
         let _ended = self.subscriptions.lock().streams.remove(call.id.get());
@@ -164,7 +165,11 @@ impl Relay<'_> {
                 Some(id) => meta.set(SUBSCRIPTION_ID, id),
                 None => meta.remove(SUBSCRIPTION_ID),
             });
-            self.output.call(None, &method, (!params.is_empty()).then(|| raw(&params)).as_deref());
+            self.output.queue_call(
+                None,
+                &method,
+                (!params.is_empty()).then(|| raw(&params)).as_deref(),
+            );
         }
     }
 

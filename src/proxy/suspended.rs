@@ -126,7 +126,7 @@ impl Relay<'_> {
         result.set("resultType", "input_required");
         result.set("inputRequests", requests);
         result.set("requestState", format!("{}{key}", self.suspended.prefix));
-        self.flush_to_host();
+        self.queue_for_host();
         *suspended.forward.token.lock() = None;
         self.suspended.calls.lock().insert(key, (Instant::now(), suspended));
         self.suspended.expire();
@@ -161,6 +161,10 @@ impl SuspendedCall {
     fn begin(&mut self) -> Result<(), Error> {
         let mut forward = self.forward.clone();
         forward.options = forward.options.cancel_token(&self.cancel);
+        if !self.carried.is_empty() {
+            // The host's first request has had its answer, and this is its retry.
+            forward.options.began = None;
+        }
         let (host_requests, slot) = (self.host_requests.clone(), self.outcome.clone());
         let thread = sync::spawn("suspended", move || {
             let outcome = forward.send().map(|(result, _)| result);

@@ -1,17 +1,14 @@
 //! How a relay uses its client. Alone, it is [`Exclusive`].
 
-use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded};
+use crossbeam_channel::{Receiver, Select, TryRecvError};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::failure;
-use crate::mcp::{self, Asked, Era, Origin, ProxiedHost};
+use crate::mcp::{self, Asked, AskedQueue, Era, Origin, ProxiedHost};
 use crate::protocol::{Attempt, Fault};
 use crate::serve::{Call, ErrorObject};
 use crate::{CallOptions, Error, Event};
-
-/// The most messages in one of a relay's queues.
-pub(crate) const BACKLOG: usize = 1024;
 
 /// A result, and the era of the server that gave it.
 pub(crate) type Relayed = (Box<RawValue>, Era);
@@ -61,8 +58,8 @@ pub(crate) struct Feed {
 
 impl Feed {
     /// Also returns the sender for the requests.
-    pub(crate) fn new(events: Receiver<Event>) -> (Self, Sender<Asked>) {
-        let (asked, requests) = bounded(BACKLOG);
+    pub(crate) fn new(events: Receiver<Event>) -> (Self, AskedQueue) {
+        let (asked, requests) = AskedQueue::new();
         (Self { events, requests }, asked)
     }
 
@@ -93,7 +90,7 @@ impl Feed {
 pub(super) struct Exclusive {
     client: mcp::Client,
     feed: Feed,
-    asked: Sender<Asked>,
+    asked: AskedQueue,
 }
 
 impl Exclusive {

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Call, value_of};
+use super::{Call, oversize, value_of};
 use crate::sync::after;
-use crate::wire::json::member;
+use crate::wire::json::{member, raw};
 use crate::{CancelToken, RpcError};
 
 const PARSE_ERROR: i64 = -32700;
@@ -27,9 +27,23 @@ pub(super) struct Messages {
 
 pub(super) enum Message {
     Request(Call),
-    Notification { method: String, params: Option<Box<RawValue>> },
-    Response { id: Box<RawValue>, outcome: Outcome },
-    Invalid { id: Option<Box<RawValue>>, error: RpcError },
+    /// A request of which little more than the id was read.
+    Oversize {
+        call: Call,
+        why: String,
+    },
+    Notification {
+        method: String,
+        params: Option<Box<RawValue>>,
+    },
+    Response {
+        id: Box<RawValue>,
+        outcome: Outcome,
+    },
+    Invalid {
+        id: Option<Box<RawValue>>,
+        error: RpcError,
+    },
 }
 
 #[derive(Deserialize)]
@@ -57,9 +71,20 @@ pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<
     }
     let single = |message| Messages { messages: vec![message], is_batch: false };
     if bytes.len() > limit && !bytes.ends_with(b"\n") {
-        input.skip_until(b'\n')?;
+        let mut members = oversize::first_members(&bytes);
+        members.extend(oversize::last_members(&bytes, input)?);
         let why = format!("the message is over the limit of {limit} bytes");
-        return Ok(Some(single(invalid(INVALID_REQUEST, why))));
+        return Ok(Some(single(match classify(&raw(members)) {
+            Message::Request(call) => Message::Oversize { call, why },
+            Message::Response { id, .. } => {
+                let error = RpcError::new(RpcError::INTERNAL_ERROR, why);
+                Message::Response { id, outcome: Err(raw(error)) }
+            }
+            Message::Invalid { id, .. } => {
+                Message::Invalid { id, error: RpcError::new(INVALID_REQUEST, why) }
+            }
+            _ => invalid(INVALID_REQUEST, why),
+        })));
     }
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
     Ok(Some(match serde_json::from_slice::<&RawValue>(json) {
@@ -103,6 +128,7 @@ fn classify(json: &RawValue) -> Message {
                 meta,
                 method,
                 params,
+                received: Instant::now(),
                 deadline,
                 cancel: CancelToken::new(),
             })

@@ -7,17 +7,20 @@
 // Each of the two services uses a part.
 #![cfg_attr(not(all(feature = "lsp", feature = "proxy")), allow(dead_code))]
 
+mod backlog;
 mod era;
 mod input;
 mod output;
+mod oversize;
 
 use std::collections::HashMap;
 use std::io::{self, BufRead};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -28,27 +31,37 @@ pub(crate) use era::{MAY_HAVE_RUN, legacy_version, versions};
 pub(crate) use era::{answer_basics, cacheable, complete, tool_error};
 pub(crate) use {input::Outcome, output::Output};
 
+use crate::error::Fault;
 use crate::sync::threads::named;
 use crate::wire::json::{raw, split};
 use crate::{CallOptions, CancelToken, Delivery, ErrorKind, RpcError, sync};
 use input::Message;
 use output::Reply;
 
-const MAX_WAITING: usize = 256;
+/// The most calls that run or wait.
+pub(crate) const MAX_OPEN: usize = 512;
+/// Once the open calls' parameters have this size, a large request waits, and so does the reading.
+const MAX_OPEN_BYTES: usize = 32 << 20;
+/// All open calls of this size together are no larger than that.
+const SMALL: usize = MAX_OPEN_BYTES / MAX_OPEN;
 
 pub(crate) type Answer = Result<Box<RawValue>, ErrorObject>;
 
 /// All but `answer` run on the reading thread, in the host's order, so they must not wait for a call.
 pub(crate) trait Service: Sync {
-    /// The most calls that run at once.
-    const MAX_RUNNING: usize = 16;
+    /// The most calls that run at once. Fewer than [`MAX_OPEN`] suits only a service whose calls
+    /// all have the same time, since a call that waits for a thread cannot end at its deadline.
+    const MAX_RUNNING: usize = MAX_OPEN;
+
+    /// The time for a call that states no deadline.
+    fn timeout(&self) -> Duration;
 
     /// Runs on a thread of its own, and should end soon after `call.cancel` is cancelled.
     fn answer(&self, call: &Call) -> Answer;
 
-    /// The error of a call for which there is no room.
-    fn over_limit(&self, _: &Call, why: String) -> ErrorObject {
-        failure(format!("not run: {why}"), Delivery::NotSent, ErrorKind::TooLarge)
+    /// The error of a call that is not run, as there is no room for it.
+    fn refuse(&self, _: &Call, fault: Fault) -> ErrorObject {
+        failure(format!("not run: {fault}"), Delivery::NotSent, fault.kind())
     }
 
     /// Whether the host may state, in a `deadline` beside the `id`, how long it waits for a call.
@@ -85,6 +98,8 @@ pub(crate) struct Call {
     pub(crate) meta: Value,
     pub(crate) method: String,
     pub(crate) params: Option<Box<RawValue>>,
+    /// When it was read, which is when its time began to count.
+    pub(crate) received: Instant,
     pub(crate) deadline: Option<Instant>,
     pub(crate) cancel: CancelToken,
 }
@@ -94,9 +109,21 @@ impl Call {
     pub(crate) fn options(&self) -> CallOptions {
         let mut options = CallOptions::new().cancel_token(&self.cancel);
         if let Some(deadline) = self.deadline {
-            options = options.timeout(deadline.saturating_duration_since(Instant::now()));
+            options = options.timeout(deadline.saturating_duration_since(self.received));
         }
+        options.began = Some(self.received);
         options
+    }
+
+    /// When the call ends, if it has `timeout` unless it states otherwise.
+    pub(crate) fn ends_at(&self, timeout: Duration) -> Instant {
+        self.deadline.unwrap_or(sync::after(self.received, timeout))
+    }
+
+    fn size(&self) -> usize {
+        self.id.get().len()
+            + self.method.len()
+            + self.params.as_ref().map_or(0, |it| it.get().len())
     }
 
     pub(crate) fn params_value(&self) -> Value {
@@ -113,7 +140,15 @@ struct Server<'a, 'b, S> {
     service: &'a S,
     output: &'a Output<'b>,
     /// The calls that wait or run, by id.
-    open: Mutex<HashMap<Value, CancelToken>>,
+    open: Mutex<HashMap<Value, OpenCall>>,
+    call_ended: Condvar,
+    /// How many calls want a thread. That includes those whose answer the host has yet to take.
+    busy: AtomicUsize,
+}
+
+struct OpenCall {
+    cancel: CancelToken,
+    size: usize,
 }
 
 /// Serves until `input` ends and all is answered, or until a stream fails.
@@ -123,9 +158,15 @@ pub(crate) fn run<S: Service>(
     output: &Output<'_>,
     max_message_size: usize,
 ) -> io::Result<()> {
-    let server = Server { service, output, open: Mutex::default() };
+    let server = Server {
+        service,
+        output,
+        open: Mutex::default(),
+        call_ended: Condvar::new(),
+        busy: 0.into(),
+    };
     let (queue, jobs) = crossbeam_channel::unbounded();
-    let work = || jobs.iter().for_each(|(call, reply)| server.answer(&call, reply));
+    let work = || jobs.iter().for_each(|(call, reply)| server.answer(call, reply));
     thread::scope(|scope| {
         // Moved here, so that the workers end when the input does.
         let (queue, mut workers) = (queue, 0);
@@ -136,7 +177,8 @@ pub(crate) fn run<S: Service>(
                     service.before_call(&call);
                     // `admit` bounds this queue.
                     _ = queue.send((call, reply.clone()));
-                    if workers < S::MAX_RUNNING.min(server.open.lock().len()) {
+                    let busy = server.busy.fetch_add(1, Relaxed) + 1;
+                    if workers < S::MAX_RUNNING.min(busy) {
                         named("serve").spawn_scoped(scope, work)?;
                         workers += 1;
                     }
@@ -164,9 +206,13 @@ impl<S: Service> Server<'_, '_, S> {
                     Err(error) => reply.add(Some(&call.id), Err(error)),
                 }
             }
+            Message::Oversize { call, why } => {
+                let error = self.service.refuse(&call, Fault::new(ErrorKind::TooLarge, why));
+                reply.add(Some(&call.id), Err(error));
+            }
             Message::Notification { method, params } if method == "notifications/cancelled" => {
                 let id = &value_of(params.as_deref())["requestId"];
-                let token = self.open.lock().get(id).cloned();
+                let token = self.open.lock().get(id).map(|call| call.cancel.clone());
                 token.inspect(|token| token.cancel());
             }
             Message::Notification { method, params } => {
@@ -180,21 +226,28 @@ impl<S: Service> Server<'_, '_, S> {
 
     fn open_call(&self, call: &Call) -> Result<(), ErrorObject> {
         let (key, mut open) = (value_of(Some(&call.id)), self.open.lock());
-        let count = open.len();
         if open.contains_key(&key) {
             return Err(RpcError::new(input::INVALID_REQUEST, "this id is already in use").into());
         }
-        if count < S::MAX_RUNNING + MAX_WAITING {
-            open.insert(key, call.cancel.clone());
+        let (size, deadline) = (call.size(), call.ends_at(self.service.timeout()));
+        let is_full = |open: &mut HashMap<_, OpenCall>| {
+            size > SMALL && open.values().map(|it| it.size).sum::<usize>() >= MAX_OPEN_BYTES
+        };
+        let fault = if open.len() >= MAX_OPEN {
+            Fault::new(ErrorKind::TooLarge, format!("over the limit of {MAX_OPEN} open requests"))
+        } else if self.call_ended.wait_while_until(&mut open, is_full, deadline).timed_out() {
+            Fault::new(ErrorKind::Timeout, "timed out behind other large requests")
+        } else {
+            open.insert(key, OpenCall { cancel: call.cancel.clone(), size });
             return Ok(());
-        }
+        };
         drop(open);
-        Err(self.service.over_limit(call, format!("over the limit of {count} open requests")))
+        Err(self.service.refuse(call, fault))
     }
 
-    fn answer(&self, call: &Call, reply: Arc<Reply<'_, '_>>) {
+    fn answer(&self, mut call: Call, reply: Arc<Reply<'_, '_>>) {
         let answer = (!call.cancel.is_cancelled()).then(|| {
-            sync::contain(|| self.service.answer(call)).unwrap_or_else(|panic| {
+            sync::contain(|| self.service.answer(&call)).unwrap_or_else(|panic| {
                 Err(failure(
                     format!("it panicked: {panic}"),
                     Delivery::Unknown,
@@ -204,17 +257,25 @@ impl<S: Service> Server<'_, '_, S> {
         });
         // First, since the host may use the id again as soon as it has the answer.
         self.open.lock().remove(&value_of(Some(&call.id)));
+        self.call_ended.notify_one();
+        // Freed before any wait for the host.
+        (call.params, call.meta) = (None, Value::Null);
         if let Some(answer) = answer.filter(|_| !call.cancel.is_cancelled()) {
             reply.add(Some(&call.id), answer);
         }
         drop(reply);
+        if call.cancel.is_cancelled() {
+            // It waits for the host as an answer would, or such calls could fill the backlog.
+            self.output.flush();
+        }
         if self.output.check().is_err() {
             self.cancel_all();
         }
+        self.busy.fetch_sub(1, Relaxed);
     }
 
     fn cancel_all(&self) {
-        let open = self.open.lock().clone();
-        open.values().for_each(CancelToken::cancel);
+        let open: Vec<_> = self.open.lock().values().map(|call| call.cancel.clone()).collect();
+        open.iter().for_each(CancelToken::cancel);
     }
 }

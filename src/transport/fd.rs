@@ -18,10 +18,14 @@ use super::{Fault, Outgoing, SendError};
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(crate) const READ_BUFFER: usize = 64 * 1024;
 
-/// macOS makes a pipe or a socket first, and marks it close-on-exec afterwards. A server that we
-/// spawned in between would hold another's pipe open, so both happen under this lock.
-#[cfg(target_vendor = "apple")]
-pub(super) static INHERITABLE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+/// Runs `open` while no server is being spawned, on macOS. There a new pipe or socket can be
+/// inherited until a second call marks it, and a server that inherits one holds it open.
+#[allow(dead_code, reason = "Windows needs it only with some features")]
+pub(crate) fn without_spawns<T>(open: impl FnOnce() -> T) -> T {
+    static SPAWNING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _alone = cfg!(target_vendor = "apple").then(|| SPAWNING.lock());
+    open()
+}
 
 pub(super) fn write_frame(fd: BorrowedFd<'_>, message: &Outgoing<'_>) -> Result<usize, SendError> {
     write_all(fd, message.frame(), message.write_deadline(), &|written| message.stops_at(written))

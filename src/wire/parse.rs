@@ -25,7 +25,14 @@ pub(crate) enum Parsed<'a> {
         id: &'a RawValue,
         flaw: Fault,
     },
-    Noise(String),
+    Noise(Noise<'a>),
+}
+
+/// Something that is skipped. Its text is the server's, and may hold secrets.
+#[derive(Debug)]
+pub(crate) struct Noise<'a> {
+    pub(crate) what: Cow<'static, str>,
+    pub(crate) text: &'a [u8],
 }
 
 #[derive(Deserialize)]
@@ -56,26 +63,76 @@ pub(crate) fn parse(frame: &[u8], each: &mut dyn FnMut(Parsed<'_>)) {
         return;
     }
     // A stray `print` with no newline lands in front of the next message.
-    let start = scan::start_of_last_object(frame).filter(|start| *start > 0);
-    let noise = match start {
-        Some(start) if parse_message(&frame[start..], each) => &frame[..start],
-        _ => frame,
-    };
-    each(Parsed::Noise(format!("not a JSON-RPC message: {}", excerpt(noise))));
+    let mut noise = frame;
+    if let Some(start @ 1..) = scan::start_of_last_object(frame)
+        && (parse_message(&frame[start..], each) || parse_damaged(&frame[start..], each))
+    {
+        noise = &frame[..start];
+    }
+    if !parse_damaged(noise, each) {
+        each(no_message(noise));
+    }
 }
 
-/// MCP's revision 2025-03-26 allows an array of messages.
+/// MCP's revision 2025-03-26 allows an array of messages. A bad one does not cost the others.
 fn parse_batch(frame: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
-    // serde would also read an envelope from an array, such as a row of a printed table.
-    if !frame.strip_prefix(b"[").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{")) {
+    if !frame.starts_with(b"[") || !frame.ends_with(b"]") {
         return false;
     }
-    // Only messages are kept, so a long array of something else costs no memory.
-    let batch = str::from_utf8(frame).map(serde_json::from_str::<Vec<Envelope<'_>>>);
-    let Ok(Ok(batch)) = batch else { return false };
-    let flaw = scan::is_too_deep(frame).then(too_deep);
-    batch.into_iter().for_each(|envelope| each(classify(envelope, flaw.clone())));
+    let (mut found, mut noise) = (false, None);
+    for (element, _) in scan::parts(frame) {
+        if parse_message(element, each) || parse_damaged(element, each) {
+            found = true;
+        } else {
+            noise.get_or_insert(element);
+        }
+    }
+    if let Some(noise) = noise.filter(|_| found) {
+        each(no_message(noise));
+    }
+    found
+}
+
+/// Recognises a reply or a request that is no valid JSON, so that nobody waits for it in vain. It
+/// must have `jsonrpc` and one whole `id` among its own members, which a line of a log does not.
+fn parse_damaged(bytes: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
+    if !bytes.starts_with(b"{") {
+        return false;
+    }
+    let members = |name: &'static str| {
+        scan::parts(bytes).filter_map(move |(member, is_whole)| {
+            let rest = member.strip_prefix(name.as_bytes())?.trim_ascii_start();
+            Some((rest.strip_prefix(b":")?, is_whole))
+        })
+    };
+    let has = |name| members(name).next().is_some();
+    let mut ids = members("\"id\"");
+    let (Some((id, true)), None) = (ids.next(), ids.next()) else { return false };
+    let (Ok(id), Err(error)) =
+        (serde_json::from_slice(id), serde_json::from_slice::<Envelope<'_>>(bytes))
+    else {
+        return false;
+    };
+    // Enough to show `NaN` or `Infinity`, and too little to give a secret away.
+    let at_error = bytes.iter().skip(error.column().saturating_sub(1));
+    let word = at_error.take_while(|byte| error.line() == 1 && byte.is_ascii_alphabetic()).take(8);
+    let mut flaw = invalid(format!("the server's message cannot be parsed: {error}"));
+    if let word @ [_, _, ..] = &*word.copied().collect::<Vec<_>>() {
+        flaw = flaw.remark(format_args!("at {}", excerpt(word)));
+    }
+    match our_id(id) {
+        _ if !has("\"jsonrpc\"") => return false,
+        Some(id) if has("\"result\"") || has("\"error\"") => {
+            each(Parsed::Reply { id, outcome: Err(flaw) });
+        }
+        _ if has("\"method\"") && id.get() != "null" => each(Parsed::BadRequest { id, flaw }),
+        _ => return false,
+    }
     true
+}
+
+fn no_message(text: &[u8]) -> Parsed<'_> {
+    Parsed::Noise(Noise { what: "not a JSON-RPC message".into(), text })
 }
 
 fn parse_message(bytes: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
@@ -98,17 +155,16 @@ fn classify(envelope: Envelope<'_>, flaw: Option<Fault>) -> Parsed<'_> {
     match (method, id, flaw) {
         (Some(method), id, None) => Parsed::Call { id, method, params },
         (Some(_), Some(id), Some(flaw)) => Parsed::BadRequest { id, flaw },
-        (Some(_), None, Some(flaw)) => Parsed::Noise(flaw.to_string()),
+        (Some(_), None, Some(flaw)) => {
+            Parsed::Noise(Noise { what: flaw.to_string().into(), text: &[] })
+        }
         (None, id, flaw) => match id.and_then(our_id) {
             Some(id) => {
                 Parsed::Reply { id, outcome: flaw.map_or_else(|| outcome(result, error), Err) }
             }
             None => {
-                let said = error.or(id).map_or("", RawValue::get);
-                Parsed::Noise(format!(
-                    "a reply to no request of ours: {}",
-                    excerpt(said.as_bytes())
-                ))
+                let text = error.or(id).or(result).map_or("", RawValue::get).as_bytes();
+                Parsed::Noise(Noise { what: "a reply to no request of ours".into(), text })
             }
         },
     }

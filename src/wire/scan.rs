@@ -1,4 +1,4 @@
-//! Two linear scans over JSON text that a parser does not offer.
+//! Linear scans over JSON text that a parser does not offer.
 
 use super::MAX_DEPTH;
 
@@ -30,6 +30,30 @@ fn end_of_string(json: &[u8], mut at: usize) -> usize {
         at += 2;
     }
     json.len()
+}
+
+/// The members of the object, or the elements of the array, that `json` begins with. They need not
+/// be valid. Each comes with whether it reached its end, which the last may not.
+pub(super) fn parts(json: &[u8]) -> impl Iterator<Item = (&[u8], bool)> {
+    let mut rest = json.get(1..);
+    std::iter::from_fn(move || {
+        let json = rest.take()?;
+        let (mut depth, mut at) = (0usize, 0);
+        while let Some(byte) = json.get(at) {
+            at += 1;
+            match byte {
+                b',' | b'}' | b']' if depth == 0 => {
+                    rest = json.get(at..).filter(|_| *byte == b',');
+                    return Some((json[..at - 1].trim_ascii(), true));
+                }
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth -= 1,
+                b'"' => at = end_of_string(json, at),
+                _ => {}
+            }
+        }
+        Some((json.trim_ascii(), false))
+    })
 }
 
 /// Where the object that ends `line` begins. Scanning backwards needs no guess about the noise in

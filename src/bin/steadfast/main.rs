@@ -42,5 +42,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| secrets::hide(error).exit());
-    cli.command.run().unwrap_or_else(|failure| failure.report()).into()
+    let status = cli.command.run().unwrap_or_else(|failure| failure.report());
+    print::stderr::finish();
+    status.into()
 }

@@ -66,7 +66,11 @@ fn the_outbox_is_full_at_16_mib_and_has_room_again_once_written() {
         drop(steps);
         connection.close(Stop::Abort, Fault::lost("over"));
         assert!(post(1), "a message for a closed connection is dropped quietly");
-        assert_eq!(std::sync::Arc::strong_count(&connection), 1, "the outbox thread must have ended");
+        assert_eq!(
+            std::sync::Arc::strong_count(&connection),
+            1,
+            "the outbox thread must have ended"
+        );
     });
 }
 

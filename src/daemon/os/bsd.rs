@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// Gives a non-blocking socket. Here a full backlog refuses at once.
 pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
-    let socket = UnixStream::connect(path)?;
+    let socket = crate::transport::fd::without_spawns(|| UnixStream::connect(path))?;
     socket.set_nonblocking(true)?;
     Ok(socket)
 }

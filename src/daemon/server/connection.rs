@@ -17,10 +17,11 @@ use super::{DaemonServer, full};
 use crate::daemon::hello::{self, Hello, MAX_HELLO, SLACK, Welcome};
 use crate::daemon::verdict::Verdict;
 use crate::daemon::{Status, os};
+use crate::error::Fault;
 use crate::lsp::Pool;
-use crate::serve::{self, Answer, Call, Service};
+use crate::serve::{self, Answer, Call, ErrorObject, Service};
 use crate::wire::json::raw;
-use crate::{RpcError, proxy};
+use crate::{Error, RpcError, proxy};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that takes nothing for this long is dropped, and its calls are cancelled.
@@ -130,8 +131,21 @@ struct CodeTools<'a> {
     pool: Pool,
 }
 
+impl CodeTools<'_> {
+    fn failed(&self, call: &Call, error: &Error) -> ErrorObject {
+        self.log.failed_call(error);
+        Verdict::encode(call, error, Some(&error.server))
+    }
+}
+
 impl Service for CodeTools<'_> {
-    const MAX_RUNNING: usize = 256;
+    fn timeout(&self) -> Duration {
+        self.pool.timeout
+    }
+
+    fn refuse(&self, call: &Call, fault: Fault) -> ErrorObject {
+        self.failed(call, &call.options().unsent("lsp", &call.method, fault))
+    }
 
     fn takes_deadlines(&self) -> bool {
         true
@@ -139,10 +153,7 @@ impl Service for CodeTools<'_> {
 
     fn answer(&self, call: &Call) -> Answer {
         match self.pool.call_by_name(&call.method, call.params_value(), &call.options()) {
-            Some(outcome) => outcome.map_err(|error| {
-                self.log.failed_call(&error);
-                Verdict::encode(call, &error, Some(&error.server))
-            }),
+            Some(outcome) => outcome.map_err(|error| self.failed(call, &error)),
             None if call.method == "ping" => Ok(raw(json!({}))),
             None => Err(RpcError::method_not_found(&call.method).into()),
         }

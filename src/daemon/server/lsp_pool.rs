@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::MAX_UNUSED;
+use crate::State;
 use crate::daemon::ServerStatus;
 use crate::daemon::hello::Caller;
 use crate::lsp::Pool;
-use crate::lsp::workspace::Context;
-use crate::{Client, State};
+use crate::lsp::workspace::{Context, PooledServer};
 
 pub(super) struct LspPool(Pool);
 
@@ -31,14 +31,13 @@ impl LspPool {
         pool
     }
 
-    /// Stops the servers over the limit. One that a call has just picked lasts until that ends.
+    /// Stops the servers over the limit.
     pub(super) fn evict(&self) {
-        let is_unused = |it: &Client<_>| it.state() != State::Idle && it.in_flight() == 0;
+        let is_unused = |it: &PooledServer| it.is_unused() && it.client.state() != State::Idle;
         let mut guard = self.0.servers.lock();
         let Some(all) = guard.as_mut() else { return };
-        let excess =
-            all.iter().filter(|it| is_unused(&it.client)).count().saturating_sub(MAX_UNUSED);
-        let gone: Vec<_> = all.extract_if(.., |it| is_unused(&it.client)).take(excess).collect();
+        let excess = all.iter().filter(|it| is_unused(it)).count().saturating_sub(MAX_UNUSED);
+        let gone: Vec<_> = all.extract_if(.., |it| is_unused(it)).take(excess).collect();
         drop(guard);
         drop(gone);
     }

@@ -27,6 +27,7 @@ use super::directory::{Directory, Listener};
 use super::hello::{self, Welcome};
 use crate::sync::Wake;
 use crate::sync::threads::{self, named};
+use crate::transport::fd;
 use crate::{CancelToken, sync};
 
 /// Beyond this many unused servers of a kind, the one that was used longest ago is stopped.
@@ -150,26 +151,29 @@ impl DaemonServer {
                 return sockets;
             }
             sockets.retain(|socket| socket.strong_count() > 0);
-            let accepted = listener.socket.accept().and_then(|(mut socket, _)| {
-                if sockets.len() >= MAX_SOCKETS {
-                    _ = socket.write_all(&hello::line(&full())?);
-                    return Ok(());
-                }
-                let socket = Arc::new(socket);
-                let (weak, connected) = (Arc::downgrade(&socket), connected.clone());
-                let serve = move || {
-                    let _connected = connected;
-                    match sync::contain(|| self.serve_connection(socket)) {
-                        Ok(Ok(())) => {}
-                        Ok(Err(error)) => self.log.note(format_args!("dropped a client: {error}")),
-                        Err(_) => self.log.note("dropped a client after a panic"),
+            let accepted =
+                fd::without_spawns(|| listener.socket.accept()).and_then(|(mut socket, _)| {
+                    if sockets.len() >= MAX_SOCKETS {
+                        _ = socket.write_all(&hello::line(&full())?);
+                        return Ok(());
                     }
-                };
-                // Wrapped, since a failed spawn's `EAGAIN` would be taken for an empty backlog.
-                named("connection").spawn_scoped(scope, serve).map_err(io::Error::other)?;
-                sockets.push(weak);
-                Ok(())
-            });
+                    let socket = Arc::new(socket);
+                    let (weak, connected) = (Arc::downgrade(&socket), connected.clone());
+                    let serve = move || {
+                        let _connected = connected;
+                        match sync::contain(|| self.serve_connection(socket)) {
+                            Ok(Ok(())) => {}
+                            Ok(Err(error)) => {
+                                self.log.note(format_args!("dropped a client: {error}"))
+                            }
+                            Err(_) => self.log.note("dropped a client after a panic"),
+                        }
+                    };
+                    // Wrapped, since a failed spawn's `EAGAIN` would be taken for an empty backlog.
+                    named("connection").spawn_scoped(scope, serve).map_err(io::Error::other)?;
+                    sockets.push(weak);
+                    Ok(())
+                });
             let Some(error) = accepted.err().filter(|it| it.kind() != io::ErrorKind::WouldBlock)
             else {
                 failures = 0;

@@ -9,22 +9,23 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{Sender, bounded};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::log::Log;
+use crate::client::Subscriber;
 use crate::daemon::verdict::Verdict;
-use crate::mcp::{self, Asked, Era, Origin, ProxiedHost};
-use crate::proxy::upstream::{BACKLOG, Feed, Relayed, Upstream, Work};
+use crate::mcp::{self, Asked, AskedQueue, Era, Origin, ProxiedHost};
+use crate::proxy::upstream::{Feed, Relayed, Upstream, Work};
 use crate::serve::{self, Call, ErrorObject};
 use crate::sync::{self, JoinHandle};
 use crate::wire::mcp::{CLIENT_CAPABILITIES, identity};
-use crate::{CallOptions, Error, Event, RpcError};
+use crate::{CallOptions, Error, Event};
 
 /// A server may still be working on a call that has timed out or was cancelled, so the next call
 /// waits for its answer. But a server that does stop sends none, and so the wait ends after this.
 const LINGER: Duration = Duration::from_secs(5);
+const NOBODY: &str = "this server is shared, and no one client is there to be asked";
 const FOR_ALL: [&str; 5] = [
     "notifications/progress",
     "notifications/tools/list_changed",
@@ -64,8 +65,8 @@ struct Routing {
 /// The sending ends of one client's [`Feed`].
 struct Queues {
     id: u64,
-    events: Sender<Event>,
-    requests: Sender<Asked>,
+    events: Subscriber,
+    requests: AskedQueue,
 }
 
 /// One client's use of a shared server.
@@ -106,7 +107,7 @@ impl SharedServer {
         let own = shared.clone();
         *shared.router.lock() = Some(sync::spawn("router", move || {
             let mut any = own.feed.select();
-            while own.route(&own.routing.lock()) {
+            while own.route(&mut own.routing.lock()) {
                 any.ready();
             }
         })?);
@@ -114,7 +115,7 @@ impl SharedServer {
     }
 
     pub(super) fn attach(self: &Arc<Self>, log: Arc<Log>) -> Arc<Attachment> {
-        let (events, received) = bounded(BACKLOG);
+        let (events, received) = Subscriber::new();
         let (feed, requests) = Feed::new(received);
         let mut routing = self.routing.lock();
         routing.last_id += 1;
@@ -135,53 +136,44 @@ impl SharedServer {
 
     /// Routes what has come so far, so that a change to the running calls applies only to the rest.
     fn routed(&self) -> MutexGuard<'_, Routing> {
-        let routing = self.routing.lock();
-        self.route(&routing);
+        let mut routing = self.routing.lock();
+        self.route(&mut routing);
         routing
     }
 
     /// Queues all that has come so far. Returns false once the client is shut down.
-    fn route(&self, Routing { clients, running, .. }: &Routing) -> bool {
+    fn route(&self, Routing { clients, running, .. }: &mut Routing) -> bool {
         let runs_alone = |it: &Queues| !running.is_empty() && running.iter().all(|id| *id == it.id);
-        let owner = clients.iter().find(|it| self.is_private || runs_alone(it));
+        let owner = clients.iter().position(|it| self.is_private || runs_alone(it));
+        let mut requests = Vec::new();
         let route_event = |event: Event| {
             let is_for_all = match &event {
                 Event::Notification { method, .. } => FOR_ALL.contains(&method.as_str()),
                 Event::Transition(_) | Event::UpdatesMissed { .. } | Event::Lagged => true,
                 _ => false,
             };
-            match is_for_all {
-                true => clients.iter().for_each(|client| client.send(&event)),
-                false => owner.iter().for_each(|client| client.send(&event)),
+            for (index, client) in clients.iter_mut().enumerate() {
+                if is_for_all || owner == Some(index) {
+                    _ = client.events.send(&event);
+                }
             }
         };
-        self.feed.drain(route_event, |asked| match (asked, &self.roots, owner) {
-            (Asked::Withdrawal { epoch, id }, ..) => clients.iter().for_each(|client| {
-                _ = client.requests.try_send(Asked::Withdrawal { epoch, id: id.clone() });
-            }),
-            (Asked::Request { peer, id, method, .. }, Some(roots), _) if method == "roots/list" => {
-                peer.respond(&id, Ok(roots));
+        let is_open = self.feed.drain(route_event, |asked| requests.push(asked));
+        for asked in requests {
+            match (asked, &self.roots, owner) {
+                (Asked::Withdrawal { epoch, id }, ..) => clients.iter().for_each(|client| {
+                    client.requests.send(Asked::Withdrawal { epoch, id: id.clone() });
+                }),
+                (Asked::Request { peer, id, method, .. }, Some(roots), _)
+                    if method == "roots/list" =>
+                {
+                    peer.respond(&id, Ok(roots));
+                }
+                (request, _, Some(owner)) => clients[owner].requests.send(request),
+                (request, _, None) => request.refuse(NOBODY),
             }
-            (request, _, Some(client)) => {
-                client.requests.try_send(request).unwrap_or_else(|it| refuse(it.into_inner()));
-            }
-            (request, _, None) => refuse(request),
-        })
-    }
-}
-
-fn refuse(asked: Asked) {
-    if let Asked::Request { peer, id, .. } = asked {
-        let why = "this server is shared, and no one client is there to be asked";
-        peer.respond(&id, Err::<(), _>(RpcError::new(RpcError::INTERNAL_ERROR, why)));
-    }
-}
-
-impl Queues {
-    /// The last place is kept for the warning, so that a gap is never silent.
-    fn send(&self, event: &Event) {
-        let is_full = self.events.len() >= BACKLOG - 1;
-        _ = self.events.try_send(if is_full { Event::Lagged } else { event.clone() });
+        }
+        is_open
     }
 }
 
@@ -234,7 +226,7 @@ impl Upstream for Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         self.shared.routing.lock().clients.retain(|client| client.id != self.id);
-        self.feed.requests.try_iter().for_each(refuse);
+        self.feed.requests.try_iter().for_each(|asked| asked.refuse(NOBODY));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The tools as an MCP server.
 
 use std::io::{self, BufRead, Write};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -51,6 +52,12 @@ struct ToolService<'a> {
 }
 
 impl Service for ToolService<'_> {
+    const MAX_RUNNING: usize = 16;
+
+    fn timeout(&self) -> Duration {
+        self.pool.timeout
+    }
+
     fn answer(&self, call: &Call) -> serve::Answer {
         call.is_modern()?;
         let result = match call.method.as_str() {

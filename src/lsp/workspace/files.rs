@@ -38,7 +38,14 @@ pub(crate) fn stage(
     let (mut file, staged) = made.into_parts();
     file.write_all(bytes)?;
     finish(&file)?;
-    file.sync_all()?;
+    let synced = file.sync_all();
+    // On macOS that flushes the drive too, which file systems such as SMB cannot do.
+    #[cfg(target_vendor = "apple")]
+    let synced = synced.or_else(|error| match rustix::io::Errno::from_io_error(&error) {
+        Some(rustix::io::Errno::NOTSUP) => Ok(rustix::fs::fsync(&file)?),
+        _ => Err(error),
+    });
+    synced?;
     Ok(staged)
 }
 

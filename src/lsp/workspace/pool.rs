@@ -40,13 +40,15 @@ const REMEMBERED: usize = 64;
 #[derive(Clone)]
 pub struct Pool {
     pub(crate) context: Arc<Context>,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) attempts: Option<u32>,
     /// If this is set, the pool has no servers of its own.
     pub(crate) remote: Option<Arc<dyn RemoteTools>>,
     /// The last used comes last. `None` after a shutdown.
     pub(crate) servers: Arc<Mutex<Option<Vec<PooledServer>>>>,
+    /// Held while the servers are stopped, so that a second shutdown waits for the first.
+    stopping: Arc<Mutex<()>>,
 }
 
 /// Sets up a [`Pool`].
@@ -122,6 +124,7 @@ impl Builder {
             idle_timeout,
             attempts: None,
             servers: Arc::new(Mutex::new(Some(Vec::new()))),
+            stopping: Arc::default(),
         }
     }
 }
@@ -147,6 +150,7 @@ impl Pool {
         if let Some(remote) = &self.remote {
             remote.shutdown();
         }
+        let _stopping = self.stopping.lock();
         let servers = self.servers.lock().take().unwrap_or_default();
         threads::each("stop", &servers, |server| server.client.shutdown());
     }
@@ -215,8 +219,9 @@ impl Pool {
         };
         server.client.protocol().configure(settings);
         let excess = servers.len().saturating_sub(REMEMBERED);
-        let forgotten: Vec<_> =
-            servers.extract_if(..excess, |server| server.client.state() == State::Idle).collect();
+        let forgotten: Vec<_> = servers
+            .extract_if(..excess, |it| it.is_unused() && it.client.state() == State::Idle)
+            .collect();
         servers.push(server.clone());
         // Dropping a client waits for its threads, which must not happen under the lock.
         drop(guard);

@@ -62,6 +62,12 @@ impl PooledServer {
         Self { client: tune(builder).build(), launch, latest }
     }
 
+    /// Whether only its pool has it. Calls take their clones under the pool's lock, and keep them
+    /// while they wait for a start or a turn.
+    pub(crate) fn is_unused(&self) -> bool {
+        Arc::strong_count(&self.launch) == 1
+    }
+
     /// Runs `work` as one supervised call.
     pub(crate) fn run<T>(
         &self,

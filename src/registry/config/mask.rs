@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::secrets::{MASK, names_a_secret};
+use crate::error::secrets::{MASK, names_a_secret};
 
 /// Goes through a command line, in which a flag says what the next word is.
 #[derive(Default)]

@@ -24,7 +24,6 @@ mod local;
 mod mask;
 mod options;
 mod remote;
-mod secrets;
 mod server;
 mod spec;
 mod summary;

@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 use super::entry::Entry;
 use super::mask::{Masker, mask_url};
 use super::options::ClientOptions;
-use super::secrets::Secrets;
 use super::variables::Expanded;
+use crate::error::secrets::Secrets;
 
 pub(super) struct Summary {
     pub(super) shown: Map<String, Value>,

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use super::entry::Entry;
 use super::error::Flaw;
 use super::format::Format;
+use super::text;
 use super::tree::Field;
-use super::{secrets, text};
+use crate::error::secrets;
 use crate::system::HOME;
 
 /// More than a system passes in one argument or variable.

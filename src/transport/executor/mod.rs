@@ -19,6 +19,7 @@ use launch::Launch;
 use remote::ExecutorLink;
 
 use super::{Fault, Inbox, Link, Process, Transport};
+use crate::error::secrets::Secrets;
 
 /// Runs a server through an executor: a program that speaks the protocol of `codex exec-server` on
 /// its stdin and stdout, often behind `ssh` or in a container.
@@ -57,6 +58,8 @@ impl Transport for Executor {
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         let launch = Launch::new(&self.server)?;
+        let given = [self.server.named_values(), self.executor.named_values()].concat();
+        let inbox = inbox.with_secrets(Secrets::among(&given));
         Ok(Box::new(ExecutorLink::start(&self.executor, &launch, inbox)?))
     }
 }

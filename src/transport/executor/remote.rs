@@ -134,7 +134,7 @@ impl Link for ExecutorLink {
     }
 
     fn close(&self, stop: Stop) -> Option<ExitStatus> {
-        if stop == Stop::Graceful {
+        if stop == Stop::Graceful || !self.client.inbox.was_called() {
             self.client.interrupt_server();
         }
         let status = self.client.terminate();

@@ -13,6 +13,7 @@ use ureq::unversioned::transport::{
 };
 
 use super::socket::TcpTransport;
+use crate::transport::fd;
 
 /// A stream may rightly be silent for days, so only the kernel can tell that its peer is gone.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
@@ -73,7 +74,9 @@ fn open(
     address: SocketAddr,
     limit: Duration,
 ) -> Result<Arc<TcpStream>, Error> {
-    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    let socket = fd::without_spawns(|| {
+        socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)
+    })?;
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&KEEPALIVE)?;
     let stream = Arc::new(TcpStream::from(socket));

@@ -57,7 +57,8 @@ impl Fetch<'_> {
                 headers.clone_from(&link.credentials.headers);
                 headers.extend(link.id.get().map(|id| (SESSION_ID, id.clone())));
                 if let Some(tokens) = tokens {
-                    let current = grant.take().map_or_else(|| tokens.grant(None), Ok)?;
+                    let current =
+                        grant.take().map_or_else(|| tokens.grant(None, link.start_timeout), Ok)?;
                     let bearer = grant.insert(current).header(exchange)?;
                     link.note_bearer(&bearer);
                     headers.insert(AUTHORIZATION, bearer);
@@ -101,7 +102,8 @@ impl Fetch<'_> {
                     exchange.mark_not_run();
                 }
                 if let Some(tokens) = tokens.filter(|_| same_origin && !refreshed) {
-                    (grant, refreshed) = (Some(tokens.grant(grant.as_ref())?), true);
+                    (grant, refreshed) =
+                        (Some(tokens.grant(grant.as_ref(), link.start_timeout)?), true);
                     continue;
                 }
             } else if let Some(grant) = grant.filter(|_| same_origin && refusal.wants_another_token)

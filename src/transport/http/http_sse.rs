@@ -1,23 +1,42 @@
 //! The transport of 2024-11-05: one stream names where to post, and carries all replies.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::{bounded, select};
+use crossbeam_channel::{RecvTimeoutError, bounded};
 
 use super::exchange::Exchange;
-use super::refusal::Refusal;
 use super::stream::EventStream;
-use super::{Fault, LinkState};
+use super::{Fault, LinkState, POLL_INTERVAL};
 use crate::error::ErrorKind;
 
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A Streamable HTTP server may answer the GET too, with a stream that never names an endpoint.
+const FIRST_ENDPOINT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Tries this transport after the refusal of a POST. Returns whether the session has an endpoint.
-pub(super) fn open(
+/// Tries this transport before any POST. If that fails, the POST finds out why.
+pub(super) fn open_first(link: &Arc<LinkState>) {
+    _ = open(link, FIRST_ENDPOINT_TIMEOUT, &|| !link.inbox.is_closed());
+}
+
+/// Tries this transport after a POST has failed. Returns whether the link has an endpoint.
+pub(super) fn open_after(
     link: &Arc<LinkState>,
     initialize: &Exchange,
-    post: &Refusal,
+    post: &Fault,
+    post_says_more: bool,
+) -> Result<bool, Fault> {
+    open(link, ENDPOINT_TIMEOUT, &|| initialize.is_open()).or_else(|fault| match fault.kind() {
+        // The server may not serve a GET at all.
+        ErrorKind::ConnectionLost if post_says_more => Ok(false),
+        _ => Err(fault.context(format_args!("{post}, so HTTP+SSE was tried"))),
+    })
+}
+
+fn open(
+    link: &Arc<LinkState>,
+    within: Duration,
+    is_wanted: &dyn Fn() -> bool,
 ) -> Result<bool, Fault> {
     let (found, outcome) = bounded(1);
     let reader = link.start_stream(move |link, exchange| {
@@ -51,20 +70,14 @@ pub(super) fn open(
             link.abort(stream.relay(&mut source));
         }
     })?;
-    let outcome = select! {
-        recv(outcome) -> outcome => outcome.ok(),
-        recv(initialize.over()) -> _ => None,
-        default(ENDPOINT_TIMEOUT) => None,
-    };
-    if outcome.is_none() {
-        reader.cut();
-    }
-    match outcome.transpose() {
-        Ok(found) => Ok(found.is_some()),
-        // The server's own error says more than the failure of a GET that it may not serve at all.
-        Err(fault) if fault.kind() == ErrorKind::ConnectionLost && post.error.is_some() => {
-            Ok(false)
+    let until = link.inbox.start_deadline().min(Instant::now() + within);
+    while Instant::now() < until && is_wanted() {
+        match outcome.recv_timeout(POLL_INTERVAL) {
+            Ok(outcome) => return outcome.map(|()| true),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
         }
-        Err(fault) => Err(fault.context(format_args!("{}, so HTTP+SSE was tried", post.fault()))),
     }
+    reader.cut();
+    Ok(false)
 }

@@ -87,6 +87,7 @@ pub struct Http {
     tokens: Option<Arc<TokenSource>>,
     /// Set for a transport that another process described, to which our proxy variables do not apply.
     ignores_proxy: bool,
+    prefers_sse: bool,
     #[cfg(feature = "tls")]
     ca_files: Vec<std::path::PathBuf>,
     /// Until when a `Retry-After` that answered a handshake holds up the next one.
@@ -102,6 +103,7 @@ impl Http {
             headers: Vec::new(),
             tokens: None,
             ignores_proxy: false,
+            prefers_sse: false,
             #[cfg(feature = "tls")]
             ca_files: Vec::new(),
             retry_handshake_at: Arc::new(Mutex::new(Instant::now())),
@@ -119,7 +121,8 @@ impl Http {
     /// The token is kept until the server answers it with a 401, or a 403 for `insufficient_scope`.
     /// The provider is then asked once, however many calls were refused. Those that a 401 kept from
     /// running are sent again. The provider runs on a thread of its own, so it may block: calls
-    /// wait for it until their deadlines, and are `NotSent`.
+    /// wait for it until their deadlines, and are `NotSent`. If it blocks for longer than the
+    /// client's start timeout, the next request calls it again, up to four times at once.
     ///
     /// Its error fails them as [`ErrorKind::Unauthorized`], and is in their chain of sources.
     pub fn bearer_token<E: Into<Box<dyn Error + Send + Sync>>>(
@@ -128,6 +131,13 @@ impl Http {
     ) -> Self {
         let provider = Arc::new(move || provider().map_err(Into::into));
         self.tokens = Some(Arc::new(TokenSource::new(provider)));
+        self
+    }
+
+    /// Tries HTTP+SSE first, as `"type": "sse"` in a config file asks. If the URL turns out to have
+    /// no such stream, Streamable HTTP is still tried.
+    pub fn prefer_sse(mut self) -> Self {
+        self.prefers_sse = true;
         self
     }
 
@@ -171,12 +181,15 @@ impl Transport for Http {
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
-        let link = LinkState::new(self, inbox)?;
+        let link = Arc::new(LinkState::new(self, inbox)?);
         let until = link.inbox.start_deadline().min(*self.retry_handshake_at.lock());
         while Instant::now() < until && !link.inbox.is_closed() {
             thread::sleep(POLL_INTERVAL);
         }
-        Ok(Box::new(HttpLink(Arc::new(link))))
+        if self.prefers_sse {
+            http_sse::open_first(&link);
+        }
+        Ok(Box::new(HttpLink(link)))
     }
 }
 

@@ -99,6 +99,10 @@ impl Post {
     /// Returns the response if it only accepted the message, and `None` if the reply was delivered.
     fn post(&self, link: &Arc<LinkState>, exchange: &Exchange) -> Result<Option<Fetched>, Fault> {
         let endpoint = link.endpoint.get();
+        // No modern server has this transport, and some old ones end their stream at this method.
+        if endpoint.is_some() && self.method == "server/discover" {
+            return Err(Fault::new(ErrorKind::InvalidReply, "HTTP+SSE has no modern era"));
+        }
         let address = endpoint.or(link.redirected_url.get()).unwrap_or(&link.home);
         let (headers, body) = (&self.headers, Some(self.body.as_slice()));
         let fetch = Fetch { method: Method::POST, address, headers, body, call: self.call() };
@@ -106,9 +110,25 @@ impl Post {
             Ok(accepted) if self.id.is_none() || endpoint.is_some() => {
                 return Ok(Some(accepted));
             }
-            Ok(fetched) => self.receive(link, exchange, fetched)?,
+            Ok(fetched) => match self.receive(link, exchange, fetched) {
+                // Such a server may answer any request to its URL with its stream, or with a page.
+                Err(fault)
+                    if self.method == "initialize"
+                        && fault.kind() == ErrorKind::InvalidReply
+                        && http_sse::open_after(link, exchange, &fault, true)? =>
+                {
+                    return self.post(link, exchange);
+                }
+                received => received?,
+            },
             Err(refusal) => {
-                if self.may_be_http_sse(link, &refusal) && http_sse::open(link, exchange, &refusal)?
+                if self.may_be_http_sse(link, &refusal)
+                    && http_sse::open_after(
+                        link,
+                        exchange,
+                        &refusal.fault(),
+                        refusal.error.is_some(),
+                    )?
                 {
                     return self.post(link, exchange);
                 }
@@ -137,7 +157,13 @@ impl Post {
             link.id.get_or_init(|| id.clone());
         }
         if fetched.is_event_stream() {
-            return stream::await_reply(link, exchange, fetched, !self.is_modern());
+            return stream::await_reply(
+                link,
+                exchange,
+                fetched,
+                !self.is_modern(),
+                self.is_handshake(),
+            );
         }
         let body = fetched.read(link.inbox.max_message_size())?;
         if link.deliver_reply(&body, self.id) {

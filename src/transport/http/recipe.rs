@@ -9,6 +9,8 @@ use super::{Address, Http};
 pub(crate) struct Recipe {
     url: String,
     headers: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    prefers_sse: bool,
 }
 
 impl Recipe {
@@ -20,11 +22,15 @@ impl Recipe {
         }
         let home = Address::parse(&http.url).ok()?;
         let is_direct = home.is_loopback() || ureq::Proxy::try_from_env().is_none();
-        (is_direct && http.tokens.is_none())
-            .then(|| Self { url: http.url.clone(), headers: http.headers.clone() })
+        (is_direct && http.tokens.is_none()).then(|| Self {
+            url: http.url.clone(),
+            headers: http.headers.clone(),
+            prefers_sse: http.prefers_sse,
+        })
     }
 
     pub(crate) fn transport(&self) -> Http {
-        Http { headers: self.headers.clone(), ignores_proxy: true, ..Http::new(&self.url) }
+        let (headers, prefers_sse) = (self.headers.clone(), self.prefers_sse);
+        Http { headers, prefers_sse, ignores_proxy: true, ..Http::new(&self.url) }
     }
 }

@@ -23,6 +23,7 @@ const LONGEST_HANDSHAKE_DELAY: Duration = Duration::from_secs(30);
 
 pub(super) struct LinkState {
     pub(super) inbox: Inbox,
+    pub(super) start_timeout: Duration,
     pub(super) home: Address,
     pub(super) credentials: Credentials,
     pub(super) pool: ConnectionPool,
@@ -56,6 +57,7 @@ impl LinkState {
     pub(super) fn new(http: &Http, inbox: Inbox) -> Result<Self, Fault> {
         let (home, credentials, pool) = http.prepare()?;
         Ok(Self {
+            start_timeout: inbox.start_deadline().saturating_duration_since(Instant::now()),
             inbox,
             home,
             credentials,

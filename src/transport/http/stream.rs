@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
 use ureq::http::header::ACCEPT;
 use ureq::http::{HeaderMap, HeaderValue, Method};
@@ -14,7 +15,7 @@ use super::refusal::Refusal;
 use super::response::Fetched;
 use super::{Fault, LinkState, transient};
 use crate::error::ErrorKind;
-use crate::wire::too_large;
+use crate::wire::{excerpt, too_large};
 
 /// The pause before reconnecting, until the server names one with `retry:`.
 pub(super) const USUAL_RETRY: Duration = Duration::from_millis(250);
@@ -30,13 +31,15 @@ pub(super) struct EventStream<'a> {
     exchange: &'a Exchange,
     decoder: SseDecoder,
     retry: Duration,
+    /// Whether it answers a request of the handshake.
+    is_greeting: bool,
 }
 
 impl<'a> EventStream<'a> {
     pub(super) fn new(link: &'a LinkState, exchange: &'a Exchange) -> Self {
         let limit = NonZeroUsize::new(link.inbox.max_message_size());
         let decoder = SseDecoder::with_limit(limit.unwrap_or(NonZeroUsize::MIN));
-        Self { link, exchange, decoder, retry: USUAL_RETRY }
+        Self { link, exchange, decoder, retry: USUAL_RETRY, is_greeting: false }
     }
 
     /// Where the stream can be resumed.
@@ -77,7 +80,10 @@ impl<'a> EventStream<'a> {
     pub(super) fn next(&mut self, source: &mut Source) -> Result<MessageEvent, Fault> {
         loop {
             let mut bytes = match source.fill_buf() {
-                Ok([]) => return Err(transient("the server ended the event stream")),
+                Ok([]) => {
+                    let ended = || transient("the server ended the event stream");
+                    return self.unterminated().ok_or_else(ended);
+                }
                 Ok(bytes) => bytes,
                 Err(error) => {
                     return Err(
@@ -102,11 +108,42 @@ impl<'a> EventStream<'a> {
         }
     }
 
+    /// The event that the stream ended in, if it lacks only its blank line.
+    fn unterminated(&mut self) -> Option<MessageEvent> {
+        // On a copy, since the id of an event that was cut short must not become the cursor.
+        let (mut decoder, mut end) = (self.decoder.clone(), &b"\n\n\n"[..]);
+        let event =
+            std::iter::from_fn(|| decoder.next(&mut end)).find_map(|event| match event {
+                Ok(SseEvent::Message(event)) => Some(event),
+                _ => None,
+            })?;
+        if serde_json::from_str::<IgnoredAny>(&event.data).is_err() {
+            self.skip("an unfinished event", &event);
+            self.decoder.reconnect();
+            return None;
+        }
+        self.decoder = decoder;
+        Some(event)
+    }
+
+    fn skip(&self, what: &str, event: &MessageEvent) {
+        let data = event.data.as_bytes();
+        let clean = self.link.secrets().mask_noise(data);
+        self.link
+            .inbox
+            .skipped(format_args!("{what}: {}", excerpt(clean.as_deref().unwrap_or(data))));
+    }
+
     /// Delivers messages until the connection ends or one is too large, and says which.
     pub(super) fn relay(&mut self, source: &mut Source) -> Fault {
         loop {
             match self.next(source) {
                 Ok(event) if event.event == "message" => self.link.deliver(event.data.as_bytes()),
+                Ok(event) if event.event == "error" => self.skip("an error event", &event),
+                Ok(event) if event.event == "endpoint" && self.is_greeting => {
+                    let why = "the server answered with the stream of HTTP+SSE";
+                    return Fault::new(ErrorKind::InvalidReply, why);
+                }
                 Ok(_) => {}
                 Err(end) => return end,
             }
@@ -144,15 +181,16 @@ pub(super) fn await_reply(
     exchange: &Exchange,
     mut fetched: Fetched,
     resumable: bool,
+    is_greeting: bool,
 ) -> Result<(), Fault> {
-    let mut stream = EventStream::new(link, exchange);
+    let mut stream = EventStream { is_greeting, ..EventStream::new(link, exchange) };
     loop {
         let mut source = stream.attach(fetched);
         let end = stream.relay(&mut source);
         if !exchange.is_open() {
             return Ok(());
         }
-        if end.kind() == ErrorKind::TooLarge || !resumable || stream.cursor().is_none() {
+        if end.kind() != ErrorKind::ConnectionLost || !resumable || stream.cursor().is_none() {
             return Err(end);
         }
         fetched = stream.resume(end)?;

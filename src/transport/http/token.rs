@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, bounded, select};
 use parking_lot::Mutex;
@@ -12,6 +13,9 @@ use super::exchange::Exchange;
 use super::{Fault, cut_off};
 use crate::error::ErrorKind;
 use crate::sync;
+
+/// How many calls of a provider may hang before it is called no more.
+const MAX_RUNNING: usize = 4;
 
 type Provider = dyn Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync;
 
@@ -32,6 +36,9 @@ pub(super) struct Grant {
     token: OnceLock<Result<String, Fault>>,
     pending: Receiver<()>,
     retired: AtomicBool,
+    since: Instant,
+    /// Whether no token has been taken into use since this call began.
+    awaited: AtomicBool,
 }
 
 impl TokenSource {
@@ -40,9 +47,22 @@ impl TokenSource {
     }
 
     /// The grant to use now. `refused` is the one that has just earned this caller a 401.
-    pub(super) fn grant(&self, refused: Option<&Arc<Grant>>) -> Result<Arc<Grant>, Fault> {
+    /// A provider that has run for longer than `timeout` is called again.
+    pub(super) fn grant(
+        &self,
+        refused: Option<&Arc<Grant>>,
+        timeout: Duration,
+    ) -> Result<Arc<Grant>, Fault> {
         let mut grants = self.grants.lock();
+        // A call that was given up may only have been slow. The first token to arrive wins.
+        if let Some(first) = grants.iter().flatten().position(|it| it.is_awaited_token()) {
+            grants[..=first].rotate_right(1);
+            grants.iter().flatten().for_each(|it| it.awaited.store(false, Relaxed));
+        }
+        let running = grants.iter().flatten().filter(|it| it.token.get().is_none()).count();
+        let is_stuck = |it: &Grant| it.token.get().is_none() && it.since.elapsed() >= timeout;
         let usable = grants[0].as_ref().filter(|newest| match refused {
+            _ if is_stuck(newest) && running < MAX_RUNNING => false,
             // Even a failed refresh is shared, or each refused caller would ask for its own.
             Some(refused) => !Arc::ptr_eq(newest, refused),
             None => !newest.retired.load(Relaxed) && !matches!(newest.token.get(), Some(Err(_))),
@@ -51,7 +71,10 @@ impl TokenSource {
             return Ok(usable.clone());
         }
         let grant = self.ask()?;
-        grants.rotate_right(1);
+        // The oldest makes room, unless its provider still runs and so must be counted.
+        let oldest =
+            grants.iter().rposition(|it| it.as_ref().is_none_or(|it| it.token.get().is_some()));
+        grants[..=oldest.unwrap_or_default()].rotate_right(1);
         grants[0] = Some(grant.clone());
         Ok(grant)
     }
@@ -61,10 +84,16 @@ impl TokenSource {
         grants.iter().flatten().filter_map(|grant| grant.token.get()?.clone().ok()).collect()
     }
 
-    /// The thread is never joined, since the provider may block for ever. There is at most one.
+    /// The thread is never joined, since the provider may block for ever.
     fn ask(&self) -> Result<Arc<Grant>, Fault> {
         let (running, pending) = bounded(0);
-        let grant = Arc::new(Grant { token: OnceLock::new(), pending, retired: false.into() });
+        let grant = Arc::new(Grant {
+            token: OnceLock::new(),
+            pending,
+            retired: false.into(),
+            since: Instant::now(),
+            awaited: true.into(),
+        });
         let (provider, shared) = (self.provider.clone(), grant.clone());
         sync::spawn("token", move || {
             shared.token.get_or_init(|| match sync::contain(|| provider()) {
@@ -80,6 +109,10 @@ impl TokenSource {
 }
 
 impl Grant {
+    fn is_awaited_token(&self) -> bool {
+        self.awaited.load(Relaxed) && matches!(self.token.get(), Some(Ok(_)))
+    }
+
     /// Makes the next request ask the provider again.
     pub(super) fn retire(&self) {
         self.retired.store(true, Relaxed);

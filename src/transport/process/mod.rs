@@ -17,6 +17,7 @@ pub(crate) use platform::lookup;
 
 use super::{Fault, Inbox, Link, Transport};
 use crate::error::ErrorKind;
+use crate::error::secrets::Secrets;
 
 /// Runs a server as a child process, in a process group or a job object that ends with it.
 ///
@@ -130,6 +131,21 @@ impl Process {
         Running::new(group, pipes, inbox, role, on_stdout)
     }
 
+    /// All that the process is given under a name: `--flag value`, `name=value` and its variables.
+    pub(super) fn named_values(&self) -> Vec<(String, String)> {
+        let text = |text: &OsString| text.to_string_lossy().into_owned();
+        let args: Vec<_> = self.args.iter().map(text).collect();
+        let flags = args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-'));
+        let inline = args.iter().filter_map(|arg| arg.split_once(['=', ':']));
+        // An argument is also taken whole, since it may be a URL with a password.
+        let inline = inline.chain(args.iter().map(|arg| ("", arg.as_str())));
+        let inherited = env::vars_os().filter(|_| self.inherit_env);
+        (flags.map(|(flag, value)| (flag.clone(), value.clone())))
+            .chain(inline.map(|(name, value)| (name.to_owned(), value.to_owned())))
+            .chain(self.env.iter().cloned().chain(inherited).map(|it| (text(&it.0), text(&it.1))))
+            .collect()
+    }
+
     /// The system would take `A=b` set to `c` for `A` set to `b=c`. Windows has names like `=C:`.
     pub(super) fn check_variables(&self) -> Result<(), Fault> {
         self.env.iter().try_for_each(|(name, _)| {
@@ -211,6 +227,7 @@ impl Transport for Process {
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
+        let inbox = inbox.with_secrets(Secrets::among(&self.named_values()));
         let mut decoder = inbox.decoder();
         Ok(Box::new(self.spawn("server", &inbox, move |bytes| decoder.feed(bytes))?))
     }

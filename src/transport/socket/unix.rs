@@ -21,9 +21,10 @@ pub(super) fn open(family: AddressFamily) -> io::Result<OwnedFd> {
 /// A socket that no child process inherits, and that raises no `SIGPIPE`.
 #[cfg(target_vendor = "apple")]
 pub(super) fn open(family: AddressFamily) -> io::Result<OwnedFd> {
-    let _no_spawn = crate::transport::fd::INHERITABLE.lock();
-    let socket = net::socket(family, SocketType::STREAM, None)?;
-    rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
-    net::sockopt::set_socket_nosigpipe(&socket, true)?;
-    Ok(socket)
+    crate::transport::fd::without_spawns(|| {
+        let socket = net::socket(family, SocketType::STREAM, None)?;
+        rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
+        net::sockopt::set_socket_nosigpipe(&socket, true)?;
+        Ok(socket)
+    })
 }

@@ -70,3 +70,21 @@ fn the_servers_progress_reports_are_shown() {
     let (screen, _running) = Screen::start(sending(notice, report, &["call", "any"]));
     screen.await_text("s): 1/4 a\\u{7}b");
 }
+
+/// As ssh, sudo and git do, a child of the server asks on the controlling terminal.
+#[test]
+fn a_question_on_the_terminal_fails_with_that_cause() {
+    const ON_A_TERMINAL: &str = "import os, pty, sys
+sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    for question in ["read answer </dev/tty", "stty -echo </dev/tty"] {
+        let server = format!("sh -c '{question}'; exit 0");
+        let output = Command::new("python3")
+            .args(["-c", ON_A_TERMINAL, env!("CARGO_BIN_EXE_steadfast")])
+            .args(["call", "any", "--", "sh", "-c", &server])
+            .output()
+            .unwrap();
+        let shown = String::from_utf8_lossy(&output.stdout);
+        assert!(shown.contains("tried to use the terminal"), "{shown}");
+        assert_eq!(output.status.code(), Some(3), "{shown}");
+    }
+}

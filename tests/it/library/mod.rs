@@ -16,6 +16,7 @@ mod health;
 mod host;
 mod idle;
 mod observe;
+mod oddities;
 mod process;
 #[cfg(target_os = "linux")]
 mod proof;

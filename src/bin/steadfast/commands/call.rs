@@ -68,8 +68,8 @@ pub(super) fn call_tool(
 
 pub(super) fn status_of(result: &RawValue) -> Status {
     match Object::of(result).and_then(|result| result.get("isError")).map(RawValue::get) {
-        Some("true") => Status::Failed,
-        _ => Status::Success,
+        None | Some("false" | "\"false\"" | "0" | "null") => Status::Success,
+        Some(_) => Status::Failed,
     }
 }
 

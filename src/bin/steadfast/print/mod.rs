@@ -4,6 +4,7 @@ pub mod content;
 pub mod escape;
 pub mod listing;
 pub mod status_line;
+pub mod stderr;
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,7 +22,7 @@ static STDERR_IS_JSON: AtomicBool = AtomicBool::new(false);
 pub fn stdout(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     let screen = status_line::erase();
-    // Only a terminal needs the status line kept away. A slow pipe must not keep stderr locked.
+    // Only a terminal needs the status line kept away. A slow pipe must not hold up messages.
     let _screen = stdout.is_terminal().then_some(screen);
     stdout.write_all(text.as_bytes())?;
     stdout.flush()
@@ -67,10 +68,14 @@ pub fn messages_as_events() {
 
 /// Tells the user about an error, or about something that the output leaves out.
 pub fn message(text: &str) {
+    stderr(&message_line(text));
+}
+
+fn message_line(text: &str) -> String {
     if STDERR_IS_JSON.load(Relaxed) {
-        event(&serde_json::json!({ "event": "message", "text": text }));
+        json::line(&serde_json::json!({ "event": "message", "text": text }).to_string())
     } else {
-        stderr(&format!("steadfast: {}\n", escape::lines(text)));
+        format!("steadfast: {}\n", escape::lines(text))
     }
 }
 
@@ -88,5 +93,6 @@ pub fn event(event: &impl Serialize) {
 }
 
 pub fn stderr(text: &str) {
-    _ = status_line::erase().write_all(text.as_bytes());
+    let _screen = status_line::erase();
+    stderr::write(text);
 }

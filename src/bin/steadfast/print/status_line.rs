@@ -1,17 +1,17 @@
 //! The line at the bottom of a terminal that says what is taking so long.
 
 use std::env;
-use std::io::{self, IsTerminal, StderrLock, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::io::{self, IsTerminal};
 
-use super::escape;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{escape, stderr};
 
 const ERASE_LINE: &str = "\r\x1b[2K";
 const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
 
-/// Changed only under the lock of stderr.
-static SHOWN: AtomicBool = AtomicBool::new(false);
+static SHOWN: Mutex<bool> = Mutex::new(false);
 
 pub fn is_possible() -> bool {
     io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
@@ -20,16 +20,16 @@ pub fn is_possible() -> bool {
 /// The terminal cuts off what does not fit, since a wrapped line could not be erased.
 pub fn show(text: &str) {
     let line = format!("{ERASE_LINE}{WRAP_OFF}{}{WRAP_ON}", escape::inline(text));
-    let mut stderr = io::stderr().lock();
-    SHOWN.store(true, Relaxed);
-    _ = stderr.write_all(line.as_bytes());
+    let mut shown = SHOWN.lock();
+    *shown = true;
+    stderr::write(&line);
 }
 
 /// The line stays away for as long as the returned lock is held.
-pub fn erase() -> StderrLock<'static> {
-    let mut stderr = io::stderr().lock();
-    if SHOWN.swap(false, Relaxed) {
-        _ = stderr.write_all(ERASE_LINE.as_bytes());
+pub fn erase() -> MutexGuard<'static, bool> {
+    let mut shown = SHOWN.lock();
+    if std::mem::take(&mut *shown) {
+        stderr::write(ERASE_LINE);
     }
-    stderr
+    shown
 }

@@ -1,18 +1,29 @@
 //! The server's process group, which holds whatever the server spawns, and its watchdog.
 
-use std::io::{self, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::{self as sys, Pid, Signal, WaitId, WaitIdOptions};
+
+use crate::transport::fd;
 
 /// Its stdin is a pipe from us, so `read` returns when we die. The parent-death signal would miss
 /// grandchildren, and would fire when the spawning thread ends.
-const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 2; kill -s KILL 0";
+const WATCHDOG: &str =
+    "trap '' HUP INT TERM TTIN TTOU; read -r _; kill -s TERM 0; sleep 2; kill -s KILL 0";
 /// Only a process that is stuck in the kernel outlives `SIGKILL` for this long.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A spawn that takes longer, as from a network file system that hangs, holds up no other.
+const SPAWN_TURN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// All watchdogs read one pipe, which saves a descriptor for each server.
+type WatchedPipe = (PipeReader, PipeWriter);
 
 pub(crate) struct Pipes {
     pub(super) stdin: OwnedFd,
@@ -24,14 +35,19 @@ pub(crate) struct Pipes {
 pub(crate) struct Group {
     id: Pid,
     server: Child,
-    watchdog: Option<Child>,
+    watchdog: Option<(Child, Arc<WatchedPipe>)>,
     killed: bool,
 }
 
 impl Group {
-    pub(crate) fn spawn(mut command: Command, watchdog: bool) -> io::Result<(Self, Pipes)> {
-        #[cfg(target_vendor = "apple")]
-        let _no_other = crate::transport::fd::INHERITABLE.lock();
+    pub(crate) fn spawn(command: Command, watchdog: bool) -> io::Result<(Self, Pipes)> {
+        // One at a time, since a spawn needs more than twice the descriptors that a server keeps.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.try_lock_for(SPAWN_TURN_TIMEOUT);
+        fd::without_spawns(|| Self::spawn_alone(command, watchdog))
+    }
+
+    fn spawn_alone(mut command: Command, watchdog: bool) -> io::Result<(Self, Pipes)> {
         let ((server_stdin, stdin), (stdout, server_stdout), (stderr, server_stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
         let pipes =
@@ -40,10 +56,10 @@ impl Group {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
         let mut watchdog = if watchdog { spawn_watchdog()? } else { None };
-        let leader = watchdog.as_ref().map(Pid::from_child);
+        let leader = watchdog.as_ref().map(|(shell, _)| Pid::from_child(shell));
         command.stdin(server_stdin).stdout(server_stdout).stderr(server_stderr);
         let server = command.process_group(Pid::as_raw(leader)).spawn().inspect_err(|_| {
-            if let Some(watchdog) = &mut watchdog {
+            if let Some((watchdog, _)) = &mut watchdog {
                 _ = watchdog.kill().and_then(|()| watchdog.wait());
             }
         })?;
@@ -81,7 +97,7 @@ impl Group {
         let groups = [Some(self.id), self.servers_own_group()];
         let deadline = Instant::now() + DEATH_TIMEOUT;
         let status = exited(DEATH_TIMEOUT).then(|| self.server.wait().ok()).flatten();
-        self.watchdog.as_mut().map(Child::wait);
+        self.watchdog.take().map(|(mut shell, _)| shell.wait());
         // Grandchildren are seldom ours to wait for, so there is no event for their death.
         while groups.into_iter().flatten().any(has_living_member) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
@@ -110,23 +126,39 @@ fn make_exclusive(stdin: PipeWriter) -> io::Result<OwnedFd> {
     Ok(stdin)
 }
 
-fn spawn_watchdog() -> io::Result<Option<Child>> {
+fn watched_pipe() -> io::Result<Arc<WatchedPipe>> {
+    static CURRENT: Mutex<Weak<WatchedPipe>> = Mutex::new(Weak::new());
+    let mut current = CURRENT.lock();
+    let pipe = current.upgrade().map_or_else(|| io::pipe().map(Arc::new), Ok)?;
+    *current = Arc::downgrade(&pipe);
+    Ok(pipe)
+}
+
+fn spawn_watchdog() -> io::Result<Option<(Child, Arc<WatchedPipe>)>> {
+    let pipe = watched_pipe()?;
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", WATCHDOG, "steadfast-watchdog"]).current_dir("/").process_group(0);
     shell.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    match shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+    match shell.stdin(pipe.0.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        spawned => spawned.map(Some),
+        spawned => Ok(Some((spawned?, pipe))),
     }
 }
 
 /// Blocks until the process has exited, and leaves it unreaped.
-pub(super) fn await_exit(pid: Pid) {
+///
+/// The group is never the terminal's foreground, so the system stops all of it when one member
+/// reads from the terminal or changes its modes. That calls `on_terminal_use`.
+pub(super) fn await_exit(pid: Pid, on_terminal_use: impl Fn()) {
     let wait = |options| rustix::io::retry_on_intr(|| sys::waitid(WaitId::Pid(pid), options));
-    // macOS also reports a stop, unasked, and again until that status is consumed.
-    while let Ok(Some(status)) = wait(WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
-        && status.stopped()
+    let changed = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
+    while let Ok(Some(status)) = wait(changed)
+        && let Some(signal) = status.stopping_signal()
     {
+        if [Signal::TTIN, Signal::TTOU].map(Signal::as_raw).contains(&signal) {
+            on_terminal_use();
+        }
+        // A stop is reported again until it is consumed.
         _ = wait(WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
     }
 }
@@ -173,7 +205,7 @@ threading.Thread(target=os.read, args=(0, 1)).start(); ctypes.CDLL(None).pthread
         }
         let lived = has_living_member(pid);
         python.kill().unwrap();
-        await_exit(pid);
+        await_exit(pid, || {});
         assert_eq!((lived, has_living_member(pid)), (true, false));
         python.wait().unwrap();
     }

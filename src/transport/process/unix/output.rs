@@ -1,18 +1,46 @@
 //! The thread that reads a server's stdout and stderr.
 
-use std::io::PipeReader;
+use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::transport::{Fault, Inbox, fd};
 
-/// Reads until both pipes have ended, or until `finish` is closed at its other end. It needs the
+/// Dropping it makes the descriptor that came with it readable.
+pub(super) struct Finish(Arc<OwnedFd>);
+
+impl Finish {
+    /// An eventfd is one descriptor, where a pipe is two.
+    #[cfg(target_os = "linux")]
+    pub(super) fn new() -> io::Result<(Arc<OwnedFd>, Self)> {
+        let event = Arc::new(rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC)?);
+        Ok((event.clone(), Self(event)))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn new() -> io::Result<(Arc<OwnedFd>, Self)> {
+        let (reader, writer) = fd::without_spawns(io::pipe)?;
+        Ok((Arc::new(reader.into()), Self(Arc::new(writer.into()))))
+    }
+}
+
+impl Drop for Finish {
+    fn drop(&mut self) {
+        // A pipe needs only to be closed.
+        if cfg!(target_os = "linux") {
+            _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+        }
+    }
+}
+
+/// Reads until both pipes have ended, or until `finish` is readable. It needs the
 /// second way out because a process that left the group can hold the pipes open for ever.
 pub(super) fn read(
     stdout: &OwnedFd,
     stderr: &OwnedFd,
-    finish: &PipeReader,
+    finish: &OwnedFd,
     inbox: &Inbox,
     role: &str,
     mut messages: impl FnMut(&[u8]),

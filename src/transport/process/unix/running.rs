@@ -1,6 +1,5 @@
 //! One running server process: writing to it, ending it, and proving what it never read.
 
-use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -9,7 +8,7 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use super::group::{self, Group, Pipes};
-use super::output;
+use super::output::{self, Finish};
 use crate::transport::worker::{READER_EXIT, Worker};
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, fd};
 
@@ -24,7 +23,8 @@ pub(in crate::transport) struct Running {
     /// and a server can close its pipe and live.
     waiter: Worker,
     reader: Worker,
-    finish_reading: Mutex<Option<PipeWriter>>,
+    finish_reading: Mutex<Option<Finish>>,
+    inbox: Inbox,
 }
 
 impl Running {
@@ -36,16 +36,19 @@ impl Running {
         on_stdout: impl FnMut(&[u8]) + Send + 'static,
     ) -> Result<Self, Fault> {
         let server = group.server();
-        let (finish, finish_reading) = {
-            #[cfg(target_vendor = "apple")]
-            let _no_spawn = fd::INHERITABLE.lock();
-            io::pipe().map_err(|error| fd::lost("cannot make a pipe", error))?
-        };
+        let (finish, finish_reading) =
+            Finish::new().map_err(|error| fd::lost("cannot open a descriptor", error))?;
         let reader = Worker::spawn("reader", inbox, move |inbox| {
             output::read(&stdout, &stderr, &finish, inbox, role, on_stdout)
         })?;
         let waiter = Worker::spawn("waiter", inbox, move |inbox| {
-            group::await_exit(server);
+            group::await_exit(server, || {
+                let why = format!(
+                    "the {role} or a child of it tried to use the terminal, as ssh, sudo and git \
+                     do to ask a question: give it its answer beforehand, in an agent or a key"
+                );
+                inbox.fail_connection(Fault::lost(why).permanent());
+            });
             inbox.fail_connection(Fault::lost(format!("the {role} exited")));
         })?;
         Ok(Self {
@@ -55,6 +58,7 @@ impl Running {
             waiter,
             reader,
             finish_reading: Mutex::new(Some(finish_reading)),
+            inbox: inbox.clone(),
         })
     }
 
@@ -89,12 +93,19 @@ impl Link for Running {
 
     /// An abort keeps stdin open. Closing it would let the server run a request that lacks only
     /// its newline, and would lose the proof of what was never read.
+    ///
+    /// It also gives no time to end, unless the server was never sent a call. A launcher such as
+    /// `docker run` needs that time to remove what it has started.
     fn close(&self, stop: Stop) -> Option<ExitStatus> {
         let mut group = self.group.lock();
         if stop == Stop::Graceful {
             self.stdin.lock().take();
             self.await_end();
+        }
+        if stop == Stop::Graceful || !self.inbox.was_called() {
             group.signal(Signal::TERM);
+            // A stopped process would not act on it.
+            group.signal(Signal::CONT);
             self.await_end();
         }
         let status = group.kill(|within| self.waiter.join(within));

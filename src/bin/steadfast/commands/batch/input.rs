@@ -4,6 +4,9 @@ use std::io::{self, BufRead, Read};
 use std::thread;
 
 use crossbeam_channel::Sender;
+use serde_json::value::RawValue;
+
+use super::oversize;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -14,6 +17,8 @@ pub struct InputLine {
     pub number: u64,
     /// Its text, or why it has none.
     pub text: Result<String, String>,
+    /// The id of a line that is too long, if it stands near either end.
+    pub oversize_id: Option<Box<RawValue>>,
 }
 
 /// The thread is not joined, since nothing can wake it from a read. It ends with the process.
@@ -33,22 +38,30 @@ fn read_lines(mut input: impl BufRead, feed: &Sender<Input>, limit: usize) -> io
         if input.by_ref().take(room as u64).read_until(b'\n', &mut bytes)? == 0 {
             break;
         }
-        let is_cut = bytes.len() == room && !bytes.ends_with(b"\n");
+        let mut is_cut = bytes.len() == room && !bytes.ends_with(b"\n");
         // Any line may start with a byte order mark, if the input is several files joined.
         if bytes.starts_with(BOM) {
             bytes.drain(..BOM.len());
         }
-        bytes.truncate(bytes.trim_ascii_end().len());
-        let text = if is_cut || bytes.len() > limit {
+        let mut oversize_id = None;
+        let text = if is_cut || bytes.trim_ascii_end().len() > limit {
+            let mut first = oversize::first_members(&bytes);
+            oversize_id = first.remove("id").filter(|id| id.get() != "null");
+            // Otherwise the refusal need not wait for the end of the line.
+            if oversize_id.is_none() && !first.is_empty() {
+                oversize_id = oversize::last_members(&bytes, &mut input)?.remove("id");
+                is_cut = false;
+            }
             Err(format!("longer than the limit of {limit} bytes (--max-message-size)"))
-        } else if bytes.is_empty() {
+        } else if bytes.trim_ascii_end().is_empty() {
             continue;
         } else {
+            bytes.truncate(bytes.trim_ascii_end().len());
             String::from_utf8(bytes).map_err(|error| {
                 format!("not valid UTF-8 at byte {}", error.utf8_error().valid_up_to() + 1)
             })
         };
-        if feed.send(Ok(InputLine { number, text })).is_err() {
+        if feed.send(Ok(InputLine { number, text, oversize_id })).is_err() {
             break;
         }
         if is_cut {

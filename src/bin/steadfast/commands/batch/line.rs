@@ -19,7 +19,7 @@ pub struct Call<'a> {
 pub fn parse(line: &InputLine) -> (&RawValue, Result<Call<'_>, String>) {
     match object(line) {
         Ok(members) => (members.get("id").unwrap_or(RawValue::NULL), call(&members)),
-        Err(why) => (RawValue::NULL, Err(why)),
+        Err(why) => (line.oversize_id.as_deref().unwrap_or(RawValue::NULL), Err(why)),
     }
 }
 

@@ -6,6 +6,8 @@
 mod answer;
 mod input;
 mod line;
+#[path = "../../../../serve/oversize.rs"]
+mod oversize;
 
 use std::{io, thread};
 

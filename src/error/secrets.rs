@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-pub(super) const MASK: &str = "***";
+pub(crate) const MASK: &str = "***";
 const SECRET_WORDS: [&str; 9] =
     ["key", "token", "secret", "pass", "auth", "credential", "cookie", "bearer", "session"];
 /// A shorter value, such as `true` or `oauth`, is more likely a setting.
 const SHORTEST: usize = 8;
-/// Bounds the work of masking, since each secret is looked for in every argument.
+/// Bounds the work of masking, since each secret is looked for in every text.
 const MAX_SECRETS: usize = 256;
 /// How the tokens of GitHub, GitLab, Slack, OpenAI, Anthropic and Stripe begin, and any JWT.
 const TOKEN_STARTS: [&str; 12] = [
@@ -27,7 +27,7 @@ const TOKEN_STARTS: [&str; 12] = [
 ];
 const SHORTEST_TOKEN: usize = 24;
 
-pub(super) fn names_a_secret(name: &str) -> bool {
+pub(crate) fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word))
         || name
@@ -35,13 +35,13 @@ pub(super) fn names_a_secret(name: &str) -> bool {
             .is_some_and(|(_, last)| ["pat", "pwd", "pin"].contains(&last))
 }
 
-pub(super) fn is_path(value: &str) -> bool {
+pub(crate) fn is_path(value: &str) -> bool {
     let path = Path::new(value);
     path.has_root() || path.starts_with(".") || path.starts_with("..")
 }
 
 /// A path, a port or a URL's origin, under a name that suggests no secret.
-pub(super) fn is_harmless(name: &str, value: &str) -> bool {
+pub(crate) fn is_harmless(name: &str, value: &str) -> bool {
     let is_origin = value
         .split_once("://")
         .is_some_and(|(_, host)| !host.trim_end_matches('/').contains(['/', '@', '?', '#', ';']));
@@ -49,23 +49,32 @@ pub(super) fn is_harmless(name: &str, value: &str) -> bool {
 }
 
 /// Sorted longest first: masking a secret that is part of another would leave the rest of that visible.
-pub(super) struct Secrets(Vec<String>);
+#[derive(Default)]
+pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// Takes the values whose names suggest a secret.
-    pub(super) fn among(named: &[(String, String)]) -> Self {
+    /// Takes the values whose names suggest a secret, and the passwords in URLs.
+    pub(crate) fn among(named: &[(String, String)]) -> Self {
         let values = named.iter().filter(|(name, _)| names_a_secret(name)).map(|(name, value)| {
             let is_header = name.eq_ignore_ascii_case("authorization");
             // Without its scheme, such as `Bearer`.
             value.trim().split_once(' ').filter(|_| is_header).map_or(&**value, |it| it.1).trim()
         });
-        let values = values.filter(|it| it.len() >= SHORTEST && !is_path(it) && !is_address(it));
-        let mut secrets: Vec<_> = values.take(MAX_SECRETS).map(str::to_owned).collect();
+        let values = values.filter(|it| !is_path(it) && !is_address(it));
+        let passwords = named.iter().filter_map(|(_, value)| password_in_url(value));
+        // Output is quoted a line at a time, and JSON in it has its escapes.
+        let lines = values.chain(passwords).flat_map(str::lines).filter(|it| it.len() >= SHORTEST);
+        let spellings = lines.take(MAX_SECRETS).flat_map(|line| {
+            let json = serde_json::Value::from(line).to_string();
+            [line.to_owned(), json[1..json.len() - 1].to_owned()]
+        });
+        let mut secrets: Vec<_> = spellings.collect();
+        secrets.dedup();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self(secrets)
     }
 
-    pub(super) fn hide(&self, text: &str) -> String {
+    pub(crate) fn hide(&self, text: &str) -> String {
         let text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
         let ends_word = |it: char| !it.is_ascii_alphanumeric() && !"_-.".contains(it);
         let pieces = text.split_inclusive(ends_word).flat_map(|piece| {
@@ -74,6 +83,11 @@ impl Secrets {
         });
         pieces.collect()
     }
+}
+
+fn password_in_url(value: &str) -> Option<&str> {
+    let authority = value.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
 }
 
 fn is_token(word: &str) -> bool {

@@ -1,0 +1,46 @@
+//! Notices a legacy session that a remote server has forgotten, whatever words it has for that.
+//!
+//! A run of errors may well be the tools' own, and a new handshake would cost the session its
+//! state. So a `ping` decides: a server that knows the session has no cause to refuse it.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::metadata::Metadata;
+use super::negotiated::optional_timeout;
+use crate::error::{ErrorKind, Fault, RpcError};
+use crate::protocol::Attempt;
+
+const IN_A_ROW: u32 = 3;
+
+/// How many requests have been refused since the last that got a result.
+#[derive(Default)]
+pub(super) struct Refusals(AtomicU32);
+
+impl Refusals {
+    pub(super) fn reset(&self) {
+        self.0.store(0, Relaxed);
+    }
+
+    /// Ends the connection if the session is gone. The failed request stays as it is.
+    pub(super) fn count(&self, attempt: &Attempt<'_>, metadata: &Metadata, refusal: &Fault) {
+        if !matches!(refusal.kind(), ErrorKind::Server | ErrorKind::Unauthorized)
+            || self.0.fetch_add(1, Relaxed) + 1 < IN_A_ROW
+        {
+            return;
+        }
+        self.reset();
+        let (peer, ping) = (attempt.peer(), metadata.request("ping"));
+        let pinged = peer.without_lease(optional_timeout(attempt), |it| it.request(&ping));
+        if pinged.and_then(Result::err).is_some_and(|it| is_about_the_session(&it, refusal)) {
+            peer.fail(Fault::lost(format!("the session is refused: {}", refusal.message())));
+        }
+    }
+}
+
+/// Some servers refuse every `ping`, but not in the words with which they refuse a call.
+fn is_about_the_session(ping: &Fault, call: &Fault) -> bool {
+    let words = ping.message();
+    ping.kind() == call.kind()
+        && ping.rpc().is_none_or(|error| error.code != RpcError::METHOD_NOT_FOUND)
+        && (words == call.message() || words.to_lowercase().contains("session"))
+}
