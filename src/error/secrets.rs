@@ -76,7 +76,6 @@ impl Secrets {
 
     pub(crate) fn hide(&self, text: &str) -> String {
         let text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
-        let ends_word = |it: char| !it.is_ascii_alphanumeric() && !"_-.".contains(it);
         let pieces = text.split_inclusive(ends_word).flat_map(|piece| {
             let (word, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
             [if is_token(word) { MASK } else { word }, end]
@@ -88,6 +87,18 @@ impl Secrets {
 fn password_in_url(value: &str) -> Option<&str> {
     let authority = value.split_once("://")?.1.split('/').next()?;
     Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+/// Whether it has a token of a known form, a key in PEM, or a URL with a password.
+pub(crate) fn holds_a_credential(value: &str) -> bool {
+    let mut users = value.split("://").skip(1).filter_map(|url| url.split_once('@'));
+    value.split(ends_word).any(is_token)
+        || value.contains("-----BEGIN ")
+        || users.any(|(user, _)| user.contains(':'))
+}
+
+fn ends_word(character: char) -> bool {
+    !character.is_ascii_alphanumeric() && !"_-.".contains(character)
 }
 
 fn is_token(word: &str) -> bool {

@@ -32,7 +32,7 @@ use crate::sync::threads;
 use slot::Slot;
 use table::ServerTable;
 
-pub use config::{Config, ConfigError, ServerConfig};
+pub use config::{Config, ConfigError, ConfigReader, ServerConfig};
 pub use slot::ServerStatus;
 pub use tools::Listing;
 

@@ -16,7 +16,7 @@ impl Entry<'_> {
 }
 
 /// Errors give the line's number, and never its text.
-fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
+pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
     let mut variables = Vec::new();
     let mut rest = text.trim_start();
     while !rest.is_empty() {

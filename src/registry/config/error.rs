@@ -39,7 +39,7 @@ impl Details {
 }
 
 /// An error that does not know its file and server yet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Flaw {
     key: String,
     what: String,
@@ -52,6 +52,14 @@ impl Flaw {
 
     pub(super) fn at(key: &str, what: impl Into<String>) -> Self {
         Self { key: key.into(), what: what.into() }
+    }
+
+    /// Adds the warnings about the same key, since an unset variable is often why a value is bad.
+    pub(super) fn explained_by(mut self, warnings: &[Self]) -> Self {
+        for warning in warnings.iter().filter(|warning| warning.key == self.key) {
+            self.what = format!("{} ({})", self.what, warning.what);
+        }
+        self
     }
 }
 

@@ -4,36 +4,27 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{PathBuf, is_separator};
 
+use super::application::Application;
 use super::entry::Entry;
 use super::error::Flaw;
-use super::format::Format;
 use super::spec::Local;
 use super::summary::Summary;
 use super::tree::{Field, Node};
-use super::variables::Expanded;
+use super::variables::{Expanded, not_set};
 use crate::system::{Environment, PATH_SEPARATOR};
-
-/// The variables that Codex always passes on. Few programs start on Windows without its system variables.
-const CODEX_PASSES: &str = match cfg!(windows) {
-    false => "HOME LOGNAME PATH SHELL USER LANG LC_ALL TERM TMPDIR TZ __CF_USER_TEXT_ENCODING",
-    true => {
-        "PATH PATHEXT USERNAME USERDOMAIN USERPROFILE TEMP TMP APPDATA LOCALAPPDATA COMSPEC \
-         PROGRAMFILES SYSTEMDRIVE SYSTEMROOT"
-    }
-};
 
 impl<'a> Entry<'a> {
     pub(super) fn local(&self, command: &Field<'a>, summary: &mut Summary) -> Result<Local, Flaw> {
-        let mut words = match self.section.format {
-            Format::Opencode => command.items()?,
+        let mut words = match self.application() {
+            Application::Opencode => command.items()?,
             _ => vec![command.clone()],
         };
-        words.extend(self.keys.items_of("args")?);
+        words.extend(self.transport.items_of("args")?);
         let (first, args) = words.split_first().ok_or_else(|| command.flaw("is empty"))?;
-        let mut env = self.keys.members_of("env")?;
+        let mut env = self.transport.members_of("env")?;
         env.extend(self.keys.members_of("environment")?);
 
-        let given_cwd = self.keys.read("cwd", |cwd| self.path(cwd))?;
+        let given_cwd = self.transport.read("cwd", |cwd| self.path(cwd))?;
         let project = self.context.is_project.then(|| self.context.workspace.clone());
         let cwd = given_cwd.as_ref().map(|given| self.in_workspace(given)).or(project);
         let shown_cwd = match given_cwd {
@@ -46,27 +37,17 @@ impl<'a> Entry<'a> {
             args.iter().map(|arg| self.argument(arg, &env)).collect::<Result<Vec<_>, _>>()?;
         summary.show_command(&program, &args, shown_cwd);
 
-        let env = self.environment(&env)?;
+        let mut env = self.environment(&env)?;
         summary.show_env(env.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name));
-        let mut local = Local {
-            program: program.value,
-            args: args.into_iter().map(|arg| arg.value).collect(),
-            cwd,
-            inherits: self.section.format != Format::Codex,
-            env,
-        };
-        if !local.inherits {
-            for name in CODEX_PASSES.split(' ') {
-                local.env.entry(name.into()).or_insert_with(|| self.inherited(name));
-            }
-        }
-        Ok(local)
+        let inherits = self.add_inherited(&mut env);
+        let args = args.into_iter().map(|arg| arg.value).collect();
+        Ok(Local { program: program.value, args, cwd, inherits, env })
     }
 
     fn argument(&self, arg: &Field<'_>, env: &[(&str, Field<'_>)]) -> Result<Expanded, Flaw> {
         // Bridges such as mcp-remote expand their arguments from the `env` that they are given.
         let text = self.expand_except(arg, |name| env.iter().any(|it| it.0 == name))?;
-        if self.section.format == Format::VsCode { self.untilde(arg, text) } else { Ok(text) }
+        if self.application() == Application::VsCode { self.untilde(arg, text) } else { Ok(text) }
     }
 
     /// A value of `None` removes an inherited variable.
@@ -77,7 +58,10 @@ impl<'a> Entry<'a> {
         let mut env = BTreeMap::new();
         for item in self.keys.items_of("env_vars")? {
             let name = passed_name(&item)?;
-            env.extend(self.inherited(name).map(|value| (Environment::key(name), Some(value))));
+            match self.inherited(name) {
+                Some(value) => _ = env.insert(Environment::key(name), Some(value)),
+                None => self.warn(item.flaw(format!("{}, so it is not passed on", not_set(name)))),
+            }
         }
         for (name, value) in self.env_file()? {
             env.insert(Environment::key(name), Some(value.into()));
@@ -88,11 +72,11 @@ impl<'a> Entry<'a> {
             }
             let mut value = match field.node {
                 Node::Null => None,
-                _ => Some(OsString::from(self.expand(field)?.value)),
+                _ => Some(OsString::from(self.expand_setting(field)?.value)),
             };
             let name = Environment::key(name);
             // VS Code appends to this one variable, and replaces all others.
-            if self.section.format == Format::VsCode && name == "PATH" && value.is_some() {
+            if self.application() == Application::VsCode && name == "PATH" && value.is_some() {
                 let before = env.remove(&name).flatten().or_else(|| self.inherited("PATH"));
                 value = Some(
                     Vec::from_iter(before.into_iter().chain(value))
@@ -102,10 +86,6 @@ impl<'a> Entry<'a> {
             env.insert(name, value);
         }
         Ok(env)
-    }
-
-    fn inherited(&self, name: &str) -> Option<OsString> {
-        self.context.env.get(name).cloned()
     }
 }
 

@@ -1,29 +1,38 @@
 //! Other applications' lists of servers.
 //!
 //! ```text
-//! text       bounded reading of files
-//! syntax     JSONC and TOML into one tree
-//! tree       typed access to it, with the key's path in every flaw
-//! format     which application wrote the file, and where its servers are
-//! context    the workspace that the file belongs to, and the environment
-//! entry      one server's keys, with variables and env_file to expand them
-//! server     reads an entry, through local or remote, and timeouts, filter and options
-//! spec       the values that result, and the client for them
-//! summary    what may be printed of them, with the help of secrets and mask
+//! reader       from text to servers, through all of these:
+//! text         bounded reading of files
+//! syntax       JSONC and TOML into one tree
+//! tree         typed access to it, with the key's path in every flaw
+//! context      the workspace that the file belongs to, and the environment
+//! application  whose file it is
+//! section      where its servers are
+//! exclusions   what is turned off outside a server's entry, as claude and gemini find it
+//! entry        one server's keys, with variables and env_file to expand them
+//! server       reads an entry, through local and inherited or remote, timeouts, filter and options
+//! spec         the values that result, and the client for them
+//! summary      what may be printed of them, with the help of mask
 //! ```
 //!
 //! No error quotes a value, since any of them may be a secret.
 
+mod application;
+mod claude;
 mod context;
 mod entry;
 mod env_file;
 mod error;
+mod exclusions;
 mod filter;
-mod format;
+mod gemini;
+mod inherited;
 mod local;
 mod mask;
 mod options;
+mod reader;
 mod remote;
+mod section;
 mod server;
 mod spec;
 mod summary;
@@ -34,26 +43,26 @@ mod tree;
 mod variables;
 
 use std::ffi::OsString;
+use std::fmt;
 use std::path::Path;
-use std::{env, fmt};
+use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::mcp;
-use context::FileContext;
 use entry::Entry;
 use error::Flaw;
 use spec::Spec;
 use summary::Summary;
-use tree::Field;
 
 pub use error::ConfigError;
+pub use reader::ConfigReader;
 
-/// A listing starts all servers at once, each with a thread and a process.
-const MAX_SERVERS: usize = 1000;
-
-/// The servers in a file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode.
+/// The servers in a file of Claude Code, Claude Desktop, Cline, Codex, Cursor, Gemini CLI, Kiro,
+/// opencode, Roo Code, VS Code, Windsurf or Zed.
+///
+/// [`ConfigReader`] takes text in place of a file, and values for inputs.
 ///
 /// ```
 /// use steadfast::registry::Config;
@@ -62,13 +71,13 @@ const MAX_SERVERS: usize = 1000;
 /// # let path = folder.path().join(".mcp.json");
 /// std::fs::write(&path, r#"{ "mcpServers": {
 ///     "git": { "command": "mcp-server-git" },
-///     "db": { "command": "db-server", "timeout": 60 }
+///     "db": { "command": "db-server", "args": "--fast" }
 /// } }"#)?;
 /// let config = Config::read(&path)?;
 /// let git = config.servers()[0].builder()?.build();
 /// assert_eq!(git.name(), "git");
 /// // A flaw affects its own server alone.
-/// assert_eq!(config.servers()[1].error().and_then(|error| error.key()), Some("timeout"));
+/// assert_eq!(config.servers()[1].error().and_then(|error| error.key()), Some("args"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -77,11 +86,12 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads this file, and those that it names. It starts nothing.
+    /// Reads this file, those that it names, and those in which its application turns servers off.
+    /// It starts nothing.
     ///
     /// Only a flaw of the whole file is an error here. See [`ServerConfig::error`] for the rest.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::read_with_env(path, env::vars_os())
+        ConfigReader::new().read(path)
     }
 
     /// Like [`read`](Self::read), but the file's variables and the home come from `variables` alone.
@@ -89,34 +99,7 @@ impl Config {
         path: impl AsRef<Path>,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Result<Self, ConfigError> {
-        let path = path.as_ref();
-        let env = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let of_file = |flaw| ConfigError::new(path, None, flaw);
-        let unreadable = |error| ConfigError::unreadable(path, error);
-        let tree = syntax::parse(path, &text::read(path).map_err(unreadable)?)?;
-        let context = FileContext::of(path, env).map_err(unreadable)?;
-        let root = Field::root(&tree);
-
-        let mut servers: Vec<ServerConfig> = Vec::new();
-        for section in format::sections(path, &root).map_err(of_file)? {
-            for (name, node) in section.servers() {
-                if let Some(earlier) = servers.iter_mut().find(|server| server.name == name) {
-                    let flaw = Flaw::new("two servers have this name");
-                    *earlier = ServerConfig::unusable(path, name, flaw);
-                } else if servers.len() == MAX_SERVERS {
-                    return Err(of_file(Flaw::new(format!("has over {MAX_SERVERS} servers"))));
-                } else {
-                    let entry = Entry {
-                        name,
-                        keys: Field::root(node),
-                        section: &section,
-                        context: &context,
-                    };
-                    servers.push(ServerConfig::new(path, name, &entry));
-                }
-            }
-        }
-        Ok(Self { servers })
+        ConfigReader::new().env(variables).read(path)
     }
 
     /// All servers in the file's order, including the disabled and the misconfigured.
@@ -130,6 +113,22 @@ impl Config {
     }
 }
 
+/// Reads JSON or TOML as if it were a file in the current directory. Where applications share a
+/// layout, only a path tells them apart: give one to [`ConfigReader::parse`].
+///
+/// ```
+/// let config: steadfast::registry::Config = "[mcp_servers.git]\ncommand = 'mcp-server-git'".parse()?;
+/// assert_eq!(config.servers()[0].name(), "git");
+/// # Ok::<(), steadfast::registry::ConfigError>(())
+/// ```
+impl FromStr for Config {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        ConfigReader::new().parse(text, "the config")
+    }
+}
+
 /// One server of a [`Config`].
 ///
 /// It serializes as `steadfast servers --json` prints it. Neither that nor `Debug` has the values
@@ -139,25 +138,43 @@ pub struct ServerConfig {
     name: String,
     enabled: bool,
     spec: Result<Spec, ConfigError>,
+    warnings: Vec<ConfigError>,
     shown: Map<String, Value>,
 }
 
 impl ServerConfig {
-    fn new(file: &Path, name: &str, entry: &Entry<'_>) -> Self {
-        let enabled = match entry.is_enabled() {
-            Ok(enabled) => enabled,
+    fn new(file: &Path, entry: &Entry<'_>) -> Self {
+        let name = entry.name;
+        let why_disabled = match entry.why_disabled() {
+            Ok(why) => why,
             Err(flaw) => return Self::unusable(file, name, flaw),
         };
         let mut summary = Summary::new(entry);
+        // The summary has expanded keys that this server may not use.
+        entry.warnings.take();
         let read = entry.read(&mut summary);
-        let spec = if enabled { read } else { Err(Flaw::new("it is disabled")) };
-        let spec = spec.map_err(|flaw| ConfigError::new(file, Some(name), flaw));
-        Self { name: name.into(), enabled, spec, shown: summary.shown }
+        let (own, enabled) = (entry.warnings.take(), why_disabled.is_none());
+        let locate = |flaw| ConfigError::new(file, Some(name), flaw);
+        let spec = match why_disabled {
+            Some(why) => Err(why),
+            None => read.map_err(|flaw| flaw.explained_by(&own)),
+        };
+        let warnings = match spec {
+            Ok(_) => own.into_iter().map(locate).chain(entry.exclusions.warnings.clone()).collect(),
+            Err(_) => Vec::new(),
+        };
+        Self {
+            name: name.into(),
+            enabled,
+            spec: spec.map_err(locate),
+            warnings,
+            shown: summary.shown,
+        }
     }
 
     fn unusable(file: &Path, name: &str, flaw: Flaw) -> Self {
         let spec = Err(ConfigError::new(file, Some(name), flaw));
-        Self { name: name.into(), enabled: true, spec, shown: Map::new() }
+        Self { name: name.into(), enabled: true, spec, warnings: Vec::new(), shown: Map::new() }
     }
 
     /// Its key in the file.
@@ -165,7 +182,7 @@ impl ServerConfig {
         &self.name
     }
 
-    /// Whether the file leaves it turned on.
+    /// Whether it is turned on, both in its entry and in its application's lists.
     pub fn is_enabled(&self) -> bool {
         self.enabled
     }
@@ -175,8 +192,15 @@ impl ServerConfig {
         self.spec.as_ref().err().filter(|_| self.enabled)
     }
 
+    /// What its application tolerates in a usable server, such as each variable that is not set.
+    /// [`builder`](Self::builder) also gives these to the `log` crate.
+    pub fn warnings(&self) -> &[ConfigError] {
+        &self.warnings
+    }
+
     /// A builder with the file's settings and tool filters, unless it is disabled or has an error.
     pub fn builder(&self) -> Result<mcp::Builder, ConfigError> {
+        self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         Ok(self.spec.as_ref().map_err(Clone::clone)?.builder().name(&self.name))
     }
 
@@ -192,6 +216,8 @@ struct Printable<'a> {
     enabled: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
     #[serde(flatten)]
     shown: &'a Map<String, Value>,
 }
@@ -199,7 +225,8 @@ struct Printable<'a> {
 impl Serialize for ServerConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let error = self.error().map(ConfigError::to_string);
-        Printable { name: &self.name, enabled: self.enabled, error, shown: &self.shown }
+        let warnings = self.warnings.iter().map(ConfigError::to_string).collect();
+        Printable { name: &self.name, enabled: self.enabled, error, warnings, shown: &self.shown }
             .serialize(serializer)
     }
 }

@@ -10,7 +10,12 @@ use super::tree::Field;
 use crate::Http;
 
 impl Entry<'_> {
-    pub(super) fn remote(&self, field: &Field<'_>, summary: &mut Summary) -> Result<Target, Flaw> {
+    pub(super) fn remote(
+        &self,
+        field: &Field<'_>,
+        is_sse: bool,
+        summary: &mut Summary,
+    ) -> Result<Target, Flaw> {
         let url = self.expand(field)?;
         let scheme = url.value.trim().split_once("://").map(|it| it.0.to_ascii_lowercase());
         if !matches!(scheme.as_deref(), Some("http" | "https")) {
@@ -33,18 +38,23 @@ impl Entry<'_> {
             Ok(())
         };
         for key in ["headers", "http_headers"] {
-            for (name, field) in self.keys.members_of(key)? {
-                set(name, &field, &self.expand(&field)?.value)?;
+            for (name, field) in self.transport.members_of(key)? {
+                set(name, &field, &self.expand_setting(&field)?.value)?;
             }
         }
         for (name, field) in self.keys.members_of("env_http_headers")? {
-            set(name, &field, self.value_named_by(&field)?)?;
+            field.text()?;
+            match self.value_named_by(&field) {
+                Ok(value) => set(name, &field, value)?,
+                Err(what) => self.warn(field.flaw(format!("{what}, so the header is left out"))),
+            }
         }
         if let Some(field) = self.keys.get("bearer_token_env_var")? {
-            set("Authorization", &field, &format!("Bearer {}", self.value_named_by(&field)?))?;
+            let token = self.value_named_by(&field).map_err(|what| field.flaw(what))?;
+            set("Authorization", &field, &format!("Bearer {token}"))?;
         }
         summary.show_headers(headers.keys());
-        Ok(Target::Remote { url: url.value, headers })
+        Ok(Target::Remote { url: url.value, headers, is_sse })
     }
 }
 

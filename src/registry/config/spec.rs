@@ -20,7 +20,7 @@ pub(super) struct Spec {
 #[derive(Clone, PartialEq)]
 pub(super) enum Target {
     Local(Local),
-    Remote { url: String, headers: BTreeMap<String, String> },
+    Remote { url: String, headers: BTreeMap<String, String>, is_sse: bool },
 }
 
 #[derive(Clone, PartialEq)]
@@ -38,9 +38,10 @@ impl Spec {
     pub(super) fn builder(&self) -> mcp::Builder {
         let builder = match &self.target {
             Target::Local(local) => mcp::Client::builder(local.process()),
-            Target::Remote { url, headers } => mcp::Client::builder(
-                headers.iter().fold(Http::new(url), |http, (name, value)| http.header(name, value)),
-            ),
+            Target::Remote { url, headers, is_sse } => {
+                let http = headers.iter().fold(Http::new(url), |http, it| http.header(it.0, it.1));
+                mcp::Client::builder(if *is_sse { http.prefer_sse() } else { http })
+            }
         };
         let filter = self.filter.clone();
         self.options.apply(builder).filter_tools(move |tool| filter.allows(tool))

@@ -24,12 +24,12 @@ impl Summary {
     /// Learns the secrets among the server's variables and headers, and in the environment. A flaw
     /// is passed over here, since a server that has one is shown too.
     pub(super) fn new(entry: &Entry<'_>) -> Self {
-        let members = |key| entry.keys.members_of(key).unwrap_or_default();
+        let members = |key| entry.transport.members_of(key).unwrap_or_default();
         let mut named = Vec::new();
         for (name, field) in
             ["env", "environment", "headers", "http_headers"].into_iter().flat_map(members)
         {
-            named.extend(entry.expand(&field).map(|it| (name.to_owned(), it.value)));
+            named.extend(entry.expand_setting(&field).map(|it| (name.to_owned(), it.value)));
         }
         let bearer = entry.keys.get("bearer_token_env_var").unwrap_or_default();
         for (name, field) in
@@ -37,6 +37,9 @@ impl Summary {
         {
             named.extend(entry.value_named_by(&field).map(|it| (name.to_owned(), it.to_owned())));
         }
+        named.extend(
+            entry.context.inputs.values().map(|value| ("secret".to_owned(), value.clone())),
+        );
         named.extend(entry.env_file().unwrap_or_default());
         for (name, value) in entry.context.env.iter() {
             named.push((name.to_string_lossy().into(), value.to_string_lossy().into()));

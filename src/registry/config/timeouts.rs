@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::application::Application;
+use super::entry::Entry;
 use super::error::Flaw;
-use super::format::{Format, Section};
 use super::options::ClientOptions;
 use super::tree::{Field, Node};
 
@@ -14,19 +15,16 @@ const MILLISECONDS: f64 = 1000.0;
 const SIGNS_OF_SECONDS: [&str; 2] = ["autoApprove", "alwaysAllow"];
 
 /// Sets the timeouts that the `steadfast` key does not give.
-pub(super) fn fill(
-    options: &mut ClientOptions,
-    keys: &Field<'_>,
-    section: &Section<'_>,
-) -> Result<(), Flaw> {
+pub(super) fn fill(options: &mut ClientOptions, entry: &Entry<'_>) -> Result<(), Flaw> {
     let ClientOptions { timeout, start_timeout, .. } = options;
-    match section.format {
-        Format::Codex => {
+    let (keys, section) = (&entry.keys, entry.section);
+    match section.application {
+        Application::Codex => {
             fall_back(start_timeout, keys, "startup_timeout_sec", SECONDS)?;
             fall_back(start_timeout, keys, "startup_timeout_ms", MILLISECONDS)?;
             fall_back(timeout, keys, "tool_timeout_sec", SECONDS)
         }
-        Format::Opencode => {
+        Application::Opencode => {
             for holder in [keys, &section.parent] {
                 if let Some(parts) = holder.get("timeout")?.filter(|it| it.object().is_ok()) {
                     fall_back(start_timeout, &parts, "startup", MILLISECONDS)?;
@@ -40,19 +38,52 @@ pub(super) fn fill(
             Ok(())
         }
         _ if timeout.is_some() => Ok(()),
-        _ => {
+        Application::Cline | Application::Roo => {
+            fall_back(timeout, keys, "timeout", SECONDS)?;
+            limit(timeout, 3600, entry);
+            Ok(())
+        }
+        Application::Zed => {
+            fall_back(timeout, &entry.transport, "timeout", SECONDS)?;
+            fall_back(timeout, &section.root, "context_server_timeout", SECONDS)?;
+            limit(timeout, 600, entry);
+            Ok(())
+        }
+        Application::ClaudeCode => {
             fall_back(timeout, keys, "timeout", MILLISECONDS)?;
-            let hinted = keys.object()?.iter().any(|it| SIGNS_OF_SECONDS.contains(&it.0.as_str()));
+            if timeout.take_if(|timeout| timeout.as_secs() == 0).is_some() {
+                entry.warn(Flaw::at(
+                    "timeout",
+                    "is below 1000 ms, so it is ignored, as in Claude Code",
+                ));
+            }
+            Ok(())
+        }
+        application => {
+            fall_back(timeout, keys, "timeout", MILLISECONDS)?;
+            let hinted = application != Application::Kiro
+                && keys.object()?.iter().any(|it| SIGNS_OF_SECONDS.contains(&it.0.as_str()));
             let doubtful = Duration::from_millis(if hinted { 3600 } else { 999 });
-            match timeout {
-                Some(timeout) if *timeout <= doubtful => Err(Flaw::at(
+            if timeout.is_some_and(|timeout| timeout <= doubtful) {
+                return Err(Flaw::at(
                     "timeout",
                     "the unit is ambiguous, since so small a number may mean seconds or \
                      milliseconds: add one with a unit, as in \"steadfast\": {\"timeout\": \"30s\"}",
-                )),
-                _ => Ok(()),
+                ));
             }
+            if application == Application::Gemini {
+                *start_timeout = start_timeout.or(*timeout);
+            }
+            Ok(())
         }
+    }
+}
+
+/// Applies the application's upper limit. A longer time was probably meant as milliseconds.
+fn limit(timeout: &mut Option<Duration>, seconds: u64, entry: &Entry<'_>) {
+    if let Some(timeout) = timeout.as_mut().filter(|it| **it > Duration::from_secs(seconds)) {
+        *timeout = Duration::from_secs(seconds);
+        entry.warn(Flaw::at("timeout", format!("counts in seconds, and is cut to {seconds}")));
     }
 }
 

@@ -73,6 +73,22 @@ impl<'a> Field<'a> {
         Ok(self.read(key, Self::items)?.unwrap_or_default())
     }
 
+    /// The texts in the array at `key`, if there is one.
+    pub(super) fn texts_of(&self, key: &str) -> Result<Vec<String>, Flaw> {
+        Ok(self.read(key, Self::texts)?.unwrap_or_default())
+    }
+
+    /// The member at the end of these keys, if there is one.
+    pub(super) fn at(&self, keys: &[&str]) -> Result<Option<Self>, Flaw> {
+        let Some((key, rest)) = keys.split_first() else { return Ok(Some(self.clone())) };
+        Ok(self.read(key, |member| member.at(rest))?.flatten())
+    }
+
+    /// The first of these members that is there.
+    pub(super) fn first_of(&self, keys: &[&str]) -> Result<Option<Self>, Flaw> {
+        keys.iter().find_map(|key| self.get(key).transpose()).transpose()
+    }
+
     pub(super) fn object(&self) -> Result<&'a [(String, Node)], Flaw> {
         match self.node {
             Node::Object(members) => Ok(members),

@@ -5,17 +5,22 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
-use steadfast::registry::{Config, ServerConfig};
+use steadfast::registry::ServerConfig;
 
 use crate::print::{self, listing};
+use crate::server::Inputs;
 use crate::status::{Outcome, Status};
 
 /// List the servers of a config file, without starting any or showing their secrets
 #[derive(Args)]
 pub struct Servers {
-    /// A file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode
+    /// A file of Claude Code, Claude Desktop, Cline, Codex, Cursor, Gemini CLI, Kiro, opencode, Roo
+    /// Code, VS Code, Windsurf or Zed
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
+
+    #[command(flatten)]
+    inputs: Inputs,
 
     /// Print an array of JSON objects
     #[arg(long)]
@@ -24,7 +29,7 @@ pub struct Servers {
 
 impl Servers {
     pub fn run(self) -> Outcome {
-        let config = Config::read(&self.config)?;
+        let config = self.inputs.read_config(&self.config)?;
         let servers = config.servers();
         if servers.is_empty() && !self.json {
             print::message(&format!("{} has no servers", self.config.display()));
@@ -39,8 +44,8 @@ impl Servers {
             |row| row.2.as_deref(),
             |(name, line, _)| (name.to_string(), Some(line)),
         );
-        for error in servers.iter().filter_map(ServerConfig::error) {
-            print::message(&error.to_string());
+        for flaw in servers.iter().flat_map(|it| it.error().into_iter().chain(it.warnings())) {
+            print::message(&flaw.to_string());
         }
         listed
     }

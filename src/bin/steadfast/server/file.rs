@@ -5,12 +5,14 @@ use std::path::Path;
 use steadfast::mcp;
 use steadfast::registry::{Config, ConfigError, Registry, ServerConfig};
 
-use super::Options;
+use super::{Inputs, Options};
+use crate::print;
 use crate::status::Failure;
 
-pub fn builder(file: &Path, name: Option<&str>) -> Result<mcp::Builder, Failure> {
-    let config = Config::read(file)?;
+pub fn builder(file: &Path, inputs: &Inputs, name: Option<&str>) -> Result<mcp::Builder, Failure> {
+    let config = inputs.read_config(file)?;
     if let Some(server) = name.and_then(|name| config.server(name)) {
+        warn(server);
         return Ok(server.builder()?);
     }
     let flaw = name.map_or("this command needs --server NAME".into(), |name| {
@@ -21,24 +23,27 @@ pub fn builder(file: &Path, name: Option<&str>) -> Result<mcp::Builder, Failure>
 }
 
 /// This starts nothing: each server's first call does.
-pub fn registry(file: &Path, options: &Options) -> Result<Registry, Failure> {
-    let config = Config::read(file)?;
+pub fn registry(config: &Config, options: &Options) -> Result<Registry, Failure> {
     let mut idempotent = Vec::new();
     // Clients are built with their idempotent tools, and only a registry can split `server__tool`.
     // So a first registry, which starts nothing, resolves the names.
     let names = Registry::new();
-    names.load(&config);
+    names.load(config);
     for name in &options.idempotent {
         let unusable = |error| Failure::usage(format!("--idempotent {error}"));
         let (client, tool) = names.route(name).map_err(unusable)?;
         idempotent.push((client.name().to_owned(), tool));
     }
     let (registry, adjust) = (Registry::new(), options.adjuster()?);
-    registry.load_with(&config, |name, builder| {
+    registry.load_with(config, |name, builder| {
         let own = idempotent.iter().filter(|(server, _)| server == name).map(|(_, tool)| *tool);
         adjust(builder).idempotent_tools(own)
     });
     Ok(registry)
+}
+
+pub fn warn(server: &ServerConfig) {
+    server.warnings().iter().for_each(|warning| print::message(&warning.to_string()));
 }
 
 impl From<ConfigError> for Failure {

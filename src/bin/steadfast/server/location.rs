@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use clap::{ArgGroup, Args};
+use clap::{Arg, ArgGroup, Args};
 use steadfast::{Executor, Http, Process, mcp};
 
-use super::file;
+use super::{Inputs, file};
 use crate::status::Failure;
 
 pub(super) const HEADING: &str = "Server";
@@ -25,6 +25,7 @@ pub fn merged_usage(command: &str) -> String {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("server").required(true))]
+#[command(mut_args(for_config))]
 pub struct Location {
     /// Use the server at this http or https URL
     #[arg(long, group = "server", help_heading = HEADING)]
@@ -38,7 +39,7 @@ pub struct Location {
     #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config"], help_heading = HEADING)]
     executor: Option<String>,
 
-    /// Use the servers in a file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or opencode
+    /// Use the servers in the config file of an MCP host, such as Claude Code, Cursor or VS Code
     #[arg(long, group = "server", value_name = "FILE", help_heading = HEADING)]
     config: Option<PathBuf>,
 
@@ -46,9 +47,19 @@ pub struct Location {
     #[arg(long = "server", value_name = "NAME", conflicts_with_all = ["command", "url"], help_heading = HEADING)]
     server_name: Option<String>,
 
+    #[command(flatten)]
+    pub(super) inputs: Inputs,
+
     /// After --, the server's program and its arguments
     #[arg(last = true, group = "server", value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+fn for_config(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "input" | "input_file" => flag.conflicts_with_all(["command", "url"]).help_heading(HEADING),
+        _ => flag,
+    }
 }
 
 impl Location {
@@ -59,7 +70,7 @@ impl Location {
 
     pub fn builder(&self) -> Result<mcp::Builder, Failure> {
         if let Some(path) = &self.config {
-            return file::builder(path, self.server_name.as_deref());
+            return file::builder(path, &self.inputs, self.server_name.as_deref());
         }
         match (&self.url, self.command.split_first()) {
             (Some(url), _) => Ok(mcp::Client::builder(http(url, &self.header)?)),

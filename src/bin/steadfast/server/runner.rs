@@ -6,10 +6,11 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, select, tick};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use steadfast::protocol::Protocol;
-use steadfast::registry::Registry;
+use steadfast::registry::{Registry, ServerConfig};
 use steadfast::{CallOptions, Error, Event, Request, State, mcp};
 
 use super::wait::{FRAME, Wait};
@@ -28,6 +29,8 @@ pub enum Servers {
 pub struct Runner {
     pub servers: Servers,
     clients: Vec<mcp::Client>,
+    /// Merged servers whose warnings are not yet printed. A call tells only of its own server.
+    unused: Mutex<Vec<ServerConfig>>,
     options: CallOptions,
     /// Disconnected by Ctrl-C.
     pub interrupted: Receiver<()>,
@@ -38,12 +41,14 @@ pub struct Runner {
 impl Runner {
     /// Runs a command that can use one server, or all servers of a file.
     pub fn run(options: &Options, command: impl FnOnce(&Self) -> Outcome) -> Outcome {
-        match options.location.whole_file() {
-            Some(path) => {
-                Self::run_on(Servers::Merged(file::registry(path, options)?), options, command)
-            }
-            None => Self::run_one(options, |runner, _| command(runner)),
-        }
+        let Some(path) = options.location.whole_file() else {
+            return Self::run_one(options, |runner, _| command(runner));
+        };
+        let config = options.location.inputs.read_config(path)?;
+        Self::run_on(Servers::Merged(file::registry(&config, options)?), options, |runner| {
+            runner.unused.lock().extend_from_slice(config.servers());
+            command(runner)
+        })
     }
 
     /// Runs a command that needs a single server.
@@ -51,6 +56,10 @@ impl Runner {
         options: &Options,
         command: impl FnOnce(&Self, &mcp::Client) -> Outcome,
     ) -> Outcome {
+        if options.events {
+            // Already now, since a config file's warnings are printed as the client is built.
+            print::messages_as_events();
+        }
         let client = options.client()?;
         Self::run_on(Servers::One(client.clone()), options, |runner| command(runner, &client))
     }
@@ -87,7 +96,15 @@ impl Runner {
             let wait = wait.clone();
             options = options.on_progress(move |progress| wait.report(progress));
         }
-        Ok(Self { servers, clients, options, interrupted: happened, wait, watchers })
+        Ok(Self {
+            servers,
+            clients,
+            unused: Mutex::default(),
+            options,
+            interrupted: happened,
+            wait,
+            watchers,
+        })
     }
 
     /// The client for a tool, and its own name for it. An error is one of usage or configuration.
@@ -96,14 +113,21 @@ impl Runner {
             Servers::One(client) => (client.clone(), name),
             Servers::Merged(registry) => registry.route(name).map_err(|error| error.to_string())?,
         };
+        self.warn_once(|server| server.name() == client.name());
         if client.hides_tool(tool) {
             return Err(format!("{}: the config file hides the tool {tool}", client.name()));
         }
         Ok((client, tool))
     }
 
+    fn warn_once(&self, is_used: impl Fn(&ServerConfig) -> bool) {
+        let used = Vec::from_iter(self.unused.lock().extract_if(.., |server| is_used(server)));
+        used.iter().for_each(file::warn);
+    }
+
     /// Runs `list`, and tells the user of each entry that the library left out as unusable.
     pub fn listing<T>(&self, list: impl FnOnce(&CallOptions) -> T) -> T {
+        self.warn_once(|_| true);
         let is_merged = matches!(self.servers, Servers::Merged(_));
         let events: Vec<_> = self.clients.iter().map(mcp::Client::events).collect();
         let listed = self.wait.during(|| list(&self.options));
