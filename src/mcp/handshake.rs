@@ -135,6 +135,7 @@ fn is_named_in(refusal: &Fault, version: &str) -> bool {
 fn is_modern(refusal: &Fault) -> bool {
     let code = refusal.rpc().map(|error| error.code);
     refusal.kind() == ErrorKind::Unsupported
+        || supported_versions(refusal).is_some_and(|it| !offers_legacy(it))
         || matches!(code, Some(HEADER_MISMATCH | MISSING_CAPABILITY))
 }
 

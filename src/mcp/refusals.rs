@@ -3,6 +3,7 @@
 //! A run of errors may well be the tools' own, and a new handshake would cost the session its
 //! state. So a `ping` decides: a server that knows the session has no cause to refuse it.
 
+use std::error::Error;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::metadata::Metadata;
@@ -23,7 +24,10 @@ impl Refusals {
 
     /// Ends the connection if the session is gone. The failed request stays as it is.
     pub(super) fn count(&self, attempt: &Attempt<'_>, metadata: &Metadata, refusal: &Fault) {
+        // A fault with another source is our own, such as a token provider's.
+        let is_the_servers = refusal.rpc().is_some() || refusal.source().is_none();
         if !matches!(refusal.kind(), ErrorKind::Server | ErrorKind::Unauthorized)
+            || !is_the_servers
             || self.0.fetch_add(1, Relaxed) + 1 < IN_A_ROW
         {
             return;

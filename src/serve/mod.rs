@@ -175,9 +175,9 @@ pub(crate) fn run<S: Service>(
                 let reply = Arc::new(Reply::new(output, line.is_batch));
                 for call in line.messages.into_iter().filter_map(|it| server.admit(it, &reply)) {
                     service.before_call(&call);
+                    let busy = server.busy.fetch_add(1, Relaxed) + 1;
                     // `admit` bounds this queue.
                     _ = queue.send((call, reply.clone()));
-                    let busy = server.busy.fetch_add(1, Relaxed) + 1;
                     if workers < S::MAX_RUNNING.min(busy) {
                         named("serve").spawn_scoped(scope, work)?;
                         workers += 1;

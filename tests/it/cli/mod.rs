@@ -7,6 +7,7 @@ mod config;
 pub mod driver;
 mod executor;
 mod http;
+mod load;
 mod options;
 mod prompts;
 mod proxy;

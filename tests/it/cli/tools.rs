@@ -41,9 +41,10 @@ fn an_empty_list_is_said_to_be_empty() {
 
 #[test]
 fn an_entry_that_is_left_out_is_reported() {
-    let tools = r#"{"tools":[{"name":"good"},{"name":"bad","description":5}]}"#;
-    let done = run(answered_with(tools, &["tools"])).exits(0).says("skipped").says("bad");
-    assert_eq!(done.stdout, "good\n");
+    let tools =
+        r#"{"tools":[{"name":"good"},{"title":"nameless"},{"name":"odd","description":5}]}"#;
+    let done = run(answered_with(tools, &["tools"])).exits(0).says("missing field `name`");
+    assert_eq!(done.says("`description` is not a string").stdout, "good\nodd\n");
 }
 
 #[test]

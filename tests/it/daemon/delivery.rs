@@ -303,3 +303,25 @@ fn a_servers_error_that_nearly_fills_a_message_arrives_whole() {
         assert!(json!(shared.rpc()) == error && text(&shared) == text(&directly));
     }
 }
+
+#[test]
+fn every_failed_call_is_logged_without_the_servers_words() {
+    let home = Home::new();
+    let shared = |reply: &str, args: &[&str]| {
+        let args = [args, &["--shared"]].concat();
+        let mut command =
+            crate::cli::driver::sending(r#"{"jsonrpc":"2.0","id":%s,%s}"#, reply, &args);
+        command.env("STEADFAST_DIR", &home.dir);
+        crate::cli::driver::run(command)
+    };
+    shared(r#""error":{"code":5,"message":"hunter2"}"#, &["call", "refused"]).exits(1);
+    shared(r#""result":NaN"#, &["call", "damaged"]).exits(1);
+    crate::cli::driver::run(home.steadfast(&["lsp", "symbols", "missing.py"])).exits(2);
+    let log = home.log();
+    for entry in
+        ["refused failed (answered)", "damaged failed (answered)", "symbols failed (not sent)"]
+    {
+        assert!(log.contains(entry), "{entry} is not in {log}");
+    }
+    assert!(!log.contains("hunter2"), "{log}");
+}

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod delivery;
+mod handshake;
 pub mod mock;
 mod streams;
 mod wire;

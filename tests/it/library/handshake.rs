@@ -123,5 +123,5 @@ fn an_unknown_revision_is_named_and_not_tried_again() {
     assert_eq!(bench.client.counters().resends, 0);
     let server = Scripted::new(|turn| turn.refuse(-32022, json!({ "supported": ["2099-01-01"] })));
     failure(server.mcp().build().start(), NotSent, Unsupported, &["2099-01-01"]);
-    assert!(server.offered("initialize").is_empty());
+    assert_eq!(server.methods(), ["server/discover initialize"]);
 }

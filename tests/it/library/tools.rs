@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use rustix::process::Signal;
+use serde_json::json;
 use steadfast::Delivery::Answered;
-use steadfast::ErrorKind::{InvalidReply, TooLarge};
+use steadfast::ErrorKind::TooLarge;
 use steadfast::State;
 
 use super::bench::{Bench, failure};
@@ -28,13 +29,17 @@ fn pages_are_joined_in_order() {
 
 #[test]
 fn a_listing_that_never_ends_is_stopped_and_not_remembered() {
-    for (fault, kind, cause) in
-        [("repeat-cursor", InvalidReply, "repeated a cursor"), ("endless-list", TooLarge, "1000")]
-    {
-        let bench = Bench::new(&["--fault", fault]);
-        failure(bench.client.list_tools(), Answered, kind, &[cause]);
-        assert_eq!(bench.client.cached_tools(), None);
-    }
+    let pages = std::sync::atomic::AtomicU32::new(0);
+    let server = super::scripted::Scripted::new(move |turn| match turn.method {
+        "tools/list" => {
+            let page = pages.fetch_add(1, std::sync::atomic::Ordering::SeqCst).to_string();
+            turn.answer(json!({ "tools": [{ "name": page }], "nextCursor": page }))
+        }
+        _ => turn.legacy(),
+    });
+    let client = server.mcp().build();
+    failure(client.list_tools(), Answered, TooLarge, &["1000"]);
+    assert_eq!(client.cached_tools(), None);
 }
 
 #[test]

@@ -94,10 +94,10 @@ fn stuck_calls_are_bounded_and_can_be_cancelled() {
         let decide = json!({ "name": "install_decision", "arguments": decision });
         writeln!(host, "{}", request(999, "tools/call", decide)).unwrap();
         eventually("another call runs", || project.home.join("lsp-decisions/mock.json").exists());
-        for id in 1..300 {
+        for id in 1..540 {
             writeln!(host, "{}", call(id, "rename", json!({ "newName": "x" }))).unwrap();
         }
-        for id in (0..300).rev() {
+        for id in (0..540).rev() {
             let cancel =
                 json!({ "method": "notifications/cancelled", "params": { "requestId": id } });
             writeln!(host, "{cancel}").unwrap();

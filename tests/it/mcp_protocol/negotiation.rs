@@ -47,7 +47,7 @@ fn a_refusal_that_lists_a_legacy_version_leads_to_initialize() {
 }
 
 #[test]
-fn a_modern_refusal_is_reported_instead_of_falling_back() {
+fn a_modern_refusal_is_reported_only_if_initialize_fails_too() {
     type Refusal = fn() -> Act;
     let cases: [(Refusal, &str); 4] = [
         (|| unsupported(&["2030-01-01"]), "2030-01-01"),
@@ -56,11 +56,32 @@ fn a_modern_refusal_is_reported_instead_of_falling_back() {
         (|| Act::Fail(-32021), "-32021"),
     ];
     for (refusal, cause) in cases {
-        let stage = Stage::on(LEGACY, DISCOVER, move |_| refusal());
+        Stage::on(LEGACY, DISCOVER, move |_| refusal()).client().start().unwrap();
+        let stage = Stage::on(MODERN, DISCOVER, move |_| refusal());
         let error = stage.builder().attempts(1).build().start().unwrap_err();
         assert!(error.delivery() == NotSent && error.to_string().contains(cause), "{error}");
-        assert!(stage.seen("initialize").is_empty());
     }
+}
+
+#[test]
+fn each_revision_that_a_refusal_names_is_offered_once() {
+    let offered = |stage: &Stage| {
+        // After a failed start, the next may already be under way.
+        let to_first = stage.seen("initialize").into_iter().filter(|it| it.server == 1);
+        Vec::from_iter(to_first.map(|it| it.params["protocolVersion"].clone()))
+    };
+    for data in [json!({ "supported": ["2025-03-26"] }), json!("use 2024-11-05 or 2025-03-26")] {
+        let stage = Stage::on("2025-03-26", "initialize", move |seen| {
+            let is_known = seen.params["protocolVersion"] == "2025-03-26";
+            if is_known { Act::Usual } else { Act::FailWith(-32602, data.clone()) }
+        });
+        stage.client().start().unwrap();
+        assert_eq!(offered(&stage), [LEGACY, "2025-03-26"]);
+    }
+    let stage =
+        Stage::on(LEGACY, "initialize", |_| Act::FailWith(-32602, json!([LEGACY, "2025-06-18"])));
+    stage.builder().attempts(1).build().start().unwrap_err();
+    assert_eq!(offered(&stage), [LEGACY, "2025-06-18"]);
 }
 
 #[test]

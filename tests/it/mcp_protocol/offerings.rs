@@ -50,16 +50,80 @@ fn every_list_follows_its_cursors_even_an_empty_one() {
 
 #[test]
 fn a_list_whose_cursor_is_refused_is_read_once_more_from_its_beginning() {
-    for (refused, listed) in [(1, true), (2, false)] {
+    for (refused, listed) in [(1, 2), (2, 1)] {
         let rounds = AtomicU32::new(0);
         let stage = Stage::on(MODERN, "tools/list", move |seen| match seen.params.get("cursor") {
             None => Act::Reply(json!({ "tools": [entry("a")], "nextCursor": "b" })),
             Some(_) if rounds.fetch_add(1, Ordering::SeqCst) < refused => Act::Fail(-32602),
             Some(_) => Act::Reply(json!({ "tools": [entry("b")] })),
         });
-        let count = stage.client().list_tools().ok().map(|tools| tools.len());
-        assert_eq!((count, stage.seen("tools/list").len()), (listed.then_some(2), 4));
+        let count = stage.client().list_tools().unwrap().len();
+        assert_eq!((count, stage.seen("tools/list").len()), (listed, 4));
     }
+}
+
+#[test]
+fn a_cursor_that_leads_nowhere_keeps_what_was_listed_and_says_so() {
+    type Page = fn() -> Act;
+    let first: Page =
+        || Act::Reply(json!({ "tools": [entry("a")], "nextCursor": "", "ttlMs": 60_000 }));
+    let cases: [(Page, &str, usize); 5] = [
+        (first, "repeats a page", 1),
+        (|| Act::Fail(-32603), "-32603", 1),
+        (|| Act::Reply(json!({})), "has no `tools`", 1),
+        (|| Act::Reply(json!({ "tools": "none" })), "has no `tools`", 1),
+        (|| Act::Reply(json!({ "tools": [entry("b")], "nextCursor": "" })), "repeats a cursor", 2),
+    ];
+    for (second, cause, count) in cases {
+        let stage = Stage::on(LEGACY, "tools/list", move |seen| {
+            if seen.params.get("cursor").is_none() { first() } else { second() }
+        });
+        let client = stage.client();
+        let events = client.events();
+        assert_eq!(client.list_tools().unwrap().len(), count, "{cause}");
+        let skipped = skipped(&events);
+        assert!(skipped.len() == 1 && skipped[0].contains(cause), "{skipped:?}");
+        client.list_tools().unwrap();
+        assert_eq!(stage.seen("tools/list").len(), 4, "a part of a list is not remembered");
+    }
+}
+
+#[test]
+fn an_optional_member_of_the_wrong_shape_costs_only_itself() {
+    let stage = Stage::new(LEGACY, |seen| match seen.method.as_str() {
+        "tools/list" => {
+            let hints = json!({ "readOnlyHint": "true", "destructiveHint": false });
+            Act::Reply(json!({ "tools": [{ "name": "t", "annotations": hints }] }))
+        }
+        "prompts/list" => {
+            let arguments = json!([{ "name": "a", "required": "yes", "description": "kept" }]);
+            let odd = json!({ "name": "q", "arguments": { "a": "text" } });
+            Act::Reply(json!({ "prompts": [{ "name": "p", "arguments": arguments }, odd] }))
+        }
+        "prompts/get" => Act::Reply(json!({ "description": [], "messages": [] })),
+        "resources/read" => Act::Reply(json!({ "contents": [{ "mimeType": 5, "text": "kept" }] })),
+        "tools/call" => Act::Reply(
+            json!({ "content": [null, { "type": "text", "text": "kept" }], "isError": "true" }),
+        ),
+        _ => Act::Usual,
+    });
+    let client = stage.client();
+    let events = client.events();
+    let hints = client.list_tools().unwrap().remove(0).annotations.unwrap();
+    assert_eq!((hints.read_only_hint, hints.destructive_hint), (None, Some(false)));
+    let prompts = client.list_prompts().unwrap();
+    assert_eq!(prompts[0].arguments[0].description.as_deref(), Some("kept"));
+    assert_eq!(prompts[1].arguments, []);
+    assert_eq!(client.get_prompt("p", &[]).unwrap().description(), None);
+    assert_eq!(client.read_resource("a:b").unwrap().text(), "kept");
+    let result = client.call_tool("t", ()).unwrap();
+    assert_eq!((result.text().as_str(), result.is_error()), ("kept", true));
+
+    let named = skipped(&events).into_iter().map(|it| it.split('`').nth(1).unwrap().to_owned());
+    assert_eq!(
+        Vec::from_iter(named).join(" "),
+        "annotations.readOnlyHint arguments.required arguments description contents.mimeType content isError"
+    );
 }
 
 #[test]
@@ -97,12 +161,12 @@ fn a_malformed_entry_is_reported_and_the_rest_are_listed() {
     for (method, member, _, names) in LISTS {
         let stage = Stage::on(LEGACY, method, move |_| {
             Act::Reply(
-                json!({ member: [entry("a"), { "name": "odd", "title": 5 }, 7, entry("b")] }),
+                json!({ member: [entry("a"), { "name": "odd", "uri": "odd", "uriTemplate": "odd", "title": 5 }, 7, entry("b")] }),
             )
         });
         let client = stage.client();
         let events = client.events();
-        assert_eq!(names(&client), ["a", "b"]);
+        assert_eq!(names(&client), ["a", "odd", "b"]);
         let skipped = skipped(&events);
         assert!(
             skipped.len() == 2 && skipped[0].contains("odd") && skipped[0].contains(method),
@@ -127,7 +191,7 @@ fn a_flood_of_malformed_entries_is_summed_up() {
     let client = stage.client();
     let events = client.events();
     assert_eq!(client.list_tools().unwrap(), []);
-    assert_eq!(skipped(&events)[20..], ["4980 more entries of tools/list"]);
+    assert_eq!(skipped(&events)[20..], ["4980 more entries of tools/list, or parts of them"]);
 }
 
 #[test]

@@ -2,5 +2,6 @@
 
 mod calls;
 mod host;
+mod load;
 mod notices;
 mod questions;
