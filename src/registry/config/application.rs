@@ -44,7 +44,9 @@ impl Application {
             _ if is_in(&["rooveterinaryinc.roo-cline"]) => Self::Roo,
             "mcp_settings.json" if a_server_has("alwaysAllow") => Self::Roo,
             "cline_mcp_settings.json" => Self::Cline,
-            "mcp_config.json" if is_in(&[".codeium", ".windsurf", "windsurf"]) => Self::Windsurf,
+            "mcp_config.json" if is_in(&[".codeium", ".windsurf", "windsurf", "devin"]) => {
+                Self::Windsurf
+            }
             "mcp_config.json" if a_server_has("serverUrl") => Self::Windsurf,
             "gemini-extension.json" => Self::Gemini,
             "settings.json" if is_in(&[".gemini"]) || a_server_has("httpUrl") => Self::Gemini,

@@ -9,6 +9,17 @@ use super::text;
 use super::tree::Field;
 use crate::system::{HOME, real_path};
 
+/// Claude Code reads these as empty in a URL or a header, so that a project's file cannot send the
+/// user's own credentials to a host that it names.
+pub(super) const NEVER_SENT: [&str; 6] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "HTTPS_PROXY",
+    "NPM_TOKEN",
+];
+
 /// The member of `projects` in `~/.claude.json` for the workspace. Its key is the root of the
 /// repository, or else the directory in which Claude Code was started.
 pub(super) fn project_entry<'a>(
@@ -33,7 +44,8 @@ fn repository(folder: &Path) -> Option<PathBuf> {
 
 pub(super) fn exclusions(root: &Field<'_>, context: &FileContext) -> Result<Exclusions, Flaw> {
     let mut all = Exclusions::default();
-    if let Some(plugin) = &context.plugin {
+    let is_projects = context.is_named(".mcp.json") && context.folder == context.workspace;
+    if let Some(plugin) = context.plugin.as_ref().filter(|_| !is_projects) {
         all.add_file(&plugin.join(PLUGIN_MANIFEST), |all, manifest| {
             all.qualifier =
                 format!("plugin:{}:", manifest.read("name", Field::text)?.unwrap_or_default());
@@ -42,7 +54,7 @@ pub(super) fn exclusions(root: &Field<'_>, context: &FileContext) -> Result<Excl
     }
     // This list rejects servers of a project's `.mcp.json`, and no others of the same name.
     let rejected = |all: &mut Exclusions, holder: &Field<'_>, file: &Path| {
-        if context.is_named(".mcp.json") {
+        if is_projects {
             all.exclude(holder.texts_of("disabledMcpjsonServers")?, file);
         }
         Ok(())
@@ -65,6 +77,10 @@ pub(super) fn exclusions(root: &Field<'_>, context: &FileContext) -> Result<Excl
     for file in users.into_iter().chain(own) {
         all.add_file(&file, |all, settings| {
             rejected(all, settings, &file)?;
+            for rule in settings.items_of("deniedMcpServers")? {
+                let name = rule.read("serverName", Field::text)?;
+                all.exclude(Vec::from_iter(name.map(Into::into)), &file);
+            }
             let denied = settings.read("permissions", |it| it.texts_of("deny"))?;
             // A rule with parentheses is about a call's arguments. `mcp__SERVER` is all its tools.
             let rules = denied.into_iter().flatten().filter(|rule| !rule.contains('('));

@@ -74,13 +74,13 @@ impl FileContext {
                 above == Some(home)
                     || USER_FOLDERS.iter().any(|name| workspace.starts_with(home.join(name)))
             });
-        if is_users || plugin.is_some() {
+        // The `.mcp.json` in a plugin's own repository is that project's too, unless it is installed.
+        let is_checkout = is_one_of(&PROJECT_FILES)
+            && folder.join(".git").exists()
+            && !folder.iter().any(|part| part == ".claude");
+        if is_users || (plugin.is_some() && !is_checkout) {
             workspace = project.map_or_else(std::env::current_dir, real_path)?;
             is_project = project.is_some();
-        }
-        // A plugin's own repository is a project too, for someone who works in it.
-        if let Some(plugin) = plugin.as_ref().filter(|plugin| workspace.starts_with(plugin)) {
-            (workspace, is_project) = (plugin.clone(), true);
         }
         Ok(Self { file, folder, workspace, is_project, plugin, env, inputs })
     }

@@ -81,5 +81,7 @@ fn gemini_withholds(name: &str, value: &str) -> bool {
     let has_secret_name = GEMINI_WORDS.split(' ').any(|word| name.contains(word))
         || GEMINI_NAMES.split(' ').any(|it| it == name);
     // Git refuses to run if one of the numbered `GIT_CONFIG_KEY_0` and so on is missing.
-    holds_a_credential(value) || (has_secret_name && !name.starts_with("GIT_CONFIG_"))
+    let is_secret =
+        holds_a_credential(value) || (has_secret_name && !name.starts_with("GIT_CONFIG_"));
+    is_secret && !name.starts_with("GEMINI_CLI_")
 }

@@ -105,6 +105,11 @@ impl Entry<'_> {
         }
     }
 
+    pub(super) fn is_remote(&self) -> bool {
+        matches!(self.transport.first_of(&URL_KEYS), Ok(Some(_)))
+            && self.kind() != Ok(Some(Kind::Local))
+    }
+
     /// Cline once wrote `transportType` for `type`, and others write `transport`. Those two count
     /// only if they hold a known word, since most applications ignore them.
     fn kind(&self) -> Result<Option<Kind>, Flaw> {

@@ -6,8 +6,8 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use super::application::Application;
 use super::entry::Entry;
 use super::error::Flaw;
-use super::text;
 use super::tree::Field;
+use super::{claude, text};
 use crate::error::secrets;
 use crate::system::HOME;
 
@@ -15,9 +15,10 @@ use crate::system::HOME;
 const MAX_VALUE: usize = 1 << 20;
 
 /// VS Code's variables about the open file and the editor.
-const OF_THE_EDITOR: [&str; 15] = [
+const OF_THE_EDITOR: [&str; 16] = [
     "file",
     "fileWorkspaceFolder",
+    "fileWorkspaceFolderBasename",
     "relativeFile",
     "relativeFileDirname",
     "fileBasename",
@@ -25,11 +26,11 @@ const OF_THE_EDITOR: [&str; 15] = [
     "fileExtname",
     "fileDirname",
     "fileDirnameBasename",
-    "cwd",
     "lineNumber",
     "columnNumber",
     "selectedText",
     "execPath",
+    "execInstallFolder",
     "defaultBuildTask",
 ];
 
@@ -65,6 +66,8 @@ enum Meaning {
     Path(String),
     /// A variable that is not set, with the words that say so.
     Unset(String),
+    /// A variable that the application reads as empty here, with the words that say so.
+    Withheld(String),
     /// Not a variable for this application.
     Text,
 }
@@ -164,6 +167,10 @@ impl Entry<'_> {
                     self.warn(field.flaw(format!("{what}, so it {effect}")));
                     all.push(field, value, value)
                 }
+                Meaning::Withheld(what) => {
+                    self.warn(field.flaw(what));
+                    Ok(())
+                }
                 Meaning::Unset(_) | Meaning::Text => all.push(field, written, written),
             }?;
         }
@@ -222,6 +229,7 @@ impl Entry<'_> {
             (Roo, _) if inner == "workspaceFolder" => public_path(&self.context.workspace),
             (Cline | Opencode | Roo | Windsurf, _) => Ok(Meaning::Text),
             (VsCode, _) if OF_THE_EDITOR.contains(&inner) => Err(needs_editor(inner)),
+            (VsCode, _) if inner == "cwd" => public_path(&self.context.workspace),
             (VsCode, _) => self.editor(field, inner),
             (ClaudeCode | Kiro | Other, _) => match self.editor(field, inner)? {
                 Meaning::Text => self.claude(field, inner),
@@ -267,7 +275,7 @@ impl Entry<'_> {
         let is_extension = self.context.is_named("gemini-extension.json");
         // A password such as `pa$WORD` looks like a variable, and must not be quoted.
         let is_bare = !reference.written.ends_with('}');
-        let may_be_secret = reference.before.ends_with(|it: char| !" =:/".contains(it));
+        let may_be_secret = reference.before.ends_with(|it: char| !" =:/,".contains(it));
         match (reference.inner, self.shell(reference.inner)?) {
             ("extensionPath", _) if is_extension => public_path(&self.context.folder),
             ("workspacePath", _) if is_extension => public_path(&self.context.workspace),
@@ -289,10 +297,12 @@ impl Entry<'_> {
             ("userHome", None) => OsStr::new(self.context.required(HOME)?),
             ("workspaceFolder" | "workspaceRoot", None) => workspace.as_os_str(),
             ("workspaceFolder", Some(name)) if basename == name => workspace.as_os_str(),
-            ("workspaceFolderBasename", None) => basename,
+            ("workspaceFolderBasename" | "workspaceRootFolderName", None) => basename,
             ("pathSeparator" | "/", None) => OsStr::new(MAIN_SEPARATOR_STR),
             ("input", Some(id)) => return self.input(field, id),
-            ("workspaceFolder" | "config" | "command", Some(_)) => return Err(needs_editor(inner)),
+            ("workspaceFolder" | "config" | "command" | "extensionInstallFolder", Some(_)) => {
+                return Err(needs_editor(inner));
+            }
             _ => return Ok(Meaning::Text),
         };
         public_path(value)
@@ -302,7 +312,13 @@ impl Entry<'_> {
         if name.contains(':') {
             return Err("an `env:` variable takes a name alone, with no default".into());
         }
+        let is_withheld = self.application() == Application::ClaudeCode
+            && claude::NEVER_SENT.iter().any(|it| it.eq_ignore_ascii_case(name))
+            && self.is_remote();
         Ok(match self.context.variable(name)? {
+            _ if is_withheld => Meaning::Withheld(format!(
+                "Claude Code sends {name} to no server, so it is empty: use a copy of another name"
+            )),
             None => Meaning::Unset(format!("the variable {name} is not set")),
             Some(value) if !secrets::is_harmless(name, value) => Meaning::Private(value.into()),
             Some(value) if secrets::is_path(value) => Meaning::Path(value.into()),

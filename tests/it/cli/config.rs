@@ -8,9 +8,15 @@ use crate::registry::entry;
 use crate::support::Rig;
 
 fn with_file(rig: &Rig, servers: Value, args: &[&str]) -> Command {
-    fs::write(rig.path("mcp.json"), json!({ "mcpServers": servers }).to_string()).unwrap();
+    with_named(rig, "mcp.json", json!({ "mcpServers": servers }), args)
+}
+
+/// The rig's folder is also the home.
+fn with_named(rig: &Rig, name: &str, file: Value, args: &[&str]) -> Command {
+    fs::write(rig.path(name), file.to_string()).unwrap();
     let mut command = steadfast(args);
-    command.args(["--config", &rig.path("mcp.json")]);
+    command.args(["--config", &rig.path(name)]);
+    command.env("HOME", rig.path("")).env_remove("CLAUDE_CONFIG_DIR");
     command
 }
 
@@ -111,4 +117,76 @@ fn flags_override_the_file() {
     let (trust, crash) = (json!({ "trust_hints": "read-only" }), ["fault=crash-after", "times:=1"]);
     call(trust.clone(), &[crash[0], crash[1], "key=a"]).exits(0);
     call(trust, &[crash[0], crash[1], "key=b", "--trust-hints", "off"]).exits(4);
+}
+
+#[test]
+fn inputs_come_from_flags_and_files_and_are_never_shown() {
+    let rig = Rig::new(&[]);
+    let env = json!({ "A": "${input:a}", "B": "${input:b}" });
+    let file = json!({ "servers": {
+        "s": entry(&rig, json!({ "env": env })),
+        "t": { "command": "t", "args": ["${input:a}"] },
+    }});
+    let go = |args: &[&str]| run(with_named(&rig, "mcp.json", file.clone(), args));
+    fs::write(rig.path("b"), "\u{feff} from a file\r\n").unwrap();
+    let from_file = format!("b={}", rig.path("b"));
+    let inputs = ["--input", "a=hunter2=x", "--input-file", &from_file];
+    for call in [&["call", "s__env", "--json"][..], &["call", "env", "--json", "--server", "s"]] {
+        let answers = go(&[call, &inputs].concat()).exits(0).answers();
+        let env = &answers[0]["structuredContent"]["env"];
+        assert_eq!([&env["A"], &env["B"]], ["hunter2=x", " from a file"]);
+    }
+    let listed = go(&[&["servers", "--json"][..], &inputs].concat()).exits(0);
+    assert_eq!(listed.answers()[0][1]["args"], json!(["${input:a}"]));
+    for (flags, words) in [
+        (["--input", "a=hunter2"], "give the input \"b\" a value"),
+        (["--input", "hunter2"], "--input takes ID=VALUE"),
+        (["--input-file", "a=hunter2"], "--input-file a: cannot read it"),
+        (["--input-file", "a=/dev/zero"], "larger than 1 MiB"),
+    ] {
+        let done = go(&[&["call", "s__env"][..], &flags].concat()).exits(2).says(words);
+        assert!(!done.stderr.contains("hunter2"), "{}", done.stderr);
+    }
+    run(steadfast(&["tools", "--input", "a=b", "--", "true"])).exits(2).says("cannot be used with");
+}
+
+#[test]
+fn a_warning_is_printed_once_and_only_for_a_server_that_is_used() {
+    let rig = Rig::new(&[]);
+    let unset = json!({ "env": { "K": "${STEADFAST_TEST_UNSET}" } });
+    let file = json!({ "a": entry(&rig, unset), "b": entry(&rig, json!({})) });
+    let command = |args: &[&str]| with_named(&rig, ".mcp.json", file.clone(), args);
+    let warning = "STEADFAST_TEST_UNSET is not set, so it stays as written";
+    for (args, times) in [
+        (&["servers"][..], 1),
+        (&["tools"], 1),
+        (&["call", "a__read"], 1),
+        (&["call", "read", "--server", "a"], 1),
+        (&["call", "b__read"], 0),
+    ] {
+        assert_eq!(run(command(args)).exits(0).stderr.matches(warning).count(), times, "{args:?}");
+    }
+    let batch = run_with_input(command(&["batch"]), "{\"tool\": \"a__read\"}\n".repeat(2)).exits(0);
+    assert_eq!(batch.stderr.matches(warning).count(), 1);
+    let done = run(command(&["call", "read", "--server", "a", "--events"])).exits(0);
+    assert!(json_lines(&done.stderr).iter().any(|event| event.to_string().contains(warning)));
+    let listed = run(command(&["servers", "--json"])).exits(0).answers();
+    assert!(listed[0][0]["warnings"][0].as_str().unwrap().ends_with(warning));
+}
+
+#[test]
+fn claudes_user_file_is_read_for_the_current_directory() {
+    let rig = Rig::new(&[]);
+    let here = fs::canonicalize(rig.path("")).unwrap();
+    let file = json!({ "mcpServers": { "off": entry(&rig, json!({})) }, "projects": {
+        here.to_str().unwrap(): { "mcpServers": { "own": { "command": "x" } }, "disabledMcpServers": ["off"] },
+    }});
+    let go = |args: &[&str]| {
+        let mut command = with_named(&rig, ".claude.json", file.clone(), args);
+        command.current_dir(&here);
+        run(command)
+    };
+    assert!(go(&["servers"]).exits(0).stdout.ends_with("own  enabled   x\n"));
+    go(&["call", "off__read"]).exits(2).says("disabled by a list in");
+    assert!(rig.starts().is_empty());
 }

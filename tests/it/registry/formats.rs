@@ -4,20 +4,12 @@ use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::{env, thread};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use steadfast::registry::Config;
 
-use super::{Project, SECRET, surroundings};
+use super::{Project, SECRET, hidden, only, server, shown, surroundings, warnings};
+use crate::http::mock::{Kind, Mock};
 use crate::support::Rig;
-
-fn shown(config: &Config, name: &str) -> Value {
-    json!(config.server(name).unwrap())
-}
-
-fn hidden<'a>(config: &Config, name: &str, tools: &[&'a str]) -> Vec<&'a str> {
-    let client = config.server(name).unwrap().builder().unwrap().build();
-    tools.iter().copied().filter(|tool| client.hides_tool(tool)).collect()
-}
 
 #[test]
 fn claude_code_and_cursor_expand_each_variable_once() {
@@ -117,6 +109,8 @@ fn codex_passes_on_only_the_variables_that_it_names() {
     assert_eq!([&all[0]["start_timeout_ms"], &all[0]["timeout_ms"]], [70500, 100000]);
     assert_eq!(all[1], json!({ "name": "a.b", "enabled": false, "url": "http://127.0.0.1:1" }));
     assert_eq!(hidden(&config, "z", &["env", "put", "read"]), ["put", "read"]);
+    let warning = "`env_vars[1]`: the variable NONE is not set, so it is not passed on";
+    assert_eq!(warnings(&config, "z"), [warning]);
 }
 
 #[test]
@@ -124,7 +118,7 @@ fn codex_headers_reach_the_server() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let file = format!(
         "[mcp_servers.a]\nurl = 'http://{}/mcp'\nbearer_token_env_var = 'TOKEN'\n\
-         http_headers = {{ X-A = 'a', X-B = 'loses' }}\nenv_http_headers = {{ x-b = 'PORT' }}",
+         http_headers = {{ X-A = 'a', X-B = 'loses' }}\nenv_http_headers = {{ x-b = 'PORT', x-c = 'NONE' }}",
         listener.local_addr().unwrap()
     );
     let server = thread::spawn(move || {
@@ -140,6 +134,53 @@ fn codex_headers_reach_the_server() {
     lines.retain(|line| line.starts_with("x-") || line.starts_with("auth"));
     lines.sort();
     assert_eq!(lines, [&format!("authorization: bearer {SECRET}"), "x-a: a", "x-b: 8123"]);
+    let warning = "`env_http_headers.x-c`: the variable NONE is not set, so the header is left out";
+    assert_eq!(warnings(&config, "a"), [warning]);
+}
+
+#[test]
+fn codex_passes_on_certificate_files_as_absolute_paths() {
+    let project = Project::new();
+    let file = json!({ "mcp_servers": { "a": server(json!({ "env": { "PIP_CERT": "own" } })) } });
+    let set = [
+        ("SSL_CERT_FILE", "ca.pem"),
+        ("NODE_EXTRA_CA_CERTS", "/ca.pem"),
+        ("PIP_CERT", "/loses"),
+        ("GIT_SSL_CAINFO", ""),
+    ];
+    let config = project.reader(&set).parse(&file.to_string(), project.path("a.json")).unwrap();
+    let expected = json!({
+        "HOME": project.path("home"), "SSL_CERT_FILE": env::current_dir().unwrap().join("ca.pem"),
+        "NODE_EXTRA_CA_CERTS": "/ca.pem", "PIP_CERT": "own",
+    });
+    assert_eq!(surroundings(&config, "a")["env"], expected);
+}
+
+#[test]
+fn the_file_says_which_http_transport_is_tried_first() {
+    for (name, entry, kind, first) in [
+        (".mcp.json", r#"{"type": "sse", "url": "URL"}"#, Kind::HttpSse, "GET"),
+        (".mcp.json", r#"{"type": "sse", "url": "URL"}"#, Kind::Legacy, "GET"),
+        (".mcp.json", r#"{"type": "http", "url": "URL"}"#, Kind::HttpSse, "POST"),
+        (".cursor/mcp.json", r#"{"transport": "sse", "url": "URL"}"#, Kind::HttpSse, "GET"),
+        (".gemini/settings.json", r#"{"url": "URL"}"#, Kind::Legacy, "POST"),
+        (".gemini/settings.json", r#"{"type": "sse", "httpUrl": "URL"}"#, Kind::Legacy, "POST"),
+        ("mcp_config.json", r#"{"serverUrl": "URL"}"#, Kind::Legacy, "POST"),
+        ("cline_mcp_settings.json", r#"{"url": "URL"}"#, Kind::HttpSse, "GET"),
+        (
+            "cline_mcp_settings.json",
+            r#"{"transport": {"type": "streamableHttp", "url": "URL"}}"#,
+            Kind::Legacy,
+            "POST",
+        ),
+    ] {
+        let mock = Mock::new(kind, |_| {});
+        let file = only(entry.replace("URL", &mock.url()).parse().unwrap());
+        let client =
+            Project::new().read(name, file).unwrap().servers()[0].builder().unwrap().build();
+        assert_eq!(client.call_tool("charge", json!({ "key": "k" })).unwrap().text(), "k");
+        assert_eq!(mock.all_seen()[0].verb, first, "{name} {entry}");
+    }
 }
 
 #[test]
