@@ -171,6 +171,10 @@ impl Entry<'_> {
                     self.warn(field.flaw(what));
                     Ok(())
                 }
+                // Dotenv would replace this too, as in `${NAME:+text}`, so it must not stay.
+                Meaning::Text if is_dotenv && !inner.is_empty() && written.ends_with('}') => {
+                    Err(field.flaw("only a name, or a name with `:-` and a default, fits in `${}`"))
+                }
                 Meaning::Unset(_) | Meaning::Text => all.push(field, written, written),
             }?;
         }
@@ -221,6 +225,9 @@ impl Entry<'_> {
                 Err("a default cannot hold another variable".into())
             }
             (Gemini, _) => self.gemini(reference),
+            (_, Some(("env", name))) if name.contains(':') => {
+                Err("an `env:` variable takes a name alone, with no default".into())
+            }
             (_, Some(("env", name))) => self.variable(name.trim()),
             (Opencode | Windsurf, Some(("file", path))) => {
                 let path = self.context.folder.join(self.context.untilde(path)?);
@@ -285,6 +292,8 @@ impl Entry<'_> {
             (name, Meaning::Unset(_)) if is_bare => {
                 Ok(Meaning::Unset(not_set(if may_be_secret { "" } else { name })))
             }
+            // It takes `${env:KEY}` and `${process.env.KEY}` for variables of those very names.
+            (name, Meaning::Text) if name.split(['.', ':']).all(is_name) => self.variable(name),
             (_, meaning) => Ok(meaning),
         }
     }
@@ -309,9 +318,6 @@ impl Entry<'_> {
     }
 
     fn variable(&self, name: &str) -> Result<Meaning, String> {
-        if name.contains(':') {
-            return Err("an `env:` variable takes a name alone, with no default".into());
-        }
         let is_withheld = self.application() == Application::ClaudeCode
             && claude::NEVER_SENT.iter().any(|it| it.eq_ignore_ascii_case(name))
             && self.is_remote();

@@ -67,3 +67,21 @@ fn gemini_empties_one_in_env_and_does_not_quote_a_part_of_a_password() {
     assert_eq!(all[0], "`env.A`: the variable NONE is not set, so it is empty");
     assert!(all.len() == 2 && all[1].starts_with("`env.B`") && !all[1].contains("WORD"), "{all:?}");
 }
+
+#[test]
+fn gemini_takes_whatever_is_in_braces_for_a_variable() {
+    let project = Project::new();
+    let env = json!({ "A": "${process.env.PORT}", "B": "${env:PORT}", "C": "\\${PORT:+x}" });
+    let file = json!({ "mcpServers": {
+        "a": server(json!({ "env": env })),
+        "b": { "command": "b", "args": ["${env:PORT}", "${file%.*}"] },
+        "c": { "command": "c", "env": { "A": "${PORT:+x}" } },
+    }});
+    let config = project.read(".gemini/settings.json", file).unwrap();
+    let env = &surroundings(&config, "a")["env"];
+    assert_eq!(["A", "B", "C"].map(|name| &env[name]), ["", "", "${PORT:+x}"]);
+    assert!(warnings(&config, "a")[0].contains("process.env.PORT is not set"));
+    assert_eq!(shown(&config, "b")["args"], json!(["${env:PORT}", "${file%.*}"]));
+    assert_eq!(warnings(&config, "b").len(), 1);
+    assert_eq!(config.servers()[2].error().unwrap().key(), Some("env.A"));
+}
