@@ -105,9 +105,11 @@ fn check_program(program: &str, cwd: Option<PathBuf>) -> Result<(), &'static str
     });
     if program.trim().is_empty() {
         Err("is empty")
-    } else if is_line && !cwd.unwrap_or_default().join(program).is_file() {
-        Err("must be a program alone, with each argument apart: no shell splits it")
-    } else {
+    } else if !is_line || cwd.unwrap_or_default().join(program).is_file() {
         Ok(())
+    } else if program.trim() != program {
+        Err("begins or ends with a space")
+    } else {
+        Err("must be a program alone, with each argument apart: no shell splits it")
     }
 }

@@ -41,7 +41,22 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Node, ConfigError> {
             },
         )
     };
-    parsed.map_err(|(offset, what)| ConfigError::syntax(path, text, offset, what))
+    parsed.map_err(|(offset, what)| {
+        let hint = left_by_pasting(text, offset).map(|it| format!(" (the line has {it})"));
+        ConfigError::syntax(path, text, offset, what + &hint.unwrap_or_default())
+    })
+}
+
+/// What a web page or a chat may have put in the line at `offset`. The parsers do not name it.
+fn left_by_pasting(text: &str, offset: usize) -> Option<&'static str> {
+    let line = text.lines().nth(text.get(..offset)?.matches('\n').count())?;
+    let signs = [
+        ("```", "a Markdown code fence"),
+        ("\u{a0}", "a no-break space"),
+        ("\u{201c}", "curly quotes"),
+        ("\u{201d}", "curly quotes"),
+    ];
+    signs.into_iter().find(|(sign, _)| line.contains(sign)).map(|(_, name)| name)
 }
 
 fn from_json(value: ast::Value<'_>) -> Node {

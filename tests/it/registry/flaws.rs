@@ -15,6 +15,7 @@ fn a_flaw_names_file_server_and_key_and_spares_the_others() {
         (r#""command": "a", "args": ["${A:-${PORT}}"]"#, "args[0]", "another variable"),
         (r#""command": "a", "args": "SECRET""#, "args", "expected an array"),
         (r#""command": "a --token SECRET""#, "command", "a program alone"),
+        (r#""command": " a ""#, "command", "ends with a space"),
         (r#""command": "a", "command": "b""#, "command", "twice"),
         (r#""command": "a", "env": {"K=SECRET": ""}"#, "env.K...", "name"),
         (r#""command": "a", "envFile": "bad.env""#, "envFile", "line 3 "),
@@ -182,4 +183,16 @@ fn a_file_that_mixes_both_opencode_layouts_is_refused_instead_of_halved() {
     let file = json!({ "mcp": { "old": server, "servers": { "new": server } } });
     let error = Project::new().read("opencode.json", file).unwrap_err().to_string();
     assert!(error.contains("mcp.servers") && error.contains("beside"), "{error}");
+}
+
+#[test]
+fn a_syntax_error_names_what_pasting_left_behind() {
+    for (name, text, words) in [
+        ("a.json", "```json\n{}\n```", "a Markdown code fence"),
+        ("a.json", "{\n\u{201c}servers\u{201d}: {}}", "curly quotes"),
+        ("a.toml", "# é\nmodel\u{a0}= 'x'", "a no-break space"),
+    ] {
+        let error = Project::new().read(name, text).unwrap_err().to_string();
+        assert!(error.ends_with(&format!("(the line has {words})")), "{error}");
+    }
 }
