@@ -53,8 +53,13 @@ impl Inbox {
 
     /// Takes one whole message. What is not one is skipped and reported.
     pub fn message(&self, json: &[u8]) {
+        self.message_with_mask(json, &|_| None);
+    }
+
+    /// For a transport whose secrets change. `mask` gives noise without them, if it has any.
+    pub(crate) fn message_with_mask(&self, json: &[u8], mask: &dyn Fn(&[u8]) -> Option<Vec<u8>>) {
         self.peer.with(|core, connection| {
-            wire::parse(json, &mut |parsed| self.route(core, connection, parsed))
+            wire::parse(json, &mut |parsed| self.route(core, connection, parsed, mask))
         });
     }
 
@@ -124,11 +129,19 @@ impl Inbox {
         self.start_deadline
     }
 
-    fn route(&self, core: &Arc<Core>, connection: &Connection, parsed: Parsed<'_>) {
+    fn route(
+        &self,
+        core: &Arc<Core>,
+        connection: &Connection,
+        parsed: Parsed<'_>,
+        mask: &dyn Fn(&[u8]) -> Option<Vec<u8>>,
+    ) {
         let epoch = connection.epoch;
         let heard = || core.report(|guarded, now| guarded.machine.handle_message(epoch, now));
         match parsed {
-            Parsed::Noise(Noise { what, text }) => self.skip_noise(&what, text),
+            Parsed::Noise(Noise { what, text }) => {
+                self.skip_noise(&what, mask(text).as_deref().unwrap_or(text))
+            }
             Parsed::Reply { id, outcome } => {
                 let outcome = outcome.map(ToOwned::to_owned);
                 let outcome =

@@ -171,6 +171,11 @@ impl Peer {
         self.with(|_, connection| connection.fault().is_some()).unwrap_or(true)
     }
 
+    /// When the oldest request that a caller still waits for was written.
+    pub(crate) fn busy_since(&self) -> Option<Instant> {
+        self.with(|_, connection| connection.busy_since())?
+    }
+
     /// Ends the connection, so that the next call begins with a handshake.
     pub(crate) fn fail(&self, fault: Fault) {
         self.with(|_, connection| connection.fail(fault));

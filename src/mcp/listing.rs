@@ -140,7 +140,9 @@ impl Mcp {
             Ok(left_out)
         })?;
         let (items, mut last): (Arc<[T]>, _) = (items.into(), cache.last.lock());
-        if last.as_ref().is_none_or(|last| last.version <= version) {
+        if let Some(ttl) = ttl
+            && last.as_ref().is_none_or(|last| last.version <= version)
+        {
             let fresh_until = after(began, ttl);
             *last = Some(Snapshot { items: items.clone(), version, watch, fresh_until });
         }

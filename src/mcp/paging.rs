@@ -27,14 +27,14 @@ struct Pages {
 }
 
 /// Gives each entry to `take`, which refuses it or returns the members that it left out. Returns
-/// how long the list may be cached. All pages come from one server, since a cursor means nothing
+/// how long the list may be cached, if it is whole. All pages come from one server, since a cursor means nothing
 /// to the next.
 pub(super) fn entries(
     mcp: &Mcp,
     attempt: &mut Attempt<'_>,
     [method, member]: [&'static str; 2],
     take: &mut dyn FnMut(&RawValue) -> Result<Vec<String>, String>,
-) -> Result<Duration, Fault> {
+) -> Result<Option<Duration>, Fault> {
     let mut read = pages(mcp, attempt, method, member)?;
     // A list that changes while it is read can lose its cursors.
     if read
@@ -49,7 +49,6 @@ pub(super) fn entries(
     if let Some(why) = &read.dead_end {
         let pages = read.lists.len();
         peer.skipped(format!("whatever {method} has after page {pages}: {}", why.message()));
-        read.ttl = Duration::ZERO;
     }
     for list in &read.lists {
         for entry in split::<Vec<&RawValue>>(list)? {
@@ -71,7 +70,7 @@ pub(super) fn entries(
             flawed - MAX_REPORTED
         ));
     }
-    Ok(read.ttl)
+    Ok(read.dead_end.is_none().then_some(read.ttl))
 }
 
 fn pages(
@@ -93,7 +92,8 @@ fn pages(
         read.ttl = read.ttl.min(Duration::from_millis(ttl_ms.unwrap_or(0.0) as u64));
         bytes += result.get().len();
         // A server that ignores a cursor gives a page again.
-        if list.get().len() > 2 && read.lists.iter().any(|earlier| earlier.get() == list.get()) {
+        let has_entries = list.get()[1..].trim_start() != "]";
+        if has_entries && read.lists.iter().any(|earlier| earlier.get() == list.get()) {
             return Err(flawed("repeats a page"));
         }
         read.lists.push(list.to_owned());

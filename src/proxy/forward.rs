@@ -104,7 +104,10 @@ impl Relay<'_> {
         let token = Object::of(request.get("_meta")).get("progressToken").map(ToOwned::to_owned);
         let name = request.get("name").map(json::value).unwrap_or_default();
         let mut options = call.options();
-        options.follows_effect = is_later_round(&request) && !self.upstream.host_is_client();
+        // A modern host may have put the state of an earlier round in what was not read.
+        let may_follow =
+            is_later_round(&request) || (call.is_oversize && !self.host_sent_initialize());
+        options.follows_effect = may_follow && !self.upstream.host_is_client();
         if token.is_some() {
             options = options.extend_on_progress(PROGRESS_CAP);
         }

@@ -23,21 +23,25 @@ const CACHEABLE: [&str; 6] = [
 impl Relay<'_> {
     /// Notes who the host is. This comes before any call can start a server.
     pub(super) fn note_host(&self, call: &Call) {
-        let mut host = self.host.lock();
-        let is_initialized = host.as_ref().is_some_and(|host| host.legacy_version.is_some());
         let origin = match call.method.as_str() {
             "initialize" => Some(legacy_origin(call)),
-            _ if !is_initialized && call.is_modern() == Ok(true) => Some(modern_origin(call)),
+            _ if !self.host_sent_initialize() && call.is_modern() == Ok(true) => {
+                Some(modern_origin(call))
+            }
             _ => None,
         };
         if let Some(origin) = origin {
             self.upstream.introduce(&origin);
-            *host = Some(origin);
+            *self.host.lock() = Some(origin);
         }
         // After `server/discover` a host may still settle for `initialize`.
         if !["initialize", "server/discover", "ping"].contains(&call.method.as_str()) {
             self.notifications.end_greeting();
         }
+    }
+
+    pub(super) fn host_sent_initialize(&self) -> bool {
+        self.host.lock().as_ref().is_some_and(|host| host.legacy_version.is_some())
     }
 
     pub(super) fn origin(&self, call: &Call, is_modern: bool) -> Origin {

@@ -36,6 +36,8 @@ impl Backlog {
         {
             *length += bytes.len() as u64;
         } else {
+            // Or a full disk would cost a descriptor for each message.
+            self.parts.pop_if(|part| matches!(part, Part::Disk(_, 0)));
             self.in_memory += bytes.len();
             self.parts.push(Part::Memory(bytes));
         }

@@ -75,7 +75,9 @@ pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<
         members.extend(oversize::last_members(&bytes, input)?);
         let why = format!("the message is over the limit of {limit} bytes");
         return Ok(Some(single(match classify(&raw(members)) {
-            Message::Request(call) => Message::Oversize { call, why },
+            Message::Request(call) => {
+                Message::Oversize { call: Call { is_oversize: true, ..call }, why }
+            }
             Message::Response { id, .. } => {
                 let error = RpcError::new(RpcError::INTERNAL_ERROR, why);
                 Message::Response { id, outcome: Err(raw(error)) }
@@ -128,6 +130,7 @@ fn classify(json: &RawValue) -> Message {
                 meta,
                 method,
                 params,
+                is_oversize: false,
                 received: Instant::now(),
                 deadline,
                 cancel: CancelToken::new(),

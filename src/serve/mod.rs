@@ -42,6 +42,9 @@ use output::Reply;
 pub(crate) const MAX_OPEN: usize = 512;
 /// Once the open calls' parameters have this size, a large request waits, and so does the reading.
 const MAX_OPEN_BYTES: usize = 32 << 20;
+/// How long after the last large request was let in the next may still wait. The open calls may
+/// need an answer or a cancellation that lies unread behind it.
+const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(10);
 /// All open calls of this size together are no larger than that.
 const SMALL: usize = MAX_OPEN_BYTES / MAX_OPEN;
 
@@ -98,6 +101,8 @@ pub(crate) struct Call {
     pub(crate) meta: Value,
     pub(crate) method: String,
     pub(crate) params: Option<Box<RawValue>>,
+    /// Whether it was over the limit, so that its parameters were not read.
+    pub(crate) is_oversize: bool,
     /// When it was read, which is when its time began to count.
     pub(crate) received: Instant,
     pub(crate) deadline: Option<Instant>,
@@ -149,6 +154,7 @@ struct Server<'a, 'b, S> {
 struct OpenCall {
     cancel: CancelToken,
     size: usize,
+    since: Instant,
 }
 
 /// Serves until `input` ends and all is answered, or until a stream fails.
@@ -207,7 +213,8 @@ impl<S: Service> Server<'_, '_, S> {
                 }
             }
             Message::Oversize { call, why } => {
-                let error = self.service.refuse(&call, Fault::new(ErrorKind::TooLarge, why));
+                let refuse = || self.service.refuse(&call, Fault::new(ErrorKind::TooLarge, why));
+                let error = self.check_id(&call).err().unwrap_or_else(refuse);
                 reply.add(Some(&call.id), Err(error));
             }
             Message::Notification { method, params } if method == "notifications/cancelled" => {
@@ -224,12 +231,20 @@ impl<S: Service> Server<'_, '_, S> {
         None
     }
 
-    fn open_call(&self, call: &Call) -> Result<(), ErrorObject> {
-        let (key, mut open) = (value_of(Some(&call.id)), self.open.lock());
-        if open.contains_key(&key) {
+    /// A verdict under the id of an open call would pass for that call's.
+    fn check_id(&self, call: &Call) -> Result<(), ErrorObject> {
+        if self.open.lock().contains_key(&value_of(Some(&call.id))) {
             return Err(RpcError::new(input::INVALID_REQUEST, "this id is already in use").into());
         }
-        let (size, deadline) = (call.size(), call.ends_at(self.service.timeout()));
+        Ok(())
+    }
+
+    fn open_call(&self, call: &Call) -> Result<(), ErrorObject> {
+        self.check_id(call)?;
+        let (size, mut open) = (call.size(), self.open.lock());
+        let last_large = open.values().filter(|it| it.size > SMALL).map(|it| it.since).max();
+        let deadline = sync::after(last_large.unwrap_or(call.received), LONGEST_WAIT_FOR_ROOM)
+            .min(call.ends_at(self.service.timeout()));
         let is_full = |open: &mut HashMap<_, OpenCall>| {
             size > SMALL && open.values().map(|it| it.size).sum::<usize>() >= MAX_OPEN_BYTES
         };
@@ -238,7 +253,8 @@ impl<S: Service> Server<'_, '_, S> {
         } else if self.call_ended.wait_while_until(&mut open, is_full, deadline).timed_out() {
             Fault::new(ErrorKind::Timeout, "timed out behind other large requests")
         } else {
-            open.insert(key, OpenCall { cancel: call.cancel.clone(), size });
+            let opened = OpenCall { cancel: call.cancel.clone(), size, since: Instant::now() };
+            open.insert(value_of(Some(&call.id)), opened);
             return Ok(());
         };
         drop(open);

@@ -134,12 +134,9 @@ impl LinkState {
         if !replied.is_empty() {
             *self.failure_run.lock() = None;
         }
-        let clean = match (has_data, replied.is_empty()) {
-            (true, _) => None,
-            (false, true) => self.secrets().mask_noise(json),
-            (false, false) => self.secrets().mask_error(json),
-        };
-        self.inbox.message(clean.as_deref().unwrap_or(json));
+        let clean = if has_data { None } else { self.secrets().mask_error(json) };
+        let mask = |noise: &[u8]| self.secrets().mask_noise(noise);
+        self.inbox.message_with_mask(clean.as_deref().unwrap_or(json), &mask);
         replied.into_iter().filter_map(|id| self.threads.find(id)).for_each(|it| it.settle());
     }
 

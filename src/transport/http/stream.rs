@@ -33,13 +33,22 @@ pub(super) struct EventStream<'a> {
     retry: Duration,
     /// Whether it answers a request of the handshake.
     is_greeting: bool,
+    /// Whether the last byte that was read ended a line.
+    is_at_line_end: bool,
 }
 
 impl<'a> EventStream<'a> {
     pub(super) fn new(link: &'a LinkState, exchange: &'a Exchange) -> Self {
         let limit = NonZeroUsize::new(link.inbox.max_message_size());
         let decoder = SseDecoder::with_limit(limit.unwrap_or(NonZeroUsize::MIN));
-        Self { link, exchange, decoder, retry: USUAL_RETRY, is_greeting: false }
+        Self {
+            link,
+            exchange,
+            decoder,
+            retry: USUAL_RETRY,
+            is_greeting: false,
+            is_at_line_end: true,
+        }
     }
 
     /// Where the stream can be resumed.
@@ -91,9 +100,10 @@ impl<'a> EventStream<'a> {
                     );
                 }
             };
-            let before = bytes.len();
+            let all = bytes;
             let event = self.decoder.next(&mut bytes);
-            let used = before - bytes.len();
+            let used = all.len() - bytes.len();
+            self.is_at_line_end = matches!(all[..used].last(), Some(b'\r' | b'\n'));
             source.consume(used);
             match event {
                 Some(Ok(SseEvent::Message(event))) => return Ok(event),
@@ -122,7 +132,11 @@ impl<'a> EventStream<'a> {
             self.decoder.reconnect();
             return None;
         }
-        self.decoder = decoder;
+        if self.is_at_line_end {
+            self.decoder = decoder;
+        } else {
+            self.decoder.reconnect();
+        }
         Some(event)
     }
 

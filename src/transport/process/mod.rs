@@ -136,7 +136,12 @@ impl Process {
         let text = |text: &OsString| text.to_string_lossy().into_owned();
         let args: Vec<_> = self.args.iter().map(text).collect();
         let flags = args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-'));
-        let inline = args.iter().filter_map(|arg| arg.split_once(['=', ':']));
+        // One argument can have several, as `--env=NAME=value` and a URL's query do.
+        let parts = args.iter().flat_map(|arg| arg.split(['?', '&', ';']).chain([arg.as_str()]));
+        let inline = parts.flat_map(|part| {
+            let split = |text| str::split_once(text, ['=', ':']);
+            std::iter::successors(split(part), move |(_, value)| split(value)).take(3)
+        });
         // An argument is also taken whole, since it may be a URL with a password.
         let inline = inline.chain(args.iter().map(|arg| ("", arg.as_str())));
         let inherited = env::vars_os().filter(|_| self.inherit_env);

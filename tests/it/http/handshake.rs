@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use crossbeam_channel::bounded;
 use serde_json::Value;
-use steadfast::CallOptions;
 use steadfast::Delivery::{Answered, NotSent, Unknown};
 use steadfast::ErrorKind::*;
+use steadfast::{CallOptions, Event};
 
 use super::mock::rpc_error;
 use super::{Kind, Mock, Visit, builder, charge, charge_with, fails, says};
@@ -99,6 +99,26 @@ fn a_session_that_is_refused_again_and_again_is_replaced_and_nothing_is_replayed
 }
 
 #[test]
+fn refusals_do_not_cut_off_a_call_from_before_them() {
+    let (release, held) = bounded::<()>(0);
+    let mock = Mock::new(Kind::Legacy, move |visit| {
+        if visit.is_call() && visit.key() == "long" {
+            _ = held.recv();
+        } else if visit.is_call() || visit.method() == "ping" {
+            visit.respond(200, &[], &visit.error(-32000, "this session is busy"));
+        }
+    });
+    let client = mock.client();
+    std::thread::scope(|scope| {
+        let long = scope.spawn(|| charge(&client, "long"));
+        eventually("it has arrived", || !mock.seen("tools/call").is_empty());
+        (0..4).for_each(|_| _ = fails(charge(&client, "a"), Answered, Server));
+        drop(release);
+        assert_eq!((long.join().unwrap().unwrap().as_str(), client.epoch()), ("long", 1));
+    });
+}
+
+#[test]
 fn a_tools_own_errors_do_not_cost_the_session() {
     let pings: [Mishap; 3] = [
         |_| {},
@@ -147,6 +167,22 @@ fn a_broken_stream_quotes_what_it_skipped_without_secrets() {
     let error = fails(charge(&client, "a"), Unknown, ConnectionLost);
     says(&error, "no quota for ***");
     says(&error, "*** is over");
+}
+
+#[test]
+fn noise_beside_a_reply_is_reported_without_secrets() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        if visit.is_call() {
+            let reply = visit.run();
+            visit.open_stream(&format!("data: [\"key hunter22\",{reply}]\n\n"));
+            visit.stream("");
+        }
+    });
+    let client = builder(mock.http().header("X-Key", "hunter22")).build();
+    let events = client.events();
+    charge(&client, "a").unwrap();
+    let skipped = |event| matches!(event, Event::Skipped { what, .. } if what.contains("key ***"));
+    eventually("it is reported", || events.try_iter().any(skipped));
 }
 
 #[test]

@@ -112,16 +112,19 @@ fn a_start_that_fails_or_lasts_quotes_what_was_skipped_once() {
 fn what_is_skipped_is_quoted_without_the_servers_secrets() {
     let server = server("")
         .args(["--api-key", "first-secret", "--password=second-secret"])
+        .args(["--env=API_KEY=fifth-secret", "https://host/mcp?a=1&token=sixth-secret&b=2"])
+        .arg("--header=Authorization: Bearer seventh-secret")
         .env("SERVICE_TOKEN", "third\"secret")
         .env("DATABASE_URL", "postgres://ada:fourth-secret@db/main");
     let client = builder(server).build();
     let events = client.events();
     let code = r#"
-say(sys.argv[2:]); say(json.dumps([os.environ["SERVICE_TOKEN"], os.environ["DATABASE_URL"]]))
+say(sys.argv[2:5]); [say(it.split("Bearer")[-1].split("&b")[0]) for it in sys.argv[5:]]; say(json.dumps([os.environ["SERVICE_TOKEN"], os.environ["DATABASE_URL"]]))
 say("x" * 110 + "first-secret"); say("ghp_" + "a1" * 18); os._exit(1)"#;
-    let error = failure(run(&client, code), Unknown, ConnectionLost, &["--api-key", "ada:***@db"]);
+    let error = failure(run(&client, code), Unknown, ConnectionLost, &["--api-key"]);
     let shown = format!("{error} {:?}", events.try_iter().collect::<Vec<_>>());
-    for part in ["first", "second", "third", "fourth", "ghp_"] {
+    assert!(shown.contains("ada:***@db"), "{shown}");
+    for part in ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "ghp_"] {
         assert!(!shown.contains(part), "{part} in {shown}");
     }
 }

@@ -85,6 +85,7 @@ fn a_cursor_that_leads_nowhere_keeps_what_was_listed_and_says_so() {
         assert!(skipped.len() == 1 && skipped[0].contains(cause), "{skipped:?}");
         client.list_tools().unwrap();
         assert_eq!(stage.seen("tools/list").len(), 4, "a part of a list is not remembered");
+        assert!(client.cached_tools().is_none());
     }
 }
 

@@ -82,8 +82,36 @@ fn an_oversize_request_is_refused_under_its_id_at_either_end() {
     Proxy::new(stage.client()).max_message_size(4096).serve(input.as_bytes(), &mut output).unwrap();
     let answers = crate::cli::driver::json_lines(str::from_utf8(&output).unwrap());
     let told = answers.iter().map(|it| json!([it["id"], it["error"]["data"]["delivery"]]));
-    let expected = json!([["a,b", "not_sent"], [2, "not_sent"], [null, null], [3, null]]);
+    let expected = json!([["a,b", "unknown"], [2, "unknown"], [null, null], [3, null]]);
     assert_eq!((Value::from_iter(told), stage.ledger().len()), (expected, 0));
+}
+
+#[test]
+fn an_oversize_request_is_not_sent_only_if_it_cannot_be_a_later_round_or_another_call() {
+    let large = json!({ "name": "t", "arguments": text(5000), "requestState": "s" });
+    for (era, delivery) in [(LEGACY, "not_sent"), (MODERN, "unknown")] {
+        let stage = Stage::on(era, "tools/call", |_| Act::Silent);
+        let mut host =
+            Host::greet(Proxy::new(stage.client()).max_message_size(4096), era, json!({}));
+        assert_eq!(host.ask("tools/call", large.clone())["error"]["data"]["delivery"], delivery);
+        let id = host.begin("tools/call", tool("t"));
+        host.send(json!({ "id": id, "method": "tools/call", "params": large }));
+        assert_eq!(host.reply(&id)["error"]["message"], "this id is already in use");
+    }
+}
+
+#[test]
+fn large_requests_do_not_keep_the_proxy_from_reading_an_answer() {
+    let stage = Stage::on(LEGACY, "tools/call", |_| Act::Silent);
+    let mut host = Host::of(&stage, LEGACY);
+    let large = json!({ "name": "t", "arguments": text(11 << 20) });
+    let ids = Vec::from_iter((0..4).map(|_| host.begin("tools/call", large.clone())));
+    stage.last().send(json!({ "id": "q", "method": "roots/list" }));
+    let id = host.hears("roots/list")["id"].clone();
+    host.send(json!({ "id": id, "result": { "roots": [] } }));
+    let error = &host.reply(&ids[3])["error"]["data"];
+    assert_eq!(*error, json!({ "delivery": "not_sent", "kind": "timeout" }));
+    assert_eq!(stage.nth("", 0).json["id"], "q");
 }
 
 #[test]

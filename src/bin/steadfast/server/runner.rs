@@ -129,14 +129,23 @@ impl Runner {
     pub fn listing<T>(&self, list: impl FnOnce(&CallOptions) -> T) -> T {
         self.warn_once(|_| true);
         let is_merged = matches!(self.servers, Servers::Merged(_));
-        let events: Vec<_> = self.clients.iter().map(mcp::Client::events).collect();
+        let before = self.clients.iter().map(|it| (it.events(), it.counters().skipped));
+        let before = Vec::from_iter(before);
         let listed = self.wait.during(|| list(&self.options));
-        for (client, events) in self.clients.iter().zip(events) {
+        for (client, (events, mut told)) in self.clients.iter().zip(before) {
             let whose = if is_merged { format!("{}: ", client.name()) } else { String::new() };
+            let skipped = client.counters().skipped;
             for event in events.try_iter() {
                 if let Event::Skipped { what, .. } = event {
                     print::message(&format!("{whose}skipped {what}"));
+                    told += 1;
                 }
+            }
+            // A flood of stderr can leave no room for their events.
+            if let untold @ 1.. = skipped.saturating_sub(told) {
+                print::message(&format!(
+                    "{whose}skipped {untold} more, so the list may not be whole"
+                ));
             }
         }
         listed
