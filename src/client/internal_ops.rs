@@ -142,6 +142,7 @@ impl Attempt<'_> {
 
     /// Reports a change, made without a request, that was neither finished nor undone. The call
     /// is `Unknown` from here on, and is never tried again.
+    #[cfg_attr(not(feature = "lsp"), allow(dead_code))]
     pub(crate) fn left_partial_change(&mut self) {
         self.call.record = self.call.record.after(Delivery::Unknown, false);
     }

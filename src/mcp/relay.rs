@@ -104,6 +104,7 @@ impl Client {
     }
 
     /// Watches every list from each handshake on, so that this never needs a call's slot.
+    #[cfg(all(unix, feature = "daemon"))]
     pub(crate) fn watch_lists_from_start(&self) {
         for list in [Topic::Tools, Topic::Prompts, Topic::Resources] {
             self.protocol().subscriber.watch_from_start(&list);

@@ -62,7 +62,7 @@ pub(crate) trait Service: Sync {
     /// Runs on a thread of its own, and should end soon after `call.cancel` is cancelled.
     fn answer(&self, call: &Call) -> Answer;
 
-    /// The error of a call that is not run, as there is no room for it.
+    /// The error of a call that is not run.
     fn refuse(&self, _: &Call, fault: Fault) -> ErrorObject {
         failure(format!("not run: {fault}"), Delivery::NotSent, fault.kind())
     }
@@ -262,7 +262,10 @@ impl<S: Service> Server<'_, '_, S> {
     }
 
     fn answer(&self, mut call: Call, reply: Arc<Reply<'_, '_>>) {
-        let answer = (!call.cancel.is_cancelled()).then(|| {
+        let answer = if call.cancel.is_cancelled() {
+            // Nobody takes this answer, but the service may log the failure.
+            Err(self.service.refuse(&call, Fault::new(ErrorKind::Cancelled, "cancelled")))
+        } else {
             sync::contain(|| self.service.answer(&call)).unwrap_or_else(|panic| {
                 Err(failure(
                     format!("it panicked: {panic}"),
@@ -270,13 +273,13 @@ impl<S: Service> Server<'_, '_, S> {
                     ErrorKind::Panicked,
                 ))
             })
-        });
+        };
         // First, since the host may use the id again as soon as it has the answer.
         self.open.lock().remove(&value_of(Some(&call.id)));
         self.call_ended.notify_one();
         // Freed before any wait for the host.
         (call.params, call.meta) = (None, Value::Null);
-        if let Some(answer) = answer.filter(|_| !call.cancel.is_cancelled()) {
+        if !call.cancel.is_cancelled() {
             reply.add(Some(&call.id), answer);
         }
         drop(reply);

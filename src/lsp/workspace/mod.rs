@@ -19,7 +19,6 @@ mod requests;
 mod sync;
 
 pub(crate) use call::ToolCall;
-pub(crate) use context::Context;
 pub use decisions::Decision;
 pub(crate) use definition::Definition;
 pub(crate) use disk::Snapshot;
@@ -27,7 +26,9 @@ pub(crate) use files::{read_bytes, read_text, stage};
 pub use locate::Location;
 pub(crate) use locate::location;
 pub use pool::{Builder, Pool};
-pub(crate) use pool::{RemoteTools, Route, Target};
+pub(crate) use pool::{Route, Target};
 pub(crate) use pooled::PooledServer;
 pub(crate) use requests::Role;
 pub(crate) use sync::{KEPT_OPEN, MAX_ROUNDS, REACTION_TIME};
+#[cfg(all(unix, feature = "daemon"))]
+pub(crate) use {context::Context, pool::RemoteTools};

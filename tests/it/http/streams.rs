@@ -83,6 +83,26 @@ fn a_legacy_stream_is_resumed_after_the_pause_that_the_server_names() {
 }
 
 #[test]
+fn an_id_that_the_streams_end_may_have_cut_is_not_resumed_from() {
+    for (end, cursor) in [("id: 1", "11"), ("id: 12\n", "12")] {
+        let reply = OnceLock::new();
+        let mock = Mock::new(Kind::Legacy, move |visit| {
+            if visit.is_call() {
+                reply.get_or_init(|| visit.run());
+                let last = note("last");
+                visit.open_stream(&format!("id: 11\nretry: 0\n\n{}\n{end}", last.trim_end()));
+                visit.stream("");
+            } else if let (Some(_), Some(reply)) = (visit.header("last-event-id"), reply.get()) {
+                visit.open_stream(&format!("data: {reply}\n\n"));
+            }
+        });
+        assert_eq!(charge(&mock.client(), "a").unwrap(), "a");
+        let seen = mock.seen("GET");
+        assert_eq!(seen.iter().find_map(|it| it.header("last-event-id")), Some(cursor));
+    }
+}
+
+#[test]
 fn a_modern_stream_is_never_resumed() {
     let mock = Mock::new(Kind::Modern, |visit| {
         if visit.is_call() {
