@@ -47,6 +47,7 @@ impl Inbox {
     }
 
     /// Whether the server may have been sent a call.
+    #[cfg_attr(windows, allow(dead_code))]
     pub(crate) fn was_called(&self) -> bool {
         self.peer.with(|_, connection| connection.was_called()).unwrap_or(true)
     }

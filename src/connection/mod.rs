@@ -122,6 +122,7 @@ impl Connection {
         self.table.lock().fault.clone()
     }
 
+    #[cfg_attr(windows, allow(dead_code))]
     pub(crate) fn was_called(&self) -> bool {
         self.table.lock().called
     }
