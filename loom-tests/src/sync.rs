@@ -97,6 +97,10 @@ impl Spinner {
     pub fn spin_until(&self, _: impl FnMut() -> bool) {}
 }
 
+pub fn spin_then_lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock()
+}
+
 pub struct JoinHandle<T> {
     id: loom::thread::ThreadId,
     result: Arc<parking_lot::Mutex<Option<T>>>,

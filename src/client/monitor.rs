@@ -28,7 +28,7 @@ impl Core {
         self: &Arc<Self>,
         operation: impl FnOnce(&mut Guarded, Instant) -> (T, Effects),
     ) -> T {
-        let mut guarded = self.guarded.lock();
+        let mut guarded = sync::spin_then_lock(&self.guarded);
         let (value, effects) = operation(&mut guarded, sync::now());
         self.carry_out(guarded, effects);
         value
@@ -48,7 +48,7 @@ impl Core {
         self: &Arc<Self>,
         mut operation: impl FnMut(&mut Guarded, Instant) -> (Poll<T>, Effects),
     ) -> T {
-        let mut guarded = self.guarded.lock();
+        let mut guarded = sync::spin_then_lock(&self.guarded);
         loop {
             let (poll, effects) = operation(&mut guarded, sync::now());
             match poll {

@@ -20,7 +20,7 @@ impl Connection {
         self.enter_gate(message, purpose, deadline).map_err(Failure::not_sent)?;
         let outcome = self.write(message, purpose, deadline);
 
-        let mut table = self.table.lock();
+        let mut table = sync::spin_then_lock(&self.table);
         let (written, failure, broken) = match outcome {
             Ok(written) => (Some(written), None, None),
             Err(Stopped::Cleanly(fault)) => (Some(0), Some(Failure::not_sent(fault)), None),
@@ -63,7 +63,7 @@ impl Connection {
         purpose: Purpose,
         deadline: &Deadline,
     ) -> Result<(), Fault> {
-        let mut table = self.table.lock();
+        let mut table = sync::spin_then_lock(&self.table);
         let now = loop {
             if let Some(fault) = &table.fault {
                 return Err(fault.clone());

@@ -105,7 +105,7 @@ pub(crate) enum Abandoned {
 
 impl Connection {
     pub(crate) fn settle(&self, id: RequestId, outcome: Outcome) -> Reply {
-        let mut table = self.table.lock();
+        let mut table = sync::spin_then_lock(&self.table);
         let Some(slot) = table.slots.get_mut(&id).filter(|slot| slot.outcome.is_none()) else {
             return Reply::Unexpected;
         };
@@ -153,8 +153,8 @@ impl Connection {
 
     pub(crate) fn wait(&self, id: RequestId, deadline: &Deadline) -> Wakeup {
         // Only a lone caller spins. With more, spinning would take a CPU that they need.
-        self.spinner.spin_until(|| self.table.lock().awaited().take(2).count() != 1);
-        let mut table = self.table.lock();
+        self.spinner.spin_until(|| !sync::spin_then_lock(&self.table).has_lone_waiter());
+        let mut table = sync::spin_then_lock(&self.table);
         loop {
             let fault = table.fault.clone();
             let Some(slot) = table.slots.get_mut(&id) else {
@@ -204,8 +204,16 @@ impl Connection {
 
 impl Table {
     pub(super) fn awaited(&self) -> impl Iterator<Item = &Slot> {
-        let is_callers = |slot: &Slot| matches!(slot.purpose, Purpose::Call | Purpose::Lookup);
-        self.slots.values().filter(move |slot| is_callers(slot) && slot.outcome.is_none())
+        self.callers().filter(|slot| slot.outcome.is_none())
+    }
+
+    /// A caller that is writing, or has yet to take its reply, needs a CPU too.
+    fn has_lone_waiter(&self) -> bool {
+        self.writers == 0 && self.callers().take(2).count() == 1 && self.awaited().next().is_some()
+    }
+
+    fn callers(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.values().filter(|slot| matches!(slot.purpose, Purpose::Call | Purpose::Lookup))
     }
 }
 

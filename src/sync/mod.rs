@@ -17,7 +17,7 @@ use std::{io, thread};
 pub use deadline::CancelToken;
 pub(crate) use deadline::{Deadline, Expired, Wake, after};
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
-pub(crate) use spin::Spinner;
+pub(crate) use spin::{Spinner, spin_then_lock};
 
 pub(crate) fn now() -> Instant {
     Instant::now()

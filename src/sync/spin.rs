@@ -1,4 +1,4 @@
-//! A short busy wait before a thread sleeps. It changes when things happen, and never what.
+//! Short busy waits before a thread sleeps. They change when things happen, and never what.
 //!
 //! Falling asleep and being woken takes longer than a fast server does to answer.
 
@@ -6,9 +6,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::{Mutex, MutexGuard};
+
 const LIMIT: Duration = Duration::from_micros(60);
 /// So a slow server, or a machine with no core to spare, costs one wasted spin in this many waits.
 const LONGEST_BREAK: u32 = 255;
+const LOCK_TRIES: u32 = 100;
 
 #[derive(Default)]
 pub(crate) struct Spinner {
@@ -36,6 +39,18 @@ impl Spinner {
         }
         self.last_break.store(0, Relaxed);
     }
+}
+
+/// `lock`, for the locks that every call takes. parking_lot alone yields the core after three
+/// tries, and that context switch takes longer than these locks are held.
+pub(crate) fn spin_then_lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    for _ in 0..LOCK_TRIES {
+        match mutex.try_lock() {
+            Some(guard) => return guard,
+            None => std::hint::spin_loop(),
+        }
+    }
+    mutex.lock()
 }
 
 #[cfg(test)]
