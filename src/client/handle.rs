@@ -107,6 +107,11 @@ impl<P: Protocol> Client<P> {
         error
     }
 
+    #[cfg_attr(not(feature = "lsp"), allow(dead_code))]
+    pub(crate) fn max_message_size(&self) -> usize {
+        self.0.core.settings.max_message_size
+    }
+
     #[cfg_attr(not(feature = "proxy"), allow(dead_code))]
     pub(crate) fn default_timeout(&self) -> Duration {
         self.0.core.settings.timeout

@@ -86,6 +86,13 @@ impl Attempt<'_> {
         })
     }
 
+    /// Like [`request`](Self::request), for one that is not replayed whatever the options say.
+    #[cfg_attr(not(feature = "lsp"), allow(dead_code))]
+    pub(crate) fn request_once(&mut self, request: &Request) -> Result<Box<RawValue>, Fault> {
+        let options = self.options.clone().idempotent(false);
+        Attempt::new(self.core, self.connection, self.call, &options, self.purpose).request(request)
+    }
+
     /// Fails if the call or its connection has ended.
     pub(crate) fn check(&mut self) -> Result<(), Fault> {
         self.pause(Duration::ZERO)

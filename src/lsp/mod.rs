@@ -1,8 +1,8 @@
-//! Code tools on supervised language servers.
+//! Supervised language servers: a [`Client`] for any program, and code tools that are built on it.
 //!
 //! A [`Pool`] starts one server for each workspace and language when a [`Tool`] first needs it.
-//! Tools work on the files as they are on disk. A read gives a complete answer or an error, and is
-//! replayed after a crash. An edit is validated, written as a whole, and never replayed.
+//! Tools work on the files as they are on disk. A read gives a whole answer or says what it lacks,
+//! and is replayed after a crash. An edit is validated, written as a whole, and never replayed.
 //!
 //! ```no_run
 //! use steadfast::lsp::{FindReferencesRequest, Pool, Position, RenameRequest};
@@ -17,7 +17,8 @@
 //! # Ok::<(), steadfast::Error>(())
 //! ```
 //!
-//! `docs/lsp.md` describes the servers, the config file and the limits.
+//! `docs/lsp.md` describes the tools, `docs/lsp-servers.md` the servers and the config file, and
+//! `docs/lsp-client.md` the client.
 
 // Each folder uses only those before it: client, workspace, edit, tools.
 mod client;
@@ -25,19 +26,52 @@ mod edit;
 mod tools;
 pub(crate) mod workspace;
 
+pub use client::{Lsp, file_uri, notification};
 pub use edit::Replacement;
+/// LSP's requests, notifications and structures.
+pub use gen_lsp_types as types;
 pub use tools::Tool;
+pub use tools::calls::{Call, CalleesRequest, CallersRequest};
 pub use tools::diagnostics::{Diagnostic, DiagnosticsRequest, Severity};
 pub use tools::edited::Edited;
 pub use tools::format::FormatRequest;
 pub use tools::goto_definition::GotoDefinitionRequest;
+pub use tools::hover::{Hover, HoverRequest};
+pub use tools::implementations::ImplementationsRequest;
 pub use tools::listing::Listing;
+pub use tools::outline::{Range, Symbol};
 pub use tools::position::Position;
 pub use tools::references::FindReferencesRequest;
-pub use tools::rename::{Name, PrepareRenameRequest, RenameRequest};
+pub use tools::rename::RenameRequest;
+pub use tools::rename::prepare::{Name, PrepareRenameRequest};
 pub use tools::status::{InstallDecisionRequest, ServerStatus, StatusRequest, Workspace};
-pub use tools::symbols::{Symbol, SymbolsRequest};
-pub use workspace::{Builder, Decision, Location, Pool};
+pub use tools::symbols::SymbolsRequest;
+pub use workspace::{Body, Builder, Decision, Location, Pool};
+
+/// A supervised client for one language server. All of [`crate::Client`] applies.
+///
+/// Its buffers and settings are replayed to each new server. LSP's reads are replayed after a
+/// crash, and `workspace/executeCommand` never is. Positions count UTF-16 units, unless its
+/// [capabilities](crate::Builder::capabilities) offer the server something else.
+///
+/// ```no_run
+/// use steadfast::Process;
+/// use steadfast::lsp::{self, types};
+///
+/// let client = lsp::Client::builder(Process::new("clangd")).root(".").build();
+/// let uri = lsp::file_uri("unsaved.c")?;
+/// client.open(&uri, "c", "int answer = 42;")?;
+/// let outline = client.send::<types::DocumentSymbolRequest>(types::DocumentSymbolParams {
+///     text_document: types::TextDocumentIdentifier { uri },
+///     work_done_progress_params: Default::default(),
+///     partial_result_params: Default::default(),
+/// })?;
+/// # Ok::<(), steadfast::Error>(())
+/// ```
+pub type Client = crate::Client<Lsp>;
+
+/// Sets up a [`Client`]. All of [`crate::Builder`] applies.
+pub type ClientBuilder = crate::Builder<Lsp>;
 
 use std::fmt::Display;
 

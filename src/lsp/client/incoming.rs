@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::protocol::Lsp;
 use super::server::RunningServer;
 use crate::RpcError;
-use crate::lsp::decode;
 
 impl Lsp {
     pub(crate) fn handle_request(
@@ -27,7 +26,7 @@ impl Lsp {
                 if serde_json::from_value(edit).is_ok_and(|edit| reports().offer(edit)) {
                     return Ok(json!({ "applied": true }));
                 }
-                let why = "this client applies edits only during a rename";
+                let why = "this client does not apply edits now";
                 return Ok(json!({ "applied": false, "failureReason": why }));
             }
             "window/showDocument" => return Ok(json!({ "success": false })),
@@ -55,16 +54,11 @@ impl Lsp {
         method: &str,
         params: Option<&RawValue>,
     ) {
-        if method == "textDocument/publishDiagnostics" {
-            return match params.map(|params| decode(method, params)) {
-                Some(Ok(push)) => {
-                    server.reports.lock().push(push, |path| self.documents.get(path).is_some())
-                }
-                _ => log::warn!("{} pushed malformed diagnostics", self.setup.name),
-            };
-        }
         let (params, reports) = (parse(params), || server.reports.lock());
         match method {
+            "textDocument/publishDiagnostics" => {
+                reports().push(params, |path| self.documents.get(path).is_some())
+            }
             "$/progress" => reports().progress(&params["token"], &params["value"]),
             "experimental/serverStatus" => reports().status(&params),
             "window/logMessage" => reports().log(params["message"].as_str().unwrap_or_default()),
@@ -77,11 +71,12 @@ impl Lsp {
     fn show(&self, params: &Value) {
         let is_severe = matches!(params["type"].as_u64(), Some(1 | 2));
         let level = if is_severe { log::Level::Warn } else { log::Level::Info };
-        log::log!(level, "{} says {}", self.setup.name, params["message"]);
+        let name = self.setup.tools.as_ref().map_or("a language server", |it| &it.name);
+        log::log!(level, "{name} says {}", params["message"]);
     }
 }
 
-fn parse(params: Option<&RawValue>) -> Value {
+pub(super) fn parse(params: Option<&RawValue>) -> Value {
     params.and_then(|params| serde_json::from_str(params.get()).ok()).unwrap_or_default()
 }
 

@@ -1,21 +1,26 @@
 //! LSP as a [`Protocol`], for one kind of server in one root.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::{Map, Value, json};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::documents::Documents;
 use super::server::RunningServer;
-use super::uri;
-use crate::Request;
+use super::{incoming, methods};
 use crate::protocol::{
     Attempt, Fault, Framing, Greeting, Incoming, Mirror, Peer, Protocol, RequestId,
 };
+use crate::{Request, RpcError};
 
-pub(crate) struct Lsp {
-    pub(crate) setup: Setup,
+/// The Language Server Protocol. Programs use it as [`lsp::Client`](crate::lsp::Client).
+#[derive(Default)]
+pub struct Lsp {
+    pub(super) setup: Setup,
     pub(crate) documents: Documents,
     settings: Mutex<Value>,
     settings_mirror: Mirror<(), Value>,
@@ -23,20 +28,36 @@ pub(crate) struct Lsp {
 }
 
 /// What every start of the server needs.
-pub(crate) struct Setup {
-    pub(crate) name: String,
-    pub(crate) root: PathBuf,
-    pub(crate) initialization_options: Map<String, Value>,
-    /// Runs before a new server is told anything, and may change the documents that it will get.
-    pub(crate) before_start: Box<StartHook>,
+pub(super) struct Setup {
+    pub(super) root: Option<PathBuf>,
+    pub(super) initialization_options: Value,
+    /// Beyond those that every client has.
+    pub(super) capabilities: Value,
+    pub(super) handlers: BTreeMap<String, Arc<Handler>>,
+    pub(super) tools: Option<ForTools>,
 }
 
+/// Marks a pool's client. Its documents are saved files, and it keeps what its servers report.
+pub(super) struct ForTools {
+    pub(super) name: String,
+    /// Runs before a new server is told anything, and may change the documents that it will get.
+    pub(super) before_start: Box<StartHook>,
+}
+
+type Handler = dyn Fn(Value) -> Result<Value, RpcError> + Send + Sync;
 type StartHook = dyn Fn(&mut Attempt<'_>, &Documents) -> Result<(), Fault> + Send + Sync;
 
+impl Default for Setup {
+    fn default() -> Self {
+        let (root, initialization_options, handlers, tools) = Default::default();
+        Self { root, initialization_options, capabilities: json!({}), handlers, tools }
+    }
+}
+
 impl Lsp {
-    pub(crate) fn new(setup: Setup) -> Self {
-        let (documents, settings, settings_mirror, latest) = Default::default();
-        Self { setup, documents, settings, settings_mirror, latest }
+    pub(crate) fn for_tools(name: String, before_start: Box<StartHook>) -> Self {
+        let setup = Setup { tools: Some(ForTools { name, before_start }), ..Setup::default() };
+        Self { setup, ..Self::default() }
     }
 
     /// The record is made on first use, since a server can speak before its handshake begins.
@@ -49,9 +70,9 @@ impl Lsp {
         current.ok_or_else(|| Fault::lost("the server was replaced"))
     }
 
-    pub(crate) fn configure(&self, settings: Map<String, Value>) {
+    pub(crate) fn configure(&self, settings: Value) {
         let mut current = self.settings.lock();
-        let wanted = (!settings.is_empty()).then_some(Value::Object(settings));
+        let wanted = Some(settings).filter(|it| !it.is_null() && *it != json!({}));
         *current = wanted.clone().unwrap_or_default();
         self.settings_mirror.set((), wanted);
     }
@@ -61,6 +82,12 @@ impl Lsp {
         let all = self.settings.lock();
         let parts = section.split('.').filter(|part| !part.is_empty());
         parts.fold(&*all, |table, part| &table[part]).clone()
+    }
+
+    /// Tells the server of every recorded change that it does not have yet.
+    pub(super) fn sync(&self, attempt: &mut Attempt<'_>) -> Result<(), Fault> {
+        self.sync_settings(attempt)?;
+        self.sync_documents(attempt, &*self.server(attempt.epoch())?)
     }
 
     /// Returns whether the server had to be told anything.
@@ -84,14 +111,13 @@ impl Lsp {
         }
         // A save makes rust-analyzer run cargo, which only diagnostics need.
         let saves = server.capability("/textDocumentSync/save").is_some();
-        let saves = saves && !server.is_rust_analyzer();
-        self.documents.mirror.sync(attempt, |attempt, path, held, wanted| {
-            let uri = uri::from_path(path);
+        let saves = saves && self.setup.tools.is_some() && !server.is_rust_analyzer();
+        self.documents.mirror.sync(attempt, |attempt, uri, held, wanted| {
             let notice = |method, document| Request::new(method).param("textDocument", document);
             let close = notice("textDocument/didClose", json!({ "uri": uri }));
             let Some(wanted) = wanted else { return attempt.notify(&close) };
             let (version, text) = (wanted.version, wanted.text.body());
-            if held.is_some() && server.takes_changes() {
+            if held.is_some_and(|it| it.language == wanted.language) && server.takes_changes() {
                 // The whole text, since servers disagree on where some lines end.
                 let change =
                     notice("textDocument/didChange", json!({ "uri": uri, "version": version }));
@@ -131,13 +157,39 @@ impl Protocol for Lsp {
         Framing::ContentLength
     }
 
+    fn exchange(
+        &self,
+        attempt: &mut Attempt<'_>,
+        request: &mut Request,
+    ) -> Result<Box<RawValue>, Fault> {
+        methods::permit(request.method())?;
+        // An earlier change may have run out of time, and the answer must not be about older text.
+        self.sync(attempt)?;
+        if request.method() == methods::EXECUTE_COMMAND {
+            return attempt.request_once(request);
+        }
+        request.set_idempotent(request.is_idempotent() || methods::is_read(request.method()));
+        attempt.request(request)
+    }
+
+    fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {
+        methods::permit(notification.method())?;
+        self.sync(attempt)?;
+        attempt.notify(notification)
+    }
+
     fn receive(&self, peer: &Peer, message: Incoming<'_>) {
         let Ok(server) = self.server(peer.epoch()) else { return };
         match message {
-            Incoming::Request { id, method, params } => {
-                peer.respond(id, self.handle_request(&server, method, params))
-            }
-            Incoming::Notification { method, params } => {
+            Incoming::Request { id, method, params } => match self.setup.handlers.get(method) {
+                Some(handler) => {
+                    let (handler, params) = (handler.clone(), incoming::parse(params));
+                    peer.respond_later(id, move || handler(params))
+                }
+                None => peer.respond(id, self.handle_request(&server, method, params)),
+            },
+            // Other programs get these as events.
+            Incoming::Notification { method, params } if self.setup.tools.is_some() => {
                 self.handle_notification(&server, method, params)
             }
             // The other kinds concern streams and lost messages, and LSP over a pipe has neither.
@@ -155,5 +207,24 @@ impl Protocol for Lsp {
             Err(fault) if fault.rpc().is_none() => Err(fault),
             _ => attempt.notify(&Request::new("exit")),
         }
+    }
+}
+
+/// Leaves out the settings and the options, which may hold secrets.
+impl fmt::Debug for Lsp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lsp").field("root", &self.setup.root).finish_non_exhaustive()
+    }
+}
+
+/// Objects merge member by member. Everything else is replaced.
+pub(crate) fn overlay(base: &mut Value, changes: Value) {
+    match (base, changes) {
+        (Value::Object(base), Value::Object(changes)) => {
+            for (key, change) in changes {
+                overlay(base.entry(key).or_insert(Value::Null), change);
+            }
+        }
+        (base, change) => *base = change,
     }
 }

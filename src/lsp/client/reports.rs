@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use gen_lsp_types::{self as lsp, PublishDiagnosticsParams};
+use gen_lsp_types as lsp;
 use serde_json::Value;
 
 use super::registrations::Pulls;
@@ -47,7 +47,8 @@ struct Work {
 pub(crate) struct Push {
     pub(crate) version: Option<i32>,
     pub(crate) at: Instant,
-    pub(crate) diagnostics: Vec<lsp::Diagnostic>,
+    /// Not yet decoded, so that a malformed one can be reported to whoever asks for them.
+    pub(crate) diagnostics: Value,
 }
 
 #[derive(Default)]
@@ -152,13 +153,14 @@ impl ServerReports {
     }
 
     /// `is_open` files are always kept, since a call may be waiting for them.
-    pub(crate) fn push(&mut self, push: PublishDiagnosticsParams, is_open: impl Fn(&Path) -> bool) {
-        let PublishDiagnosticsParams { uri, version, diagnostics } = push;
-        let Some(path) = uri::to_path(&uri) else { return };
+    pub(crate) fn push(&mut self, mut push: Value, is_open: impl Fn(&Path) -> bool) {
+        let Some(path) = push["uri"].as_str().and_then(|it| uri::to_path(&it)) else { return };
+        let version = push["version"].as_i64().and_then(|it| it.try_into().ok());
+        let diagnostics = push["diagnostics"].take();
         self.pushes_have_versions |= version.is_some();
         self.pushes.remove(&path);
         let room = self.pushes.len() < MAX_FILES_WITH_DIAGNOSTICS;
-        if is_open(&path) || room && !diagnostics.is_empty() {
+        if is_open(&path) || room && diagnostics.get(0).is_some() {
             self.pushes.insert(path, Push { version, at: Instant::now(), diagnostics });
         }
     }

@@ -50,6 +50,11 @@ impl RunningServer {
             .is_some_and(|all| all.contains(&TSSERVER_REQUEST.into()))
     }
 
+    /// TypeScript reads all open files that no `tsconfig.json` covers as one project.
+    pub(crate) fn merges_open_documents(&self) -> bool {
+        self.wraps_tsserver() || self.is_named("typescript")
+    }
+
     pub(crate) fn encoding(&self) -> Encoding {
         // Older versions of clangd name the encoding in a member of their own.
         let older = || self.initialize_result.get()?.get("offsetEncoding");

@@ -30,6 +30,7 @@ pub struct Replacement {
 }
 
 /// Edits that all refer to one state of one file.
+#[derive(Clone)]
 pub(crate) struct Step {
     pub(crate) uri: lsp::Uri,
     pub(crate) version: Option<i32>,
@@ -132,7 +133,7 @@ impl Plan {
         for (path, steps) in by_name {
             let about = |why: String| refusal(invalid(why).context(path.display()));
             let real = real_path(&path).map_err(|error| refusal(caused(path.display(), error)))?;
-            let root = &call.launch.root;
+            let root = &call.launch.repository;
             if !real.starts_with(root) {
                 return Err(about(format!("it is outside the workspace {}", root.display())));
             }
@@ -153,6 +154,15 @@ impl Plan {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn replacements(&self) -> impl Iterator<Item = &Replacement> {
+        self.0.values().flat_map(|draft| &draft.replacements)
+    }
+
+    /// The files as they will be.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &Text> {
+        self.0.values().map(|draft| &*draft.new)
     }
 
     /// Leaves out files that would stay as they are.

@@ -22,6 +22,9 @@ pub struct Edited {
     pub files: Vec<PathBuf>,
     /// The replacements, with positions from before the edit.
     pub edits: Listing<Replacement>,
+    /// What a renamed symbol was called.
+    #[serde(rename = "oldName", default, skip_serializing_if = "Option::is_none")]
+    pub old_name: Option<String>,
 }
 
 pub(super) fn apply(
@@ -51,5 +54,5 @@ pub(super) fn apply(
     }
     let files = rewrites.into_iter().map(|rewrite| rewrite.path).collect();
     let limit = if dry_run { usize::MAX } else { MAX_EDITS_LISTED };
-    Ok(Edited { applied, files, edits: Listing::new(replacements, limit, notes) })
+    Ok(Edited { applied, files, edits: Listing::new(replacements, limit, notes), old_name: None })
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::lsp::workspace::{Location, ToolCall, first_few};
+
 pub(super) const DEFAULT_LIMIT: usize = 200;
+const MAX_UNRESOLVED: usize = 1000;
 
 /// Results of one kind, in a stable order.
 ///
@@ -25,6 +28,10 @@ pub struct Listing<T> {
     pub capped: bool,
     /// What a reader must know before trusting the list, such as files that were not checked.
     pub notes: Vec<String>,
+    /// Mentions of the symbol's name in code that the server could not account for, so that each
+    /// may be a use that `items` lacks. A note gives their number, and this lists up to 1,000.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unresolved: Vec<Location>,
 }
 
 impl<T> Listing<T> {
@@ -34,6 +41,31 @@ impl<T> Listing<T> {
         if total > limit {
             notes.push(format!("capped: this lists {limit} of {total}"));
         }
-        Self { items, total, capped: total > limit, notes }
+        Self { items, total, capped: total > limit, notes, unresolved: Vec::new() }
     }
+
+    pub(super) fn with_unresolved(mut self, mut unresolved: Vec<Location>) -> Self {
+        if !unresolved.is_empty() {
+            let places = some_places(&unresolved);
+            self.notes.push(format!("this may be incomplete: the name is also in code that the server did not account for: {places}"));
+        }
+        unresolved.truncate(MAX_UNRESOLVED);
+        Self { unresolved, ..self }
+    }
+}
+
+impl ToolCall<'_, '_> {
+    pub(super) fn list<T>(
+        &self,
+        items: Vec<T>,
+        unresolved: Vec<Location>,
+        limit: Option<usize>,
+    ) -> Listing<T> {
+        Listing::new(items, limit.unwrap_or(DEFAULT_LIMIT), self.notes())
+            .with_unresolved(unresolved)
+    }
+}
+
+pub(super) fn some_places(all: &[Location]) -> String {
+    first_few(&Vec::from_iter(all.iter().map(Location::place))).join(", ")
 }

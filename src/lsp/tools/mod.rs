@@ -11,17 +11,26 @@ macro_rules! request {
     };
 }
 
+pub(super) mod calls;
+mod catalogue;
+mod cursor;
 pub(super) mod diagnostics;
 pub(super) mod edited;
 pub(super) mod format;
 pub(super) mod goto_definition;
+mod groups;
+pub(super) mod hover;
+pub(super) mod implementations;
 pub(super) mod listing;
+pub(super) mod outline;
 pub(super) mod position;
 pub(super) mod references;
 pub(super) mod rename;
 mod serve;
 pub(super) mod status;
 pub(super) mod symbols;
+mod syntax;
+mod uses;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,8 +38,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::{
-    Diagnostic, DiagnosticsRequest, Edited, FindReferencesRequest, FormatRequest,
-    GotoDefinitionRequest, InstallDecisionRequest, Listing, Name, PrepareRenameRequest,
+    Call, CalleesRequest, CallersRequest, Diagnostic, DiagnosticsRequest, Edited,
+    FindReferencesRequest, FormatRequest, GotoDefinitionRequest, Hover, HoverRequest,
+    ImplementationsRequest, InstallDecisionRequest, Listing, Name, PrepareRenameRequest,
     RenameRequest, ServerStatus, StatusRequest, Symbol, SymbolsRequest, caused, decode, refused,
 };
 use crate::lsp::workspace::{Builder, Location, Pool};
@@ -149,8 +159,12 @@ tools! {
     GotoDefinitionRequest "goto_definition" true goto_definition::run => Listing<Location>;
     FindReferencesRequest "find_references" true references::run => Listing<Location>;
     SymbolsRequest "symbols" true symbols::run => Listing<Symbol>;
-    PrepareRenameRequest "prepare_rename" true rename::prepare => Listing<Name>;
+    PrepareRenameRequest "prepare_rename" true rename::prepare::run => Listing<Name>;
     RenameRequest "rename" false rename::run => Edited;
     FormatRequest "format" false format::run => Edited;
     InstallDecisionRequest "install_decision" false status::decide => ServerStatus;
+    HoverRequest "hover" true hover::run => Listing<Hover>;
+    ImplementationsRequest "implementations" true implementations::run => Listing<Location>;
+    CallersRequest "callers" true calls::callers => Listing<Call>;
+    CalleesRequest "callees" true calls::callees => Listing<Call>;
 }

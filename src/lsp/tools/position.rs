@@ -2,30 +2,58 @@
 
 use std::path::{Path, PathBuf};
 
-use gen_lsp_types as lsp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::listing::{DEFAULT_LIMIT, Listing};
 use crate::Error;
-use crate::lsp::client::{Text, uri};
-use crate::lsp::workspace::{Location, Pool, Target, ToolCall};
+use crate::lsp::client::Text;
+use crate::lsp::workspace::{Location, Pool, Target};
 use crate::lsp::{invalid, refused};
 use crate::protocol::Fault;
 
-/// A place in a file.
+/// A place in a file, by its line and character or by the name of a symbol.
+///
+/// A [`Location`] converts to one, and so does its JSON.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(try_from = "Members", into = "Members")]
 pub struct Position {
     file_path: PathBuf,
     line: u32,
     character: u32,
+    symbol: Option<String>,
+}
+
+/// The JSON form. It takes the other members of a [`Location`] too, and ignores them.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Members {
+    file_path: PathBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    character: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    symbol: Option<String>,
+    #[serde(rename = "endLine", skip_serializing)]
+    _end_line: Option<IgnoredAny>,
+    #[serde(rename = "endCharacter", skip_serializing)]
+    _end_character: Option<IgnoredAny>,
+    #[serde(rename = "sourceLine", skip_serializing)]
+    _source_line: Option<IgnoredAny>,
+    #[serde(rename = "body", skip_serializing)]
+    _body: Option<IgnoredAny>,
 }
 
 impl Position {
     /// `line` counts from 1. `character` counts Unicode characters from 0.
     pub fn new(file: impl Into<PathBuf>, line: u32, character: u32) -> Self {
-        Self { file_path: file.into(), line, character }
+        Self { file_path: file.into(), line, character, symbol: None }
+    }
+
+    /// Where `file` declares a symbol, such as `area` or `Circle.area`. If the name fits several,
+    /// a tool fails and lists them.
+    pub fn named(file: impl Into<PathBuf>, symbol: impl Into<String>) -> Self {
+        Self { symbol: Some(symbol.into()), ..Self::new(file, 0, 0) }
     }
 
     /// The file, as it was given.
@@ -33,7 +61,7 @@ impl Position {
         &self.file_path
     }
 
-    /// The line, from 1.
+    /// The line, from 1. It is 0 for a position by name.
     pub fn line(&self) -> u32 {
         self.line
     }
@@ -41,6 +69,11 @@ impl Position {
     /// The Unicode characters before it in its line.
     pub fn character(&self) -> u32 {
         self.character
+    }
+
+    /// The symbol, for a position by name.
+    pub fn symbol(&self) -> Option<&str> {
+        self.symbol.as_deref()
     }
 
     pub(super) fn offset(&self, file: &Path, text: &Text) -> Result<usize, Fault> {
@@ -51,7 +84,9 @@ impl Position {
     /// Refuses a position that does not exist before any server is started.
     pub(super) fn target(&self, tool: &'static str, pool: &Pool) -> Result<Target, Error> {
         let target = pool.target(tool, &self.file_path)?;
-        self.offset(&target.file, &target.text).map_err(|it| refused(tool, it))?;
+        if self.symbol.is_none() {
+            self.offset(&target.file, &target.text).map_err(|it| refused(tool, it))?;
+        }
         Ok(target)
     }
 }
@@ -62,30 +97,23 @@ impl From<&Location> for Position {
     }
 }
 
-impl ToolCall<'_, '_> {
-    /// Prepares for a request about one place. Returns its parameters, and the word there.
-    pub(super) fn prepare_position(
-        &mut self,
-        target: &Target,
-        at: &Position,
-    ) -> Result<(Value, String), Fault> {
-        let text = self.prepare_file(&target.file)?.text;
-        if *text != target.text {
-            let file = target.file.display();
-            return Err(invalid(format!("{file} changed on disk after the position was given")));
-        }
-        let offset = at.offset(&target.file, &text)?;
-        let position = text.position(offset, self.server.encoding());
-        let place = json!({ "textDocument": uri::document(&target.file)?, "position": position });
-        Ok((place, text.body()[text.word(offset)].to_owned()))
-    }
+impl TryFrom<Members> for Position {
+    type Error = &'static str;
 
-    pub(super) fn list(
-        &self,
-        places: Vec<(lsp::Location, ())>,
-        limit: Option<usize>,
-    ) -> Listing<Location> {
-        let locations = self.locate(places).into_iter().map(|(location, ())| location).collect();
-        Listing::new(locations, limit.unwrap_or(DEFAULT_LIMIT), self.notes())
+    fn try_from(it: Members) -> Result<Self, Self::Error> {
+        match (it.line, it.character, it.symbol) {
+            (Some(line), Some(character), None) => Ok(Self::new(it.file_path, line, character)),
+            (None, None, Some(symbol)) => Ok(Self::named(it.file_path, symbol)),
+            (None, _, None) => Err("missing field `line`, or `symbol` in its place"),
+            (_, None, None) => Err("missing field `character`"),
+            _ => Err("`symbol` stands in place of `line` and `character`, not beside them"),
+        }
+    }
+}
+
+impl From<Position> for Members {
+    fn from(Position { file_path, line, character, symbol }: Position) -> Self {
+        let [line, character] = [line, character].map(|it| symbol.is_none().then_some(it));
+        Self { file_path, line, character, symbol, ..Self::default() }
     }
 }

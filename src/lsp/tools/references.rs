@@ -1,18 +1,14 @@
 //! The uses of a symbol.
 
-use gen_lsp_types as lsp;
-use serde_json::{Value, json};
-
 use super::Tool;
 use super::listing::Listing;
 use super::position::Position;
 use crate::lsp::client::Scope;
-use crate::lsp::workspace::{Location, Pool, Role, ToolCall};
-use crate::protocol::Fault;
+use crate::lsp::workspace::{Location, Pool, Role};
 use crate::{CallOptions, Error};
 
 request! {
-    /// Finds every use of a symbol in its workspace.
+    /// Finds every use of a symbol in its repository.
     #[serde(rename_all = "camelCase")]
     pub struct FindReferencesRequest {
         #[serde(flatten)]
@@ -41,20 +37,6 @@ impl FindReferencesRequest {
     }
 }
 
-impl ToolCall<'_, '_> {
-    pub(super) fn references(
-        &mut self,
-        role: Role,
-        mut params: Value,
-        include_declaration: bool,
-    ) -> Result<Vec<(lsp::Location, ())>, Fault> {
-        params["context"] = json!({ "includeDeclaration": include_declaration });
-        self.request_locations::<lsp::ReferencesRequest, _>(role, &params, |found| {
-            found.into_iter().flatten().map(|place| (place, ())).collect()
-        })
-    }
-}
-
 pub(super) fn run(
     pool: &Pool,
     tool: &FindReferencesRequest,
@@ -63,9 +45,8 @@ pub(super) fn run(
     let target = tool.at.target(FindReferencesRequest::NAME, pool)?;
     pool.run(&target.route, Scope::Workspace, options, |call| {
         call.require("/referencesProvider", "find references")?;
-        let (place, word) = call.prepare_position(&target, &tool.at)?;
-        call.open_sources(&word, false)?;
-        let found = call.references(Role::Read, place, tool.include_declaration != Some(false))?;
-        Ok(call.list(found, tool.limit))
+        let cursor = call.cursor(&target, &tool.at)?;
+        let uses = call.uses(&cursor, Role::Read, tool.include_declaration != Some(false))?;
+        Ok(call.list(uses.found, uses.unresolved, tool.limit))
     })
 }

@@ -5,15 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Tool;
-use super::format::FormatRequest;
-use super::goto_definition::GotoDefinitionRequest;
-use super::references::FindReferencesRequest;
-use super::rename::{PrepareRenameRequest, RenameRequest};
-use super::status::{InstallDecisionRequest, StatusRequest};
-use super::symbols::SymbolsRequest;
+use super::catalogue::catalogue;
+use crate::lsp::invalid;
 use crate::lsp::workspace::Pool;
-use crate::lsp::{DiagnosticsRequest, invalid};
 use crate::serve::{self, Call, Service};
 use crate::{Delivery, Error, RpcError};
 
@@ -98,6 +92,7 @@ fn misfit(schema: &Value, arguments: &Value) -> Option<String> {
         let fits = match expected["type"].as_str() {
             Some("integer") => value.is_u64(),
             Some("boolean") => value.is_boolean(),
+            Some("array") => value.as_array().is_some_and(|all| all.iter().all(Value::is_string)),
             _ => value.is_string(),
         };
         let why = || format!("invalid arguments: {name} does not fit {expected}");
@@ -106,103 +101,7 @@ fn misfit(schema: &Value, arguments: &Value) -> Option<String> {
 }
 
 const INSTRUCTIONS: &str = "Code tools backed by language servers. They work on files as saved on \
-    disk. Lines count from 1 and characters from 0, in arguments and in results. \"Not ready\" \
-    means that a server is still loading: call again. Read the notes of a result before trusting \
-    that it is complete.";
-
-fn entry<T: Tool>(description: &str, required: &[&str], optional: &[&str]) -> Value {
-    let properties: serde_json::Map<_, _> =
-        required.iter().chain(optional).map(|name| (name.to_string(), parameter(name))).collect();
-    json!({
-        "name": T::NAME,
-        "description": description,
-        "inputSchema": {
-            "type": "object",
-            "properties": properties,
-            "required": required,
-            "additionalProperties": false,
-        },
-        // Each write replaces something, and a late repeat of one could undo newer work.
-        "annotations": {
-            "readOnlyHint": T::READ_ONLY,
-            "destructiveHint": !T::READ_ONLY,
-            "idempotentHint": T::READ_ONLY,
-            "openWorldHint": false,
-        },
-    })
-}
-
-fn catalogue() -> Vec<Value> {
-    let at = ["filePath", "line", "character"];
-    vec![
-        entry::<StatusRequest>(
-            "List the known language servers, whether each is installed, and where it runs. \
-             Starts nothing.",
-            &[],
-            &[],
-        ),
-        entry::<DiagnosticsRequest>(
-            "Get errors and warnings for a file, or for all source files below a directory.",
-            &["filePath"],
-            &["severity", "limit"],
-        ),
-        entry::<GotoDefinitionRequest>(
-            "Find where the symbol at a position is defined.",
-            &at,
-            &["limit"],
-        ),
-        entry::<FindReferencesRequest>(
-            "Find every use of the symbol at a position in its workspace.",
-            &at,
-            &["includeDeclaration", "limit"],
-        ),
-        entry::<SymbolsRequest>(
-            "List the symbols of a file, or search the workspace that the file belongs to.",
-            &["filePath"],
-            &["scope", "query", "limit"],
-        ),
-        entry::<PrepareRenameRequest>(
-            "Find the name that a rename at a position would change. No item means none.",
-            &at,
-            &[],
-        ),
-        entry::<RenameRequest>(
-            "Rename the symbol at a position in its whole workspace, and write the files: all \
-             of them or none. Give the position of its declaration.",
-            &[&at[..], &["newName"]].concat(),
-            &["dryRun"],
-        ),
-        entry::<FormatRequest>("Format a file, and write it.", &["filePath"], &[]),
-        entry::<InstallDecisionRequest>(
-            "Save the user's answer to whether a missing language server may be installed, so \
-             that they are not asked again. Ask the user first. Installs nothing.",
-            &["server_id", "decision"],
-            &[],
-        ),
-    ]
-}
-
-fn parameter(name: &str) -> Value {
-    let of = |kind, description| json!({ "type": kind, "description": description });
-    let from =
-        |least: u8, about| json!({ "type": "integer", "minimum": least, "description": about });
-    let one_of =
-        |all: &[&str], about| json!({ "type": "string", "enum": all, "description": about });
-    match name {
-        "filePath" => of("string", "Absolute, or relative to where this server was started"),
-        "line" => from(1, "Counted from 1"),
-        "character" => from(0, "Counted from 0, in Unicode characters"),
-        "limit" => from(0, "The most results; 200 by default"),
-        "severity" => one_of(
-            &["error", "warning", "information", "hint", "all"],
-            "The least severe to report; all by default",
-        ),
-        "includeDeclaration" => of("boolean", "Whether the declaration counts; true by default"),
-        "scope" => one_of(&["document", "workspace"], "Where to look; document by default"),
-        "query" => of("string", "Part of a name; needed for the workspace scope"),
-        "newName" => of("string", "The symbol's new name"),
-        "dryRun" => of("boolean", "Return the edit without writing it"),
-        "decision" => one_of(&["allowed", "declined"], "What the user said"),
-        _ => of("string", "An id from the status tool"),
-    }
-}
+    disk. Lines count from 1 and characters from 0, in arguments and in results. Give a \
+    position as filePath with line and character, or as filePath with symbol. \"Not ready\" means \
+    that a server is still loading: call again. Read the notes of a result before trusting that \
+    it is complete.";

@@ -1,5 +1,6 @@
 //! Which servers are known and running, and the user's decision to install one.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,9 @@ pub struct ServerStatus {
     pub id: String,
     /// The file extensions that it serves.
     pub extensions: Vec<String>,
+    /// The whole names of other files that it serves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub file_names: Vec<String>,
     /// Its program, if it is installed.
     pub program: Option<PathBuf>,
     /// How to install it.
@@ -73,6 +77,10 @@ pub struct Workspace {
     pub pid: Option<u32>,
     /// How many times it has been started.
     pub epoch: u64,
+    /// If the root has several servers of this id, how the callers of the others differed from this
+    /// one's, such as `the variable PATH`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<String>,
 }
 
 pub(super) fn run(
@@ -96,12 +104,18 @@ fn describe(pool: &Pool, definition: &Definition) -> ServerStatus {
         state: client.state(),
         pid: client.pid(),
         epoch: client.epoch(),
+        differences: {
+            let beside = own.clone().filter(|it| it.launch.root == launch.root);
+            let all: BTreeSet<_> = beside.flat_map(|it| launch.differences(&it.launch)).collect();
+            all.into_iter().collect()
+        },
     };
-    let mut workspaces: Vec<_> = own.map(workspace).collect();
+    let mut workspaces: Vec<_> = own.clone().map(workspace).collect();
     workspaces.sort_by(|a, b| a.root.cmp(&b.root));
     ServerStatus {
         id: definition.id.clone(),
-        extensions: definition.extensions.keys().filter(|it| !it.is_empty()).cloned().collect(),
+        extensions: definition.extensions.keys().cloned().collect(),
+        file_names: definition.file_names.keys().cloned().collect(),
         program: pool.context.find_program(definition),
         install_hint: definition.install_hint.clone(),
         decision: decisions::load(pool.context.state_directory().as_deref(), &definition.id),

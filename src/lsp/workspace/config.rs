@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -12,10 +13,13 @@ use serde_json::Value;
 use super::definition::Definition;
 use super::files::read_bytes;
 use crate::error::Fault;
+use crate::lsp::client::overlay;
 use crate::lsp::{caused, invalid};
 use crate::transport::process::lookup;
 
-const BUILT_IN: &str = include_str!("servers.toml");
+static BUILT_IN: LazyLock<Result<[Value; 2], String>> = LazyLock::new(|| {
+    Ok([parse(include_str!("servers.toml"))?, parse(include_str!("more_servers.toml"))?])
+});
 const VERSION: u32 = 1;
 
 #[derive(Deserialize)]
@@ -49,12 +53,20 @@ fn combine(user: &str, tools: &[&str]) -> Result<Vec<Definition>, String> {
     }
     // Checked before the merge, after which a mistake would have no line number.
     parse::<Config>(user)?;
-    let mut merged = parse(BUILT_IN)?;
+    let [mut merged, mut extra] = BUILT_IN.clone()?;
+    // A user's whole definition was not written as a change to one that came with a later release.
+    if let Some(extra) = extra["servers"].as_object_mut() {
+        let is_whole =
+            |entry: &Value| entry["command"].is_array() && entry["extensions"].is_object();
+        extra.retain(|id, _| !is_whole(&changes["servers"][id]));
+    }
+    overlay(&mut merged, extra.clone());
     overlay(&mut merged, changes);
     let config: Config = serde_json::from_value(merged).map_err(|error| error.to_string())?;
     let mut definitions = Vec::new();
     for (id, definition) in config.servers.into_iter().filter(|(_, entry)| !entry.disabled) {
-        let definition = Definition { id, ..definition };
+        let definition =
+            Definition { is_extra: extra["servers"].get(&id).is_some(), id, ..definition };
         check(&definition, tools).map_err(|why| format!("server {:?}: {why}", definition.id))?;
         definitions.push(definition);
     }
@@ -76,20 +88,8 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     })
 }
 
-/// Tables merge key by key. Everything else is replaced.
-fn overlay(base: &mut Value, changes: Value) {
-    match (base, changes) {
-        (Value::Object(base), Value::Object(changes)) => {
-            for (key, change) in changes {
-                overlay(base.entry(key).or_insert(Value::Null), change);
-            }
-        }
-        (base, change) => *base = change,
-    }
-}
-
 fn check(definition: &Definition, tools: &[&str]) -> Result<(), String> {
-    let Definition { id, extensions, skip_tools, .. } = definition;
+    let Definition { id, extensions, file_names, interpreters, skip_tools, .. } = definition;
     let program = definition.program();
     // An id names a file of saved decisions.
     if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
@@ -98,8 +98,9 @@ fn check(definition: &Definition, tools: &[&str]) -> Result<(), String> {
         Err("it needs a command, such as [\"my-server\", \"--stdio\"]".to_owned())
     } else if lookup::is_path(program) && !Path::new(program).is_absolute() {
         Err("its program must be a name on PATH or an absolute path".to_owned())
-    } else if extensions.is_empty() {
-        Err("it needs extensions, such as { py = \"python\" }".to_owned())
+    } else if extensions.is_empty() && file_names.is_empty() && interpreters.is_empty() {
+        Err("it needs extensions, such as { py = \"python\" }, file_names or interpreters"
+            .to_owned())
     } else if let Some(dotted) = extensions.keys().find(|extension| extension.contains('.')) {
         Err(format!("the extension {dotted:?} must be only what follows the last dot"))
     } else if let Some(tool) = skip_tools.iter().find(|tool| !tools.contains(&&***tool)) {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
-use super::definition::Definition;
-use super::{config, decisions};
+use super::definition::{Definition, repository};
+use super::{config, decisions, python};
 use crate::error::{ErrorKind, Fault};
 use crate::lsp::{caused, invalid};
 use crate::system::{Environment, HOME, identity, real_path};
@@ -29,6 +29,8 @@ pub(crate) struct Launch {
     pub(crate) definition: Definition,
     pub(crate) program: PathBuf,
     pub(crate) root: PathBuf,
+    /// The root, or the Git repository that holds it.
+    pub(crate) repository: PathBuf,
     root_identity: Option<(u64, u64)>,
     /// The pool fills this in. Pools that share their servers may differ in it.
     pub(crate) idle_timeout: Option<Duration>,
@@ -43,6 +45,28 @@ impl Launch {
         let may_be_proxy =
             self.definition.id == name || program_name(self.definition.program()) == name;
         self.program.ancestors().last().filter(|_| may_be_proxy).unwrap_or(&self.root)
+    }
+
+    /// Why two callers in one root got different servers. It names variables without their values,
+    /// which may be secrets.
+    pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
+        let (ours, theirs) = (&self.definition, &other.definition);
+        let rest = |it: &Definition| Definition {
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            ..it.clone()
+        };
+        let parts = [
+            (self.program != other.program || ours.command != theirs.command, "the command"),
+            (rest(ours) != rest(theirs), "the server's definition"),
+            (self.idle_timeout != other.idle_timeout, "the idle timeout"),
+            (self.repository != other.repository, "the repository"),
+            (self.root_identity != other.root_identity, "the directory, which was replaced"),
+        ];
+        let names = self.env.iter().chain(other.env.iter()).map(|(name, _)| name);
+        let variables = names.filter(|name| self.env.get(name) != other.env.get(name));
+        let parts = parts.into_iter().filter(|(differs, _)| *differs).map(|(_, it)| it.to_owned());
+        parts.chain(variables.map(|name| format!("the variable {}", name.display()))).collect()
     }
 }
 
@@ -88,6 +112,13 @@ impl Context {
         }
         let like_language = || {
             let usual = fitting.next().cloned().unwrap_or_default();
+            // Of an extra server, only the languages are meant for others too.
+            let usual = match usual {
+                Definition { is_extra: true, extensions, file_names, interpreters, .. } => {
+                    Definition { extensions, file_names, interpreters, ..Definition::default() }
+                }
+                usual => usual,
+            };
             let id = Path::new(&self.command[0]).file_name().unwrap_or_default();
             let (id, env) = (id.to_string_lossy().into_owned(), BTreeMap::new());
             Definition { id, env, warm_up_ms: None, install_hint: None, ..usual }
@@ -99,8 +130,10 @@ impl Context {
         definition.command =
             self.command.iter().cloned().chain(usual_arguments.filter(|_| bare)).collect();
         definition.skip_tools.clear();
-        let extension = file.extension().unwrap_or_default().to_string_lossy().into_owned();
-        definition.extensions.entry(extension.clone()).or_insert(extension);
+        if let Some(extension) = file.extension().filter(|_| definition.language(file).is_none()) {
+            let extension = extension.to_string_lossy().into_owned();
+            definition.extensions.insert(extension.clone(), extension);
+        }
         vec![definition]
     }
 
@@ -134,7 +167,19 @@ impl Context {
         let root = definition.root(directory).unwrap_or_else(|| self.unmarked_root(directory));
         let (root_identity, env) = (identity(&root), self.env_of(definition));
         let definition = definition.clone();
-        Ok(Launch { definition, program, root, root_identity, idle_timeout: None, env })
+        let repository =
+            repository(&root).filter(|it| self.is_specific(it)).unwrap_or(&root).to_owned();
+        let mut launch = Launch {
+            definition,
+            program,
+            root,
+            repository,
+            root_identity,
+            idle_timeout: None,
+            env,
+        };
+        python::use_environment(&mut launch);
+        Ok(launch)
     }
 
     /// What to tell the user, if the preferred server for `file` is not installed.
@@ -150,10 +195,14 @@ impl Context {
         candidates
     }
 
-    /// The caller's directory if it holds the file, unless it is too general to be a project.
+    /// The home directory and those above it are too general to be a project.
+    fn is_specific(&self, directory: &Path) -> bool {
+        !self.env.path(HOME).unwrap_or(Path::new("/")).starts_with(directory)
+    }
+
+    /// The caller's directory if it holds the file.
     fn unmarked_root(&self, directory: &Path) -> PathBuf {
-        let home = self.env.path(HOME).unwrap_or(Path::new("/"));
-        let fits = |current: &PathBuf| directory.starts_with(current) && !home.starts_with(current);
+        let fits = |current: &PathBuf| directory.starts_with(current) && self.is_specific(current);
         real_path(&self.directory).ok().filter(fits).unwrap_or_else(|| directory.to_owned())
     }
 

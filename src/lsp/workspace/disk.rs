@@ -11,7 +11,7 @@ use super::files::read_bytes;
 use super::os;
 use crate::error::{ErrorKind, Fault};
 
-const MAX_ENTRIES: usize = 500_000;
+pub(super) const MAX_ENTRIES: usize = 500_000;
 /// Within this time, a second write can leave a file's timestamps as they were.
 const CLOCK_TICK: Duration = Duration::from_secs(2);
 
@@ -77,7 +77,12 @@ impl Snapshot {
                 // `node_modules` is too large to scan. Its own stamp changes with each package.
                 if entry.file_type().is_ok_and(|it| it.is_dir()) && !path.ends_with("node_modules")
                 {
-                    directories.extend(Some(path).filter(|path| !is_generated(path)));
+                    let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+                    if path.join("pyvenv.cfg").exists() {
+                        stamps.extend(site_packages(&path));
+                    } else if !is_hidden && !is_cache(&path) {
+                        directories.push(path);
+                    }
                 } else if let Some(stamp) = Stamp::take(&path) {
                     stamps.insert(path, stamp);
                 }
@@ -114,10 +119,19 @@ impl Snapshot {
     }
 }
 
-/// Hidden directories, build caches and Python environments.
-fn is_generated(directory: &Path) -> bool {
-    let name = directory.file_name().unwrap_or_default();
-    name.as_encoded_bytes().starts_with(b".")
-        || name == "__pycache__"
-        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|sign| directory.join(sign).exists())
+/// Build caches and Python environments.
+pub(super) fn is_cache(directory: &Path) -> bool {
+    directory.ends_with("__pycache__")
+        || ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"]
+            .iter()
+            .any(|sign| directory.join(sign).exists())
+}
+
+/// Where a Python environment keeps its packages, whose stamp changes with each of them.
+fn site_packages(environment: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
+    let versions = fs::read_dir(environment.join("lib")).into_iter().flatten().flatten();
+    let parents = versions.map(|it| it.path()).chain([environment.join("Lib")]);
+    parents
+        .map(|it| it.join("site-packages"))
+        .filter_map(|it| Some((it.clone(), Stamp::take(&it)?)))
 }

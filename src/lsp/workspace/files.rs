@@ -26,6 +26,18 @@ pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Whether a file can be read, and has `text` in it.
+pub(crate) fn holds(path: &Path, text: &str) -> bool {
+    read_bytes(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}
+
+/// As much of it as a system reads of a `#!` line.
+pub(super) fn first_line(path: &Path) -> Option<String> {
+    let mut start = Vec::new();
+    path.is_file().then(|| File::open(path))?.ok()?.take(256).read_to_end(&mut start).ok()?;
+    String::from_utf8_lossy(&start).lines().next().map(str::to_owned)
+}
+
 /// Writes a private file beside `path`, ready to be renamed to it. `finish` sets its metadata.
 pub(crate) fn stage(
     path: &Path,

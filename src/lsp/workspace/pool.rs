@@ -217,7 +217,7 @@ impl Pool {
                 builder.timeout(self.timeout).idle_timeout(self.idle_timeout)
             }),
         };
-        server.client.protocol().configure(settings);
+        server.client.protocol().configure(settings.into());
         let excess = servers.len().saturating_sub(REMEMBERED);
         let forgotten: Vec<_> = servers
             .extract_if(..excess, |it| it.is_unused() && it.client.state() == State::Idle)

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 
 use super::call::{SyncState, ToolCall};
 use super::context::Launch;
+use super::definition::Definition;
 use super::disk::Snapshot;
 use super::sync::{KEPT_OPEN, refresh};
-use crate::lsp::client::{Documents, Lsp, Scope, Setup};
+use crate::lsp::client::{Documents, Lsp, Scope};
 use crate::protocol::{Attempt, Fault};
 use crate::{Builder, CallOptions, Client, Error, Process};
 
@@ -45,20 +47,21 @@ impl PooledServer {
                 processed: HashMap::new(),
                 idle_period: Some((warm_up, None)),
                 answers_pings: None,
+                view_size: 0,
             };
             *slot.lock() = Some(Arc::new(Mutex::new(state)));
             documents.trim(KEPT_OPEN, |_, _| true);
             refresh(documents);
             Ok(())
         };
-        let lsp = Lsp::new(Setup {
-            name: launch.definition.id.clone(),
-            root: launch.root.clone(),
-            initialization_options: launch.definition.initialization_options.clone(),
-            before_start: Box::new(before_start),
-        });
-        // One call at a time, so that none changes the documents that another relies on.
-        let builder = Builder::new(process, lsp).name(&launch.definition.id).max_in_flight(1);
+        let Definition { id, initialization_options: options, .. } = &launch.definition;
+        let builder = Builder::new(process, Lsp::for_tools(id.clone(), Box::new(before_start)))
+            .name(id)
+            .root(&launch.root)
+            .initialization_options(json!(Some(options).filter(|it| !it.is_empty())))
+            .capabilities(capabilities())
+            // One call at a time, so that none changes the documents that another relies on.
+            .max_in_flight(1);
         Self { client: tune(builder).build(), launch, latest }
     }
 
@@ -83,7 +86,33 @@ impl PooledServer {
             // If this connection still stands, no newer process has replaced that state.
             attempt.check()?;
             let sync = &mut *state.lock();
-            work(&mut ToolCall { attempt, launch, lsp, server, sync, scope, gaps: Vec::new() })
+            let (gaps, remarks, texts) = Default::default();
+            work(&mut ToolCall { attempt, launch, lsp, server, sync, scope, gaps, remarks, texts })
         })
     }
+}
+
+/// With no `resourceOperations`, a server may not ask to create, move or delete files.
+fn capabilities() -> Value {
+    let encodings = ["utf-8", "utf-32", "utf-16"];
+    json!({
+        "general": { "positionEncodings": encodings },
+        "offsetEncoding": encodings,
+        "experimental": { "serverStatusNotification": true },
+        "workspace": {
+            "applyEdit": true,
+            "workspaceEdit": {
+                "documentChanges": true,
+                "failureHandling": "undo",
+                "normalizesLineEndings": true,
+            },
+            "didChangeWatchedFiles": { "dynamicRegistration": true, "relativePatternSupport": true },
+        },
+        "textDocument": {
+            "diagnostic": { "dynamicRegistration": true },
+            "definition": { "linkSupport": true },
+            "implementation": { "linkSupport": true },
+            "rename": { "prepareSupportDefaultBehavior": 1 },
+        },
+    })
 }

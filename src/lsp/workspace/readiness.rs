@@ -6,7 +6,6 @@
 
 use std::time::{Duration, Instant};
 
-use gen_lsp_types::DocumentSymbolRequest;
 use serde_json::json;
 
 use super::call::ToolCall;
@@ -77,7 +76,7 @@ impl ToolCall<'_, '_> {
         for (path, document) in documents.all() {
             if has_outline && self.sync.processed.get(&path) != Some(&document.version) {
                 let params = json!({ "textDocument": uri::document(&path)? });
-                any_answer(self.request::<DocumentSymbolRequest>(Role::Lookup, &params))?;
+                any_answer(self.request(Role::Lookup, "textDocument/documentSymbol", &params))?;
             }
             self.sync.processed.insert(path, document.version);
         }

@@ -2,13 +2,9 @@
 
 use std::time::Duration;
 
-use gen_lsp_types as lsp;
 use serde_json::Value;
 
 use super::call::ToolCall;
-use super::files::read_text;
-use super::sync::MAX_OPENED;
-use crate::lsp::client::uri;
 use crate::lsp::{decode, not_ready};
 use crate::protocol::Fault;
 use crate::{ErrorKind, Request, RpcError};
@@ -34,12 +30,12 @@ impl ToolCall<'_, '_> {
     }
 
     /// Sends a request, and sends it again a few times if the server asks for that.
-    pub(crate) fn request<R: lsp::Request>(
+    pub(crate) fn request(
         &mut self,
         role: Role,
+        method: &'static str,
         params: &Value,
-    ) -> Result<R::Result, Fault> {
-        let method = R::METHOD.as_str();
+    ) -> Result<Value, Fault> {
         let mut request = Request::new(method).params(params);
         request.set_idempotent(role != Role::Write);
         let mut tries = 0;
@@ -64,15 +60,16 @@ impl ToolCall<'_, '_> {
     }
 
     /// Sends a request again if the server turns out to have been busy when it answered.
-    pub(crate) fn request_stable<R: lsp::Request<Result: PartialEq>>(
+    pub(crate) fn request_stable(
         &mut self,
         role: Role,
+        method: &'static str,
         params: &Value,
-    ) -> Result<R::Result, Fault> {
+    ) -> Result<Value, Fault> {
         let mut previous = None;
         for _ in 0..MAX_TRIES {
             let reloads = self.server.reports.lock().reloads;
-            let answer = self.request::<R>(role, params)?;
+            let answer = self.request(role, method, params)?;
             let reports = self.server.reports.lock();
             // Some servers report progress for every request, and are never idle as they answer.
             let stable = reports.busy(self.scope).is_none() || previous.as_ref() == Some(&answer);
@@ -85,34 +82,13 @@ impl ToolCall<'_, '_> {
         }
         Err(not_ready("the server's answer keeps changing"))
     }
+}
 
-    /// Like [`request_stable`](Self::request_stable), for an answer with places in closed files.
-    ///
-    /// Servers differ on whether a byte order mark that they read from disk counts as a character.
-    /// The text of an open document has none.
-    pub(crate) fn request_locations<R: lsp::Request<Result: PartialEq>, T>(
-        &mut self,
-        role: Role,
-        params: &Value,
-        places: impl Fn(R::Result) -> Vec<(lsp::Location, T)>,
-    ) -> Result<Vec<(lsp::Location, T)>, Fault> {
-        let found = places(self.request_stable::<R>(role, params)?);
-        let first_lines = found.iter().filter(|(place, _)| place.range.start.line == 0);
-        let mut files: Vec<_> = first_lines
-            .filter_map(|(place, _)| uri::to_nearby_path(&place.uri, &self.launch.root))
-            .collect();
-        files.sort();
-        files.dedup();
-        files.retain(|file| {
-            self.lsp.documents.get(file).is_none() && read_text(file).is_ok_and(|text| text.bom)
-        });
-        files.truncate(MAX_OPENED);
-        if files.is_empty() {
-            return Ok(found);
-        }
-        self.open(&files)?;
-        self.await_ready()?;
-        Ok(places(self.request_stable::<R>(role, params)?))
+/// Takes a server's error for an empty answer, where the question is only one way to find out.
+pub(crate) fn or_nothing<T: Default>(answer: Result<T, Fault>) -> Result<T, Fault> {
+    match answer {
+        Err(fault) if fault.kind() == ErrorKind::Server => Ok(T::default()),
+        answer => answer,
     }
 }
 

@@ -14,9 +14,9 @@ use crate::lsp::client::{Document, Documents, Text, uri};
 use crate::lsp::not_ready;
 use crate::protocol::Fault;
 
-/// How many documents stay open between calls.
+/// How many documents stay open between calls, beside those of the last search.
 pub(crate) const KEPT_OPEN: usize = 32;
-/// How many documents one call may add.
+/// How many documents one step of a call may add.
 pub(crate) const MAX_OPENED: usize = 200;
 /// How often a call goes back to the disk for what changed while it waited.
 pub(crate) const MAX_ROUNDS: usize = 3;
@@ -41,7 +41,7 @@ impl ToolCall<'_, '_> {
     /// Returns once the server knows the disk, has `files` open, and is ready.
     pub(crate) fn prepare(&mut self, files: &[PathBuf]) -> Result<(), Fault> {
         let processed = &self.sync.processed;
-        self.lsp.documents.trim(KEPT_OPEN, |path, document| {
+        self.lsp.documents.trim(KEPT_OPEN + self.sync.view_size, |path, document| {
             !files.iter().any(|file| file == path) && processed.get(path) == Some(&document.version)
         });
         self.sync_disk()?;
@@ -115,7 +115,7 @@ impl ToolCall<'_, '_> {
             let pending = self.sync.idle_period.map(|(span, _)| span).unwrap_or_default();
             self.sync.idle_period = Some((pending.max(REACTION_TIME), None));
         }
-        for batch in changes.chunks(1000) {
+        for batch in changes.chunks(1000).filter(|_| !definition.skip_file_events) {
             let event = |path, change| json!({ "uri": uri::from_path(path), "type": change as u8 });
             let events: Vec<_> = batch.iter().map(|(path, change)| event(path, *change)).collect();
             self.notify(&Request::new("workspace/didChangeWatchedFiles").param("changes", events))?;

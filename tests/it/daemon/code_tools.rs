@@ -1,4 +1,4 @@
-//! The nine code tools across the hop to the daemon.
+//! The code tools across the hop to the daemon.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -114,7 +114,7 @@ fn an_error_is_the_same_as_without_the_daemon_and_retries_do_not_multiply() {
     let home = Home::new();
     let [directly, hosted] = [None, Some(home.daemon())].map(|daemon| {
         let project = Project::mocked(json!({
-            "textDocument/definition": vec!["crash"; 9],
+            "textDocument/prepareRename": vec!["crash"; 9],
             "textDocument/formatting": [{ "error": { "code": 7, "message": "no" } }],
             RENAME: ["crash"],
         }));
@@ -123,9 +123,9 @@ fn an_error_is_the_same_as_without_the_daemon_and_retries_do_not_multiply() {
             pool.call(&lsp::FormatRequest::new("a.w")).unwrap_err(),
             pool.call(&lsp::FormatRequest::new("missing.w")).unwrap_err(),
             pool.call(&rename()).unwrap_err(),
-            pool.call(&lsp::GotoDefinitionRequest::new(Position::new("a.w", 1, 0))).unwrap_err(),
+            pool.call(&lsp::PrepareRenameRequest::new(Position::new("a.w", 1, 0))).unwrap_err(),
         ];
-        let runs = [RENAME, "textDocument/definition"].map(|it| project.received(it).len());
+        let runs = [RENAME, "textDocument/prepareRename"].map(|it| project.received(it).len());
         assert_eq!(runs, [1, 3]);
         errors.map(|it| (text(&it), it.kind(), it.exit_status(), it.rpc().cloned()))
     });

@@ -30,6 +30,10 @@ fn every_request_refuses_an_unknown_member_and_leaves_out_what_is_not_set() {
     check(lsp::SymbolsRequest::document("a.w"));
     check(lsp::PrepareRenameRequest::new(start()));
     check(rename());
+    check(lsp::HoverRequest::new(lsp::Position::named("a.w", "Class.method")));
+    check(lsp::ImplementationsRequest::new(start()));
+    check(lsp::CallersRequest::new(start()));
+    check(lsp::CalleesRequest::new(start()));
     check(lsp::FormatRequest::new("a.w"));
     check(lsp::InstallDecisionRequest::new("mock", Decision::Allowed));
 }

@@ -22,6 +22,16 @@ fn results_are_lines_that_start_with_a_place() {
     for (arguments, code, printed) in [
         ("references a.w:1:1 --no-daemon", 0, "a.w:1:1\na.w:1:8\n"),
         ("definition b.w:1:2", 0, "b.w:1:1\n"),
+        ("references b.w::old --source", 0, "b.w:1:1: old\n"),
+        ("definition b.w::old --body", 0, "b.w:1:1: old\n"),
+        (
+            "symbols b.w --depth 1 --kind class,function --ranges",
+            0,
+            "b.w:1:1: function old, lines 1-1\n",
+        ),
+        ("symbols b.w --kind class", 0, ""),
+        ("diagnostics b.w a.w", 1, "a.w:2:1: error: bad word\n"),
+        ("format a.w --dry-run", 0, "a.w:1:4:  \n"),
         ("symbols b.w", 0, "b.w:1:1: function old\n"),
         ("prepare-rename b.w:1:1", 0, "b.w:1:1: old\n"),
         ("diagnostics .", 1, "a.w:2:1: error: bad word\n"),
@@ -42,6 +52,7 @@ fn exit_codes_tell_the_delivery() {
     for (arguments, code, says) in [
         ("references a.w:1:1 --limit 1", 0, "capped"),
         ("references a.w:1:0", 2, "from 1"),
+        ("references a.w::new", 2, "declares no symbol"),
         ("references a.w:9:1", 2, "out of range"),
         ("format a.w -- no-such-server", 3, "no-such-server was not found"),
         ("rename a.w:1:1 x", 4, "outcome unknown"),

@@ -22,15 +22,21 @@ fn change(uri: String, version: Option<i32>, edits: &[Value]) -> Value {
     json!({ "textDocument": { "uri": uri, "version": version }, "edits": edits })
 }
 
+/// Makes the edit that the server first proposes, whatever it leaves behind.
+fn as_proposed(project: &Project, answers: Vec<Value>) -> RenameRequest {
+    project.script(json!({ "capabilities": { "definitionProvider": false }, RENAME: answers }));
+    rename().allow_partial(true)
+}
+
 #[test]
 fn one_flaw_refuses_the_whole_edit() {
     let project = Project::mocked(json!({}));
     fs::write(project.home.join("outside.w"), "old\n").unwrap();
     symlink(project.home.join("outside.w"), project.root.join("link.w")).unwrap();
     project.write("latin.w", b"old \xe9");
-    project.write("marked.w", "\u{feff}old");
+    project.write("marked.w", "\u{feff}odd");
     project.write("locked.w", "old");
-    project.write("racy.w", "old");
+    project.write("racy.w", "new");
     fs::set_permissions(project.root.join("locked.w"), Permissions::from_mode(0o444)).unwrap();
     let first = |name| change(project.uri(name), None, &[edit(0, 0, 3)]);
     let flaws = [
@@ -50,13 +56,13 @@ fn one_flaw_refuses_the_whole_edit() {
     let mut steps: Vec<_> = flaws.iter().map(|(flaw, _)| step(flaw)).collect();
     steps[10]["write"] = json!({ "racy.w": "odd" });
     steps.push(json!({ "write": { "a.w": "typed meanwhile" } }));
-    project.script(json!({ RENAME: steps }));
+    let rename = as_proposed(&project, steps);
     let (pool, files) = (project.pool(), fs::read_dir(&project.root).unwrap().count());
     for (_, why) in flaws {
-        assert_error(pool.call(&rename()).unwrap_err(), ErrorKind::EditFailed, Answered, why);
+        assert_error(pool.call(&rename).unwrap_err(), ErrorKind::EditFailed, Answered, why);
         assert_eq!([project.read("a.w"), project.read("b.w")], [TEXT, "old\n"]);
     }
-    assert_error(pool.call(&rename()).unwrap_err(), ErrorKind::EditFailed, Answered, "changed on");
+    assert_error(pool.call(&rename).unwrap_err(), ErrorKind::EditFailed, Answered, "changed on");
     assert_eq!([project.read("a.w"), project.read("racy.w")], ["typed meanwhile", "odd"]);
     assert_eq!(project.read("link.w"), "old\n");
     assert_eq!(fs::read_dir(&project.root).unwrap().count(), files);
@@ -87,11 +93,11 @@ fn entries_for_one_file_are_merged_or_chained_by_their_versions() {
         ([entry(None, 0, 3), entry(None, 0, 3)], Err("no version")),
     ];
     let answers: Vec<_> = cases.iter().map(|(entries, _)| answer(entries)).collect();
-    project.script(json!({ RENAME: answers }));
+    let rename = as_proposed(&project, answers);
     for (_, expected) in cases {
         project.write("a.w", "old = old");
         // A new pool counts versions from the start.
-        let outcome = project.pool().call(&rename());
+        let outcome = project.pool().call(&rename);
         match expected {
             Ok((_, listed)) => assert_eq!(outcome.unwrap().edits.total, listed),
             Err(why) => assert_error(outcome.unwrap_err(), ErrorKind::EditFailed, Answered, why),
@@ -112,7 +118,7 @@ fn many_edits_in_one_long_line_are_applied() {
 fn a_call_that_is_cancelled_after_the_answer_writes_nothing() {
     let project = Project::mocked(json!({}));
     // Each entry copies the file, so that planning all of them would take many minutes.
-    let text = "old\n".repeat(500_000);
+    let text = "odd\n".repeat(500_000);
     project.write("b.w", &text);
     let entry = |version| change(project.uri("b.w"), Some(version), &[edit(0, 0, 3)]);
     let mut step = answer(&Vec::from_iter((0..10_000).map(entry)));
@@ -134,17 +140,17 @@ fn a_call_that_is_cancelled_after_the_answer_writes_nothing() {
 #[test]
 fn a_file_that_is_not_scanned_is_refused_once_an_older_one_replaces_it() {
     let project = Project::mocked(json!({}));
-    for (name, text) in [("kept.w", "old"), ("moved.w", "old"), ("older.w", "an old")] {
+    for (name, text) in [("kept.w", "odd"), ("moved.w", "odd"), ("older.w", "an odd")] {
         project.write(&format!(".hidden/{name}"), text);
     }
     let step = |name| answer(&[change(project.uri(name), None, &[edit(0, 0, 3)])]);
-    project.script(json!({ RENAME: [step(".hidden/kept.w"), step(".hidden/moved.w")] }));
+    let rename = as_proposed(&project, vec![step(".hidden/kept.w"), step(".hidden/moved.w")]);
     let (pool, hidden) = (project.pool(), project.root.join(".hidden"));
-    pool.call(&rename()).unwrap();
+    pool.call(&rename).unwrap();
     assert_eq!(project.read(".hidden/kept.w"), "newer");
     fs::rename(hidden.join("older.w"), hidden.join("moved.w")).unwrap();
-    assert_error(pool.call(&rename()).unwrap_err(), ErrorKind::EditFailed, Answered, "changed on");
-    assert_eq!(project.read(".hidden/moved.w"), "an old");
+    assert_error(pool.call(&rename).unwrap_err(), ErrorKind::EditFailed, Answered, "changed on");
+    assert_eq!(project.read(".hidden/moved.w"), "an odd");
 }
 
 #[test]

@@ -3,6 +3,8 @@
 HOME/script.json can change its ways:
   capabilities  replaces some of its capabilities
   pushes        pushes diagnostics after an open, a false "clean" first, `version_skew` versions off
+  linked        `old` is one symbol in all open files, but for those that have `own` in them, where
+                it is another, and `dark`, where it is unknown. Otherwise each file has its own
   METHOD        a list of steps, of which each request or notification of that method takes the
                 next, across restarts: "crash", "hang", or an object with any of `write` (files to
                 overwrite), `send` (messages to send first), `result`, `error` and `then`
@@ -27,6 +29,15 @@ def words(uri, pattern):
             yield {"start": start, "end": end}
 
 
+def uses(uri):
+    has = lambda file, word: word in documents[file]["text"]
+    if has(uri, "dark"):
+        return []
+    shared = script.get("linked") and not has(uri, "own")
+    files = [it for it in sorted(documents) if not has(it, "own") and not has(it, "dark")] if shared else [uri]
+    return [{"uri": file, "range": at} for file in files for at in words(file, r"\bold\b")]
+
+
 def problems(uri):
     return [{"range": at, "message": "bad word"} for at in words(uri, "bad")]
 
@@ -44,7 +55,7 @@ def usual(method, params):
             **script.get("capabilities", {}),
         }}
     if method in ("textDocument/references", "textDocument/definition"):
-        return [{"uri": uri, "range": at} for at in words(uri, "old")]
+        return uses(uri)[:1 if script.get("linked") and method.endswith("definition") else None]
     if method == "textDocument/documentSymbol":
         return [{"name": "old", "kind": 12, "range": at, "selectionRange": at} for at in words(uri, "old")]
     if method == "textDocument/prepareRename":
@@ -52,7 +63,10 @@ def usual(method, params):
     if method == "textDocument/diagnostic":
         return {"kind": "full", "items": problems(uri)}
     if method == "textDocument/rename":
-        return {"changes": {uri: [{"range": at, "newText": params["newName"]} for at in words(uri, "old")]}}
+        changes = {}
+        for use in uses(uri):
+            changes.setdefault(use["uri"], []).append({"range": use["range"], "newText": params["newName"]})
+        return {"changes": changes}
     if method == "textDocument/formatting":
         return [{"range": at, "newText": " "} for at in words(uri, "  +")]
 
@@ -72,6 +86,8 @@ while header := sys.stdin.buffer.readline():
         continue
     if method == "textDocument/didOpen":
         documents[params["textDocument"]["uri"]] = params["textDocument"]
+    if method == "textDocument/didClose":
+        del documents[params["textDocument"]["uri"]]
     if method == "textDocument/didChange":
         documents[params["textDocument"]["uri"]].update(params["contentChanges"][0])
     for path, text in step.get("write", {}).items():

@@ -1,15 +1,19 @@
 //! The language-server tools against `mock_server.py`, which needs `python3`.
 
 mod api;
+mod client;
 #[cfg(feature = "cli")]
 mod command;
 mod config;
 mod edits;
+mod format;
+mod navigate;
 pub mod project;
 mod recovery;
 mod serve;
 mod specification;
 mod stored;
+mod whole;
 
 use std::fs;
 

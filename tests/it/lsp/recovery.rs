@@ -103,6 +103,7 @@ fn the_servers_requests_are_answered() {
 fn content_modified_is_retried_five_times_at_most() {
     let modified = json!({ "error": { "code": -32801, "message": "modified" } });
     let project = Project::mocked(json!({ REFERENCES: vec![modified; 7] }));
+    project.write("b.w", "");
     let pool = project.pool();
     assert_error(pool.call(&references()).unwrap_err(), ErrorKind::NotReady, Answered, "5 times");
     assert_eq!(pool.call(&references()).unwrap().total, 2);
@@ -150,16 +151,52 @@ fn pushed_diagnostics_describe_the_current_text() {
 }
 
 #[test]
-fn silence_or_a_push_for_another_version_is_not_clean() {
+fn silence_or_a_push_for_another_version_is_not_plainly_clean() {
     for pushes in [false, true] {
         let capabilities = json!({ "diagnosticProvider": null });
         let script = json!({ "capabilities": capabilities, "pushes": pushes, "version_skew": -1 });
         let project = Project::mocked(script);
-        let pool = project.pool();
-        pool.call(&references()).unwrap();
-        let error = pool.call_with(&DiagnosticsRequest::new("b.w"), &briefly()).unwrap_err();
-        assert_error(error, ErrorKind::NotReady, NotSent, "not ready");
+        let found = project.pool().call(&DiagnosticsRequest::new("a.w")).unwrap();
+        assert_eq!((found.total, found.notes.len()), (0, 1));
+        assert!(found.notes[0].contains("published nothing for"), "{:?}", found.notes);
     }
+}
+
+#[test]
+fn neither_a_silent_file_nor_a_malformed_finding_costs_the_others() {
+    let project = Project::mocked(json!({}));
+    let at = json!({ "line": 0, "character": 0 });
+    let found =
+        json!([{ "message": "lost" }, { "range": { "start": at, "end": at }, "message": "kept" }]);
+    let params = json!({ "uri": project.uri("a.w"), "diagnostics": found });
+    let push =
+        json!({ "send": [{ "method": "textDocument/publishDiagnostics", "params": params }] });
+    let capabilities = json!({ "diagnosticProvider": null });
+    project.script(json!({ "capabilities": capabilities, "textDocument/didOpen": vec![push; 4] }));
+    let found = project.pool().call(&DiagnosticsRequest::new("a.w").path("b.w")).unwrap();
+    assert_eq!(Vec::from_iter(found.items.iter().map(|it| &it.message)), ["kept"]);
+    assert!(
+        matches!(&*found.notes, [a, b] if a.contains("lost") && b.contains("b.w")),
+        "{:?}",
+        found.notes
+    );
+}
+
+#[test]
+fn side_files_never_cost_a_directory_its_answer() {
+    let project = Project::mocked(json!({}));
+    project.configure_mock(
+        "[servers.taplo]\ncommand = ['false']\n[servers.zls]\ncommand = ['no-such']",
+    );
+    ["a.toml", "b.zig", "c.zig"].iter().for_each(|name| project.write(name, ""));
+    let found = project.pool().call(&DiagnosticsRequest::new(".")).unwrap();
+    assert_eq!(found.total, 1);
+    assert!(
+        matches!(&*found.notes, [a, b] if a.contains("a.toml was not") && b.ends_with("zls")),
+        "{:?}",
+        found.notes
+    );
+    assert!(project.pool().call(&DiagnosticsRequest::new(".").path("a.toml")).is_err());
 }
 
 #[test]

@@ -20,10 +20,11 @@ fn a_server_gets_only_the_news_of_documents_that_it_asks_for() {
         (json!({ "openClose": true }), "Open Close Open"),
         (json!({ "openClose": true, "change": 1, "save": {} }), "Open Change Save"),
     ] {
-        let capabilities = json!({ "textDocumentSync": sync, "documentSymbolProvider": false });
+        let capabilities = json!({ "textDocumentSync": sync, "documentSymbolProvider": false, "definitionProvider": false });
         let nothing = json!({ "result": [] });
-        let script = json!({ "capabilities": capabilities, REFERENCES: [nothing, nothing] });
-        let project = Project::mocked(script);
+        let project =
+            Project::mocked(json!({ "capabilities": capabilities, REFERENCES: vec![nothing; 9] }));
+        project.write("b.w", "");
         let pool = project.pool();
         pool.call(&references()).unwrap();
         project.write("a.w", "old");

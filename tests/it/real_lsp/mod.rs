@@ -1,11 +1,14 @@
 //! Real language servers, as `tests/servers/install-lsp` pins them.
 
+mod client;
 mod defaults;
+mod languages;
 mod outside;
 #[cfg(feature = "cli")]
 mod sdk;
 mod servers;
 mod unindexed;
+mod whole;
 
 use std::env;
 use std::ffi::OsString;
@@ -13,8 +16,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use steadfast::lsp::{
-    DiagnosticsRequest, FindReferencesRequest, FormatRequest, GotoDefinitionRequest, Pool,
-    PrepareRenameRequest, RenameRequest, Severity, SymbolsRequest,
+    Call, CalleesRequest, CallersRequest, DiagnosticsRequest, FindReferencesRequest, FormatRequest,
+    GotoDefinitionRequest, HoverRequest, Pool, Position, PrepareRenameRequest, RenameRequest,
+    Severity, SymbolsRequest,
 };
 
 use crate::lsp::project::{Project, kill, workspaces};
@@ -50,6 +54,8 @@ struct Sample {
     messy: (&'static str, &'static str),
     /// A line with one more call, for the end of a file that has one.
     call: &'static str,
+    /// The same with a function `outer`, which makes the call.
+    function: &'static str,
     /// A name under which a new file joins the project without being listed anywhere.
     new_file: Option<&'static str>,
 }
@@ -120,6 +126,44 @@ impl Sample {
             let name = |it: &steadfast::lsp::Symbol| self.project.name(&it.location.file_path);
             assert_eq!((&*found[0].name, &*name(&found[0])), ("faraway", self.caller()));
         });
+    }
+
+    fn by_name(self) {
+        let (project, pool, at) = (&self.project, self.pool(), Position::named(self.home, "greet"));
+        let hover = pool.call(&HoverRequest::new(at.clone())).unwrap().items;
+        assert!(hover[0].text.contains("greet"), "{hover:?}");
+        let found = pool.call(&GotoDefinitionRequest::new(at).include_body(true)).unwrap().items;
+        let body =
+            found.iter().find(|it| project.name(&it.file_path) == self.home).unwrap().body.as_ref();
+        assert!(
+            project.read(self.home).ends_with(&format!("{}\n", body.unwrap().text)),
+            "{body:?}"
+        );
+        // What a search finds is a place that the next tool can use.
+        let symbol = &pool.call(&SymbolsRequest::workspace(".", "greet")).unwrap().items[0];
+        let uses = pool.call(&FindReferencesRequest::new((&symbol.location).into())).unwrap();
+        assert_eq!(project.places(&uses.items), project.occurrences(&self.users, "greet"));
+    }
+
+    fn calls(self) {
+        let (project, pool) = (&self.project, self.pool());
+        let caller = self.caller();
+        project.write(caller, project.read(caller) + self.function);
+        let sites = |calls: Vec<Call>| {
+            let site =
+                |it: &Call| (project.places([&it.location]).remove(0), it.function.name.clone());
+            calls.iter().map(site).collect::<Vec<_>>()
+        };
+        let site = project.occurrences(&[caller], "greet").pop().unwrap();
+        let callers = sites(
+            pool.call(&CallersRequest::new(Position::named(self.home, "greet"))).unwrap().items,
+        );
+        assert!(
+            callers.len() == 3 && callers.contains(&(site.clone(), "outer".to_owned())),
+            "{callers:?}"
+        );
+        let callees = pool.call(&CalleesRequest::new(Position::named(caller, "outer"))).unwrap();
+        assert_eq!(sites(callees.items), [(site, "greet".to_owned())]);
     }
 
     fn prepare_rename(self) {

@@ -19,6 +19,10 @@ fn drive(negotiation: Value, version: &str) {
         ["rename", { "filePath": "a.py", "line": 1, "character": 4, "newName": "hail" }],
         ["format", { "filePath": "messy.py" }],
         ["install_decision", { "server_id": "gopls", "decision": "declined" }],
+        ["hover", { "filePath": "a.py", "symbol": "hail" }],
+        ["implementations", at],
+        ["callers", { "filePath": "a.py", "symbol": "hail" }],
+        ["callees", at],
         ["format", { "filePath": "missing.py" }],
     ]);
     // Read from the command line, the script finds its imports from the current directory.
@@ -35,13 +39,13 @@ fn drive(negotiation: Value, version: &str) {
     assert_eq!(report["version"], version);
 
     let tools = report["tools"].as_array().unwrap();
-    assert_eq!(tools.len(), 9);
+    assert_eq!(tools.len(), 13);
     for (index, tool) in tools.iter().enumerate() {
         assert_eq!(tool["name"], calls[index][0]);
-        assert_eq!(tool["annotations"]["readOnlyHint"], index < 6);
+        assert_eq!(tool["annotations"]["readOnlyHint"], !(6..9).contains(&index));
     }
     let result = |index: usize| &report["results"][index]["structuredContent"];
-    assert_eq!(result(0)["total"], 7);
+    assert_eq!(result(0)["items"][0]["id"], "clangd");
     assert_eq!(result(1)["items"][0]["code"], "reportUndefinedVariable");
     assert_eq!(result(2)["items"][0]["filePath"], json!(project.root.join("a.py")));
     assert_eq!(result(3)["total"], 5);
@@ -50,8 +54,9 @@ fn drive(negotiation: Value, version: &str) {
     assert_eq!(project.occurrences(&["a.py", "b.py", "sub/c.py"], "hail").len(), 5);
     assert_eq!(project.read("messy.py"), servers::pyright().messy.1);
     assert_eq!(result(8)["decision"], "declined");
-    assert_eq!(report["results"][9]["isError"], true);
-    assert_eq!(result(9)["delivery"], "not_sent");
+    assert_eq!([9, 10, 11, 12].map(|it| result(it)["total"].clone()), [1, 0, 2, 0]);
+    assert_eq!(report["results"][13]["isError"], true);
+    assert_eq!(result(13)["delivery"], "not_sent");
 }
 
 #[test]

@@ -21,21 +21,21 @@ macro_rules! tests {
 
 tests! {
     pyright: diagnostics definition references document_symbols workspace_symbols prepare_rename
-        rename changes_on_disk;
+        rename changes_on_disk by_name calls;
     ruff: diagnostics format;
     typescript: diagnostics definition references document_symbols workspace_symbols prepare_rename
-        rename format changes_on_disk;
+        rename format changes_on_disk by_name calls;
     typescript_without_project: references rename;
     tsc: diagnostics definition references document_symbols workspace_symbols prepare_rename
-        rename format changes_on_disk;
+        rename format changes_on_disk by_name calls;
     tsc_without_project: references rename;
     gopls: diagnostics definition references document_symbols workspace_symbols prepare_rename
-        rename format changes_on_disk;
+        rename format changes_on_disk by_name calls;
     clangd: diagnostics definition references document_symbols workspace_symbols prepare_rename
-        rename format changes_on_disk;
+        rename format changes_on_disk by_name calls;
     clangd_without_database: references rename;
     rust_analyzer: diagnostics definition references document_symbols workspace_symbols
-        prepare_rename rename format changes_on_disk;
+        prepare_rename rename format changes_on_disk by_name calls;
 }
 
 #[test]
@@ -69,6 +69,7 @@ pub fn pyright() -> Sample {
         broken: ("broken.py", "x = 1\nprint(x)\n"),
         messy: ("messy.py", "\u{feff}x = [\"😀\", 1]\r\ny = 2\r\n"),
         call: "greet(3)\r\n",
+        function: "def outer():\r\n    greet(3)\r\n",
         new_file: Some("new.py"),
     }
 }
@@ -99,6 +100,7 @@ fn typescript_without_project() -> Sample {
             "\u{feff}export function f() {\r\n  return ['😀', 1];\r\n  f();\r\n}\r\n",
         ),
         call: "greet(3);\r\n",
+        function: "function outer() { greet(3); }\r\n",
         new_file: Some("sub/new.ts"),
     }
 }
@@ -137,6 +139,7 @@ pub fn gopls() -> Sample {
         broken: ("sub/broken.go", "package sub\n"),
         messy: ("messy.go", "package m\r\n\r\nvar S = \"😀\"\r\nvar N = 1\r\n"),
         call: "var _ = greet(3)\r\n",
+        function: "func outer() { greet(3) }\r\n",
         new_file: Some("new.go"),
     }
 }
@@ -156,6 +159,7 @@ fn clangd_without_database() -> Sample {
         broken: ("broken.cpp", "int x = 1;\n"),
         messy: ("messy.cpp", "\u{feff}const char *s = \"😀\";\r\nint n;\r\nint m;\r\n"),
         call: "int h() { return greet(3); }\r\n",
+        function: "int outer() { return greet(3); }\r\n",
         new_file: Some("sub/new.cpp"),
     }
 }
@@ -193,6 +197,7 @@ fn rust_analyzer() -> Sample {
         broken: ("two/src/broken.rs", "pub fn f() {}\n"),
         messy: ("one/src/messy.rs", "pub fn g() -> char {\r\n    '😀'\r\n}\r\n"),
         call: "pub fn h() -> i32 { one::a::greet(3) }\r\n",
+        function: "pub fn outer() -> i32 { one::a::greet(3) }\r\n",
         new_file: None,
     }
 }

@@ -65,8 +65,12 @@ fn a_use_under_another_name_is_found() {
 
 #[test]
 #[ignore = "needs tests/servers/install-lsp"]
-fn too_many_files_to_open_stop_a_rename() {
+fn with_too_many_files_to_open_only_other_names_can_be_missed() {
     let project = javascript();
     (0..199).for_each(|n| project.write(&format!("more/{n}.js"), ""));
-    assert_gap(&project, "a.js", ErrorKind::TooLarge, "tsconfig.json");
+    project.write("c.js", "import greet from './a.js';\ngreet();\n");
+    let edited =
+        pool(&project).call(&RenameRequest::new(project.at("a.js", "greet"), "hail")).unwrap();
+    assert_eq!(project.read("c.js"), "import hail from './a.js';\nhail();\n");
+    assert!(edited.edits.notes[0].contains("tsconfig.json"), "{:?}", edited.edits.notes);
 }

@@ -7,6 +7,8 @@ use gen_lsp_types::{self as lsp, TextEdit};
 const BOM: &str = "\u{feff}";
 /// The bytes between two [`ColumnMark`]s, which bound the cost of a position in a long line.
 const STRIDE: usize = 64;
+/// The most characters of a line that a result quotes.
+const MAX_EXCERPT: usize = 240;
 
 /// What a position's `character` counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -185,6 +187,23 @@ impl Text {
         before.trim_end_matches(part).len()..self.body.len() - after.trim_start_matches(part).len()
     }
 
+    /// The line of `offset`, or of a long one the part around it.
+    pub(crate) fn excerpt(&self, offset: usize) -> &str {
+        let line = self.whole_lines(offset..offset);
+        let is_long = self.body[line.clone()].chars().nth(MAX_EXCERPT).is_some();
+        let before =
+            self.body[line.start..offset.min(line.end)].char_indices().nth_back(MAX_EXCERPT / 3);
+        let from = line.start + before.filter(|_| is_long).map_or(0, |(at, _)| at);
+        let rest = &self.body[from..line.end];
+        rest.char_indices().nth(MAX_EXCERPT).map_or(rest, |(at, _)| &rest[..at])
+    }
+
+    /// Widens a span to the start of its first line and the end of its last.
+    pub(crate) fn whole_lines(&self, span: Range<usize>) -> Range<usize> {
+        let line = |offset| &self.lines[self.lines.partition_point(|it| it.start <= offset) - 1];
+        line(span.start).start..line(span.end).end
+    }
+
     /// Applies edits that all refer to this text. New lines end as their neighbours do.
     pub(crate) fn edited(&self, edits: &[TextEdit], encoding: Encoding) -> Result<Self, String> {
         let mut spans = Vec::with_capacity(edits.len());
@@ -218,19 +237,6 @@ impl Text {
 
     fn ending(&self, line: usize) -> Option<&str> {
         Some(&self.body[self.lines[line].end..self.lines.get(line + 1)?.start])
-    }
-
-    /// How the file is indented, for formatters that have no configuration of their own.
-    pub(crate) fn indentation(&self) -> lsp::FormattingOptions {
-        let lines = || self.body.lines().filter(|line| !line.trim().is_empty());
-        let tabs = lines().filter(|line| line.starts_with('\t')).count();
-        let depths = || {
-            let code = lines().filter(|line| !line.trim_start().starts_with('*'));
-            code.map(|line| line.len() - line.trim_start_matches(' ').len()).filter(|n| *n > 1)
-        };
-        let tab_size = if depths().min() == Some(2) { 2 } else { 4 };
-        let insert_spaces = tabs <= depths().count();
-        lsp::FormattingOptions { tab_size, insert_spaces, ..Default::default() }
     }
 }
 

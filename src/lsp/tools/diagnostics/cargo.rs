@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use gen_lsp_types::{self as lsp, DiagnosticSeverity};
 use serde_json::Value;
 
 use crate::Request;
@@ -14,9 +13,9 @@ impl ToolCall<'_, '_> {
     /// The compiler stops at errors, and then says nothing about the crates that come later.
     pub(super) fn errors_elsewhere(&self, files: &[PathBuf]) -> Option<String> {
         let reports = self.runs_cargo().then(|| self.server.reports.lock())?;
-        let is_error = |it: &lsp::Diagnostic| it.severity == Some(DiagnosticSeverity::Error);
-        let broken =
-            reports.pushes.iter().filter(|(_, push)| push.diagnostics.iter().any(is_error));
+        let has_error =
+            |all: &Value| all.as_array().into_iter().flatten().any(|it| it["severity"] == 1);
+        let broken = reports.pushes.iter().filter(|(_, push)| has_error(&push.diagnostics));
         let other = broken.map(|(file, _)| file).filter(|file| !files.contains(file)).min()?;
         Some(format!("cargo check stopped at errors in {}", other.display()))
     }

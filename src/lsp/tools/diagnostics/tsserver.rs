@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gen_lsp_types::{self as lsp, DiagnosticSeverity};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::lsp::client::{TSSERVER_REQUEST, uri};
 use crate::lsp::undecodable;
@@ -37,9 +37,11 @@ impl ToolCall<'_, '_> {
         for check in CHECKS {
             let arguments = json!([check, { "file": uri::from_path(file) }]);
             let params = json!({ "command": TSSERVER_REQUEST, "arguments": arguments });
-            let answer = self.request::<lsp::ExecuteCommandRequest>(Role::Read, &params)?;
-            let findings = Vec::deserialize(&answer.unwrap_or_default()["body"])
-                .map_err(|it| undecodable(check, it))?;
+            let answer = self.request(Role::Read, "workspace/executeCommand", &params)?;
+            // Without a list, the check did not run, and the file must not pass for clean.
+            let list =
+                Vec::<Value>::deserialize(&answer["body"]).map_err(|it| undecodable(check, it))?;
+            let findings = self.items(check, list.into())?;
             found.extend(findings.into_iter().map(convert));
         }
         Ok(found)

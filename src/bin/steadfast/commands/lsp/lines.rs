@@ -5,11 +5,12 @@ use std::fmt::Debug;
 use std::path::Path;
 
 use steadfast::lsp::{
-    Diagnostic, Edited, Listing, Location, Name, Replacement, ServerStatus, Symbol,
+    Call, Diagnostic, Edited, Hover, Listing, Location, Name, Replacement, ServerStatus, Symbol,
 };
 
 pub trait Lines {
-    fn lines(&self) -> Vec<String>;
+    /// Without `is_detailed`, the lines have the form that scripts rely on.
+    fn lines(&self, is_detailed: bool) -> Vec<String>;
 
     /// What goes to stderr.
     fn notes(&self) -> Vec<String> {
@@ -18,12 +19,14 @@ pub trait Lines {
 }
 
 impl<T: Lines> Lines for Listing<T> {
-    fn lines(&self) -> Vec<String> {
-        self.items.iter().flat_map(T::lines).collect()
+    fn lines(&self, is_detailed: bool) -> Vec<String> {
+        self.items.iter().flat_map(|it| it.lines(is_detailed)).collect()
     }
 
     fn notes(&self) -> Vec<String> {
-        self.notes.clone()
+        let unresolved =
+            self.unresolved.iter().map(|it| format!("unresolved: {}", with_source(it)));
+        self.notes.iter().cloned().chain(unresolved).collect()
     }
 }
 
@@ -36,18 +39,47 @@ fn place(at: &Location) -> String {
     format!("{}:{}:{}", short(&at.file_path), at.line, u64::from(at.character) + 1)
 }
 
+fn source(at: &Location) -> String {
+    at.source_line.as_deref().unwrap_or_default().trim().replace('\t', " ")
+}
+
+fn with_source(at: &Location) -> String {
+    format!("{}: {}", place(at), source(at))
+}
+
 fn word(variant: impl Debug) -> String {
     format!("{variant:?}").to_lowercase()
 }
 
 impl Lines for Location {
-    fn lines(&self) -> Vec<String> {
-        vec![place(self)]
+    fn lines(&self, is_detailed: bool) -> Vec<String> {
+        let Some(body) = &self.body else {
+            return vec![if is_detailed { with_source(self) } else { place(self) }];
+        };
+        let line = |(text, line): (&str, u32)| {
+            let column = if line == self.line { u64::from(self.character) + 1 } else { 1 };
+            format!("{}:{line}:{column}: {}", short(&self.file_path), text.replace('\t', "    "))
+        };
+        body.text.lines().zip(body.line..).map(line).collect()
+    }
+}
+
+impl Lines for Hover {
+    fn lines(&self, _: bool) -> Vec<String> {
+        let lines = self.text.lines().filter(|it| !it.trim().is_empty() && !it.starts_with("```"));
+        lines.map(|it| format!("{}: {}", place(&self.location), it.replace('\t', "    "))).collect()
+    }
+}
+
+impl Lines for Call {
+    fn lines(&self, _: bool) -> Vec<String> {
+        let (at, Symbol { kind, name, location, .. }) = (&self.location, &self.function);
+        vec![format!("{}: {kind} {name} ({}): {}", place(at), place(location), source(at))]
     }
 }
 
 impl Lines for Diagnostic {
-    fn lines(&self) -> Vec<String> {
+    fn lines(&self, _: bool) -> Vec<String> {
         let message = self.message.split_whitespace().collect::<Vec<_>>().join(" ");
         let code = self.code.as_ref().map(|code| format!(" [{code}]")).unwrap_or_default();
         vec![format!("{}: {}: {message}{code}", place(&self.location), word(self.severity))]
@@ -55,30 +87,33 @@ impl Lines for Diagnostic {
 }
 
 impl Lines for Symbol {
-    fn lines(&self) -> Vec<String> {
-        let within = self.container.as_ref().map(|it| format!(" (in {it})")).unwrap_or_default();
-        vec![format!("{}: {} {}{within}", place(&self.location), self.kind, self.name)]
+    fn lines(&self, is_detailed: bool) -> Vec<String> {
+        let mut line = format!("{}: {} {}", place(&self.location), self.kind, self.name);
+        line.extend(self.container.as_ref().map(|it| format!(" (in {it})")));
+        let range = self.range.filter(|_| is_detailed);
+        line.extend(range.map(|it| format!(", lines {}-{}", it.line, it.end_line)));
+        vec![line]
     }
 }
 
 impl Lines for Name {
-    fn lines(&self) -> Vec<String> {
+    fn lines(&self, _: bool) -> Vec<String> {
         vec![format!("{}: {}", place(&self.location), self.name)]
     }
 }
 
 impl Lines for Replacement {
-    fn lines(&self) -> Vec<String> {
+    fn lines(&self, _: bool) -> Vec<String> {
         vec![format!("{}: {}", place(&self.location), self.new_text)]
     }
 }
 
 impl Lines for Edited {
-    fn lines(&self) -> Vec<String> {
+    fn lines(&self, _: bool) -> Vec<String> {
         if self.applied {
             return self.files.iter().map(|file| short(file)).collect();
         }
-        self.edits.lines()
+        self.edits.lines(false)
     }
 
     fn notes(&self) -> Vec<String> {
@@ -87,15 +122,18 @@ impl Lines for Edited {
             (false, _) => Some("dry run: nothing was written".to_owned()),
             (true, _) => None,
         };
-        self.edits.notes.iter().cloned().chain(summary).collect()
+        let old = self.old_name.as_ref().map(|name| format!("the old name is {name}"));
+        old.into_iter().chain(self.edits.notes()).chain(summary).collect()
     }
 }
 
 impl Lines for ServerStatus {
-    fn lines(&self) -> Vec<String> {
+    fn lines(&self, _: bool) -> Vec<String> {
         let mut line = self.id.clone();
-        if !self.extensions.is_empty() {
-            line += &format!(" (.{})", self.extensions.join(" ."));
+        let extensions = self.extensions.iter().map(|it| format!(".{it}"));
+        let files: Vec<_> = extensions.chain(self.file_names.iter().cloned()).collect();
+        if !files.is_empty() {
+            line += &format!(" ({})", files.join(" "));
         }
         line += &match (&self.program, &self.install_hint) {
             (Some(program), _) => format!(": {}", program.display()),
@@ -105,8 +143,13 @@ impl Lines for ServerStatus {
         if let Some(decision) = self.decision {
             line += &format!("; installing is {}", word(decision));
         }
-        let workspaces = self.workspaces.iter();
-        let running = workspaces.map(|it| format!("  {}: {:?}", it.root.display(), it.state));
+        let running = self.workspaces.iter().map(|it| {
+            let line = format!("  {}: {:?}", it.root.display(), it.state);
+            match it.differences.join(", ").as_str() {
+                "" => line,
+                list => format!("{line}; it differs from another in this root by {list}"),
+            }
+        });
         [line].into_iter().chain(running).collect()
     }
 }

@@ -15,10 +15,11 @@ const HELP: &str = "\
 Examples:
   steadfast lsp diagnostics src
   steadfast lsp references src/main.rs:10:5
+  steadfast lsp callers src/cart.py::Cart.total
   steadfast lsp rename src/main.rs:10:5 total --dry-run
   steadfast lsp symbols app.py -- pyright-langserver --stdio
 
-The server is chosen by the file's extension, and `steadfast lsp status` lists them.
+The server is chosen by the file's name or #! line, and `steadfast lsp status` lists them.
 Lines and columns count characters from 1.
 
 Exit codes:
@@ -38,8 +39,8 @@ pub struct Lsp {
 
 #[derive(Args)]
 struct At {
-    /// A place in a file; the line and the column count characters from 1
-    #[arg(value_name = "FILE:LINE:COLUMN", value_parser = position)]
+    /// FILE:LINE:COLUMN, which count characters from 1, or FILE::Name or FILE::Class.method
+    #[arg(value_name = "PLACE", value_parser = position)]
     position: Position,
 }
 
@@ -56,12 +57,32 @@ impl Limit {
     }
 }
 
+#[derive(Args)]
+struct Source {
+    /// Print each place's line of source too, as is done on a terminal
+    #[arg(long)]
+    source: bool,
+}
+
+#[derive(Args)]
+struct Search {
+    #[command(flatten)]
+    at: At,
+    #[command(flatten)]
+    limit: Limit,
+    #[command(flatten)]
+    options: Options,
+}
+
 #[derive(Subcommand)]
 enum Command {
-    /// Check a file or a directory; exits 1 if it finds an error
+    /// Check files or directories; exits 1 if it finds an error
     Diagnostics {
         /// A source file, or a directory to check with all that is below it
         path: PathBuf,
+        /// More of them
+        #[arg(value_name = "PATH")]
+        more: Vec<PathBuf>,
         /// Print only what is at least this severe
         #[arg(long, value_enum, default_value = "hint")]
         severity: SeverityArg,
@@ -74,6 +95,11 @@ enum Command {
     Definition {
         #[command(flatten)]
         at: At,
+        /// Print every line of the definition
+        #[arg(long)]
+        body: bool,
+        #[command(flatten)]
+        source: Source,
         #[command(flatten)]
         options: Options,
     },
@@ -85,17 +111,41 @@ enum Command {
         #[arg(long)]
         no_declaration: bool,
         #[command(flatten)]
+        source: Source,
+        #[command(flatten)]
         limit: Limit,
         #[command(flatten)]
         options: Options,
     },
-    /// List the symbols of a file, or search those of its workspace
+    /// Show a symbol's type and documentation
+    Hover {
+        #[command(flatten)]
+        at: At,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Find what implements or overrides a symbol
+    Implementations(Search),
+    /// Find every call of a function
+    Callers(Search),
+    /// Find the calls that a function makes
+    Callees(Search),
+    /// List the symbols of a file, or search those of a workspace
     Symbols {
-        /// A source file
+        /// A source file, or with --query a directory
         file: PathBuf,
-        /// Search the file's whole workspace for names like this
+        /// Search the file's whole workspace, or all below the directory, for names like this
         #[arg(long, value_name = "TEXT")]
         query: Option<String>,
+        /// List only this many levels; 1 is the top level alone
+        #[arg(long, value_name = "N", conflicts_with = "query")]
+        depth: Option<u32>,
+        /// List only these kinds, such as class,function
+        #[arg(long, value_delimiter = ',')]
+        kind: Vec<String>,
+        /// Print each symbol's first and last line too, as is done on a terminal
+        #[arg(long)]
+        ranges: bool,
         #[command(flatten)]
         limit: Limit,
         #[command(flatten)]
@@ -108,7 +158,7 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Rename a symbol in its whole workspace
+    /// Rename a symbol in its whole repository
     Rename {
         #[command(flatten)]
         at: At,
@@ -117,6 +167,9 @@ enum Command {
         /// Print the edits, and write nothing
         #[arg(long)]
         dry_run: bool,
+        /// Rename what the server can reach, even if uses may be left behind
+        #[arg(long)]
+        allow_partial: bool,
         #[command(flatten)]
         options: Options,
     },
@@ -124,6 +177,12 @@ enum Command {
     Format {
         /// A source file
         file: PathBuf,
+        /// Print the edits, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Format even if the project is set up for another formatter or style
+        #[arg(long)]
+        force: bool,
         #[command(flatten)]
         options: Options,
     },
@@ -168,7 +227,7 @@ enum DecisionArg {
 impl Lsp {
     pub fn run(self) -> Outcome {
         match self.command {
-            Command::Diagnostics { path, severity, limit, options } => {
+            Command::Diagnostics { path, more, severity, limit, options } => {
                 let severity = match severity {
                     SeverityArg::Error => Severity::Error,
                     SeverityArg::Warning => Severity::Warning,
@@ -176,33 +235,53 @@ impl Lsp {
                     SeverityArg::Hint => Severity::Hint,
                 };
                 let tool = lsp::DiagnosticsRequest::new(path).severity(severity).limit(limit.get());
-                options.run(&tool, |found| {
+                options.run(&more.into_iter().fold(tool, |tool, path| tool.path(path)), |found| {
                     let failed = found.items.iter().any(|it| it.severity == Severity::Error);
                     if failed { Status::Failed } else { Status::Success }
                 })
             }
-            Command::Definition { at, options } => options
-                .run(&lsp::GotoDefinitionRequest::new(at.position).limit(usize::MAX), succeed),
-            Command::References { at, no_declaration, limit, options } => {
-                let tool = lsp::FindReferencesRequest::new(at.position).limit(limit.get());
-                options.run(&tool.include_declaration(!no_declaration), succeed)
+            Command::Definition { at, body, source, options } => {
+                let tool = lsp::GotoDefinitionRequest::new(at.position).limit(usize::MAX);
+                options.detailed(source.source).run(&tool.include_body(body), succeed)
             }
-            Command::Symbols { file, query, limit, options } => {
-                let tool = match query {
-                    Some(query) => lsp::SymbolsRequest::workspace(file, query),
-                    None => lsp::SymbolsRequest::document(file),
+            Command::References { at, no_declaration, source, limit, options } => {
+                let tool = lsp::FindReferencesRequest::new(at.position).limit(limit.get());
+                options
+                    .detailed(source.source)
+                    .run(&tool.include_declaration(!no_declaration), succeed)
+            }
+            Command::Hover { at, options } => {
+                options.run(&lsp::HoverRequest::new(at.position), succeed)
+            }
+            Command::Implementations(Search { at, limit, options }) => {
+                let tool = lsp::ImplementationsRequest::new(at.position).limit(limit.get());
+                options.detailed(true).run(&tool, succeed)
+            }
+            Command::Callers(Search { at, limit, options }) => {
+                options.run(&lsp::CallersRequest::new(at.position).limit(limit.get()), succeed)
+            }
+            Command::Callees(Search { at, limit, options }) => {
+                options.run(&lsp::CalleesRequest::new(at.position).limit(limit.get()), succeed)
+            }
+            Command::Symbols { file, query, depth, kind, ranges, limit, options } => {
+                let tool = match (query, depth) {
+                    (Some(query), _) => lsp::SymbolsRequest::workspace(file, query),
+                    (None, Some(depth)) => lsp::SymbolsRequest::document(file).depth(depth),
+                    (None, None) => lsp::SymbolsRequest::document(file),
                 };
-                options.run(&tool.limit(limit.get()), succeed)
+                options.detailed(ranges).run(&tool.kinds(kind).limit(limit.get()), succeed)
             }
             Command::PrepareRename { at, options } => {
                 options.run(&lsp::PrepareRenameRequest::new(at.position), |found| {
                     if found.items.is_empty() { Status::Failed } else { Status::Success }
                 })
             }
-            Command::Rename { at, new_name, dry_run, options } => options
-                .run(&lsp::RenameRequest::new(at.position, new_name).dry_run(dry_run), succeed),
-            Command::Format { file, options } => {
-                options.run(&lsp::FormatRequest::new(file), succeed)
+            Command::Rename { at, new_name, dry_run, allow_partial, options } => {
+                let tool = lsp::RenameRequest::new(at.position, new_name).dry_run(dry_run);
+                options.run(&tool.allow_partial(allow_partial), succeed)
+            }
+            Command::Format { file, dry_run, force, options } => {
+                options.run(&lsp::FormatRequest::new(file).dry_run(dry_run).force(force), succeed)
             }
             Command::Status { options } => options.run(&lsp::StatusRequest::new(), succeed),
             Command::InstallDecision { server, decision, options } => {

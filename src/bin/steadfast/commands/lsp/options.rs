@@ -1,6 +1,7 @@
 //! What every `lsp` command takes, and the pool that it leads to.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -29,22 +30,38 @@ pub struct Options {
     #[arg(long)]
     no_daemon: bool,
 
-    /// After --, the server to run instead of the one for the file's extension
+    /// After --, the server to run instead of the one for the file
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+
+    #[arg(skip)]
+    is_detailed: bool,
 }
 
+/// A line of output is a place too, with more text after it.
 pub fn position(text: &str) -> Result<Position, String> {
-    let parse = || {
+    let counted = |text: &str| {
         let mut parts = text.rsplitn(3, ':');
         let mut count = || parts.next()?.parse::<u32>().ok().filter(|count| *count > 0);
         let (column, line) = (count()?, count()?);
         Some(Position::new(parts.next().filter(|file| !file.is_empty())?, line, column - 1))
     };
-    parse().ok_or("expected a file, then a line and a column from 1, such as src/a.py:12:5".into())
+    let named = || {
+        let (file, name) = text.split_once("::").filter(|(a, b)| !a.is_empty() && !b.is_empty())?;
+        Some(Position::named(file, name))
+    };
+    let starts = text.match_indices(": ").map(|(end, _)| &text[..end]);
+    let expected = "expected a file with a line and a column from 1, such as src/a.py:12:5, or \
+        with a name, such as src/a.py::Circle.area";
+    starts.chain([text]).find_map(counted).or_else(named).ok_or(expected.into())
 }
 
 impl Options {
+    /// Adds the source to each line of output, if it is asked for or a person reads it.
+    pub fn detailed(self, is_asked: bool) -> Self {
+        Self { is_detailed: is_asked || io::stdout().is_terminal(), ..self }
+    }
+
     fn open(&self) -> Result<(Pool, Interrupt), Failure> {
         let mut builder = Pool::builder().command(&self.command);
         if let Some(timeout) = self.timeout {
@@ -79,7 +96,10 @@ impl Options {
                 })?;
                 print::result(&crate::json::line(&json))?;
             } else {
-                let lines = output.lines().into_iter().map(|it| print::escape::inline(&it) + "\n");
+                let lines = output
+                    .lines(self.is_detailed)
+                    .into_iter()
+                    .map(|it| print::escape::inline(&it) + "\n");
                 print::result(&lines.collect::<String>())?;
             }
             output.notes().iter().for_each(|note| print::message(note));

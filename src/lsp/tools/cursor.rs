@@ -1,0 +1,143 @@
+//! Finds a position in the document that the server has, and says whether a symbol is there.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::outline::Entry;
+use super::position::Position;
+use super::syntax::{Syntax, is_inside, is_word};
+use crate::lsp::client::{Text, uri};
+use crate::lsp::invalid;
+use crate::lsp::workspace::{Location, Role, Target, ToolCall, first_few, or_nothing};
+use crate::protocol::Fault;
+
+pub(super) const DEFINITION: &str = "textDocument/definition";
+pub(super) const HOVER: &str = "textDocument/hover";
+
+pub(super) struct Cursor {
+    /// Those of a request about this place.
+    pub(super) params: Value,
+    pub(super) text: Arc<Text>,
+    /// The word here, which may be empty.
+    pub(super) at: Location,
+    pub(super) word: String,
+    is_in_prose: bool,
+}
+
+impl Cursor {
+    pub(super) fn no_symbol(&self) -> Fault {
+        let why = match (self.is_in_prose, self.word.as_str()) {
+            (true, _) => "it is in a comment or a string".to_owned(),
+            (_, "") => "there is no name".to_owned(),
+            (_, word) => format!("the server knows none called {word:?}"),
+        };
+        invalid(format!("no symbol is at {}: {why}", self.at.place()))
+    }
+}
+
+impl ToolCall<'_, '_> {
+    /// Prepares for a request about one place.
+    pub(super) fn cursor(&mut self, target: &Target, at: &Position) -> Result<Cursor, Fault> {
+        let (file, text) = (&target.file, self.prepare_file(&target.file)?.text);
+        let offset = match at.symbol() {
+            Some(name) => Position::from(&self.declaration(target, name)?).offset(file, &text)?,
+            None if *text == target.text => at.offset(file, &text)?,
+            None => {
+                let why =
+                    format!("{} changed on disk after the position was given", file.display());
+                return Err(invalid(why));
+            }
+        };
+        let position = text.position(offset, self.server.encoding());
+        let (word, syntax) = (text.word(offset), self.syntax(file));
+        Ok(Cursor {
+            params: json!({ "textDocument": uri::document(file)?, "position": position }),
+            word: text.body()[word.clone()].trim_matches(|c| !is_word(c)).to_owned(),
+            at: Location::of(file, &text, word),
+            is_in_prose: is_inside(&syntax.prose(text.body()), offset),
+            text,
+        })
+    }
+
+    pub(super) fn syntax(&self, file: &Path) -> Syntax {
+        Syntax::of(self.launch.definition.language(file).unwrap_or_default())
+    }
+
+    /// Tells a symbol about which an answer is rightly empty from a place that has none.
+    pub(super) fn is_symbol(&mut self, cursor: &Cursor) -> Result<bool, Fault> {
+        if cursor.word.is_empty() || cursor.is_in_prose {
+            return Ok(false);
+        }
+        let mut questions = vec![("/definitionProvider", DEFINITION), ("/hoverProvider", HOVER)];
+        questions.retain(|(capability, _)| self.can(capability));
+        for (_, method) in &questions {
+            let answer = or_nothing(self.request(Role::Lookup, method, &cursor.params))?;
+            if !answer.is_null() && answer != json!([]) {
+                return Ok(true);
+            }
+        }
+        Ok(questions.is_empty())
+    }
+
+    /// Fails for an empty answer about a place that has no symbol.
+    pub(super) fn require_symbol<T>(&mut self, cursor: &Cursor, answer: &[T]) -> Result<(), Fault> {
+        // An item that was noted and left out still shows that the server knows a symbol.
+        let is_empty = answer.is_empty() && self.gaps.is_empty() && self.remarks.is_empty();
+        if is_empty && !self.is_symbol(cursor)? { Err(cursor.no_symbol()) } else { Ok(()) }
+    }
+
+    pub(super) fn definitions(&mut self, at: &Location) -> Result<Vec<Location>, Fault> {
+        let Some(params) = self.params_at(at).filter(|_| self.can("/definitionProvider")) else {
+            return Ok(Vec::new());
+        };
+        let answer = or_nothing(self.request(Role::Lookup, DEFINITION, &params))?;
+        self.places(DEFINITION, answer)
+    }
+
+    /// Where the file declares the one symbol of this name. A whole path wins over the end of one.
+    fn declaration(&mut self, target: &Target, name: &str) -> Result<Location, Fault> {
+        self.require("/documentSymbolProvider", "find a symbol by its name")?;
+        let (outline, file) = (self.outline(Role::Lookup, &target.file)?, target.file.display());
+        let wanted: Vec<_> = name.split("::").flat_map(|part| part.split('.')).collect();
+        let mut fitting: Vec<_> = outline.iter().filter(|it| it.is_called(name, &wanted)).collect();
+        if fitting.iter().any(|it| it.path == wanted) {
+            fitting.retain(|it| it.path == wanted);
+        }
+        let describe = |it: &Entry| {
+            format!("{} {} at {}", it.symbol.kind, it.path.join("."), it.symbol.location.place())
+        };
+        let list = |all: &[&Entry]| {
+            first_few(&Vec::from_iter(all.iter().map(|it| describe(it)))).join(", ")
+        };
+        let Some((first, others)) = fitting.split_first() else {
+            let last = wanted.last().unwrap_or(&name).to_lowercase();
+            let like: Vec<_> =
+                outline.iter().filter(|it| it.symbol.name.to_lowercase().contains(&last)).collect();
+            let fault = invalid(format!("{file} declares no symbol called {name:?}"));
+            return Err(if like.is_empty() {
+                fault
+            } else {
+                fault.remark(format!("it has {}", list(&like)))
+            });
+        };
+        for other in others {
+            if other.path != first.path
+                || !self.is_same(&first.symbol.location, &other.symbol.location)?
+            {
+                return Err(invalid(format!(
+                    "{name:?} is ambiguous in {file}: it fits {}",
+                    list(&fitting)
+                )));
+            }
+        }
+        Ok(first.symbol.location.clone())
+    }
+
+    /// Whether two declarations are of one symbol, as a prototype and its function are.
+    fn is_same(&mut self, one: &Location, other: &Location) -> Result<bool, Fault> {
+        let (ours, theirs) = (self.definitions(one)?, self.definitions(other)?);
+        Ok(ours.iter().any(|it| it.touches(other) || theirs.contains(it)))
+    }
+}

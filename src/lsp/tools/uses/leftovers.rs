@@ -1,0 +1,226 @@
+//! Judges the mentions that an answer lacks, by asking where each of them is defined.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Instant;
+
+use super::coverage::Coverage;
+use super::mentions::Mentions;
+use super::{OUT_OF_TIME, Uses};
+use crate::lsp::tools::cursor::Cursor;
+use crate::lsp::tools::syntax::is_word;
+use crate::lsp::workspace::{Location, Role, ToolCall, or_nothing};
+use crate::protocol::Fault;
+
+/// How far before a name the start of its import is looked for, in bytes.
+const MAX_IMPORT: usize = 16 << 10;
+
+pub(crate) struct Judge<'a> {
+    cursor: &'a Cursor,
+    mentions: &'a Mentions,
+    /// What the server has said so far.
+    definitions: HashMap<Location, Vec<Location>>,
+    give_up_at: Instant,
+}
+
+impl<'a> Judge<'a> {
+    pub(crate) fn new(call: &ToolCall<'_, '_>, cursor: &'a Cursor, mentions: &'a Mentions) -> Self {
+        Self { cursor, mentions, definitions: HashMap::new(), give_up_at: call.half_time() }
+    }
+
+    /// The symbol's definitions, without those of which its name is only an alias.
+    pub(crate) fn named_definitions(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+    ) -> Result<Vec<Location>, Fault> {
+        let mut all = self.definitions(call, &self.cursor.at)?;
+        all.retain(|it| {
+            let spelled = call.spelling(it).unwrap_or_default();
+            spelled.trim_matches(|c| !is_word(c)).eq_ignore_ascii_case(&self.mentions.name)
+        });
+        Ok(all)
+    }
+
+    /// Of the mentions in code that are not `covered`, those that are defined at one of the `own`
+    /// places, and those that cannot be shown to be another symbol.
+    pub(crate) fn leftovers(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+        covered: &Coverage,
+        mut own: Coverage,
+    ) -> Result<Uses, Fault> {
+        let all = self.mentions.in_code.values().flatten();
+        let left: Vec<_> = all.filter(|it| !covered.covers(it)).collect();
+        // A file that the references cover is still closed, and an edit may not cover it.
+        let mut closed = call.nearest(&self.cursor.at.file_path, self.mentions);
+        let files: BTreeSet<_> = left.iter().map(|it| &it.file_path).collect();
+        closed.retain(|it| files.contains(it) && call.lsp.documents.get(it).is_none());
+        call.show_until(&Vec::from_iter(closed), self.give_up_at)?;
+        for mention in &left {
+            if self.is_variant(call, mention, covered)? {
+                own.add(mention);
+            }
+        }
+        let mut uses = Uses::default();
+        for mention in left {
+            let definitions = self.definitions(call, mention)?;
+            if own.covers(mention) || definitions.iter().any(|it| own.covers(it)) {
+                uses.found.push(mention.clone());
+            } else if !self.is_another_symbol(call, mention, &definitions, covered)? {
+                uses.unresolved.push(mention.clone());
+            }
+        }
+        Ok(uses)
+    }
+
+    fn definitions(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+        at: &Location,
+    ) -> Result<Vec<Location>, Fault> {
+        if let Some(known) = self.definitions.get(at) {
+            return Ok(known.clone());
+        }
+        let found = if self.has_time(call) { call.definitions(at)? } else { Vec::new() };
+        self.definitions.insert(at.clone(), found.clone());
+        Ok(found)
+    }
+
+    fn references(
+        &self,
+        call: &mut ToolCall<'_, '_>,
+        at: &Location,
+    ) -> Result<Vec<Location>, Fault> {
+        match call.params_at(at).filter(|_| call.can("/referencesProvider") && self.has_time(call))
+        {
+            Some(params) => or_nothing(call.references(Role::Lookup, &params, true)),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn has_time(&self, call: &mut ToolCall<'_, '_>) -> bool {
+        let has_time = Instant::now() <= self.give_up_at;
+        call.gaps.extend((!has_time).then(|| OUT_OF_TIME.to_owned()));
+        has_time
+    }
+
+    /// Whether it defines the symbol once more, for another platform. It then stands beside a
+    /// definition and begins as that does, and the code that they share uses both.
+    fn is_variant(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+        mention: &Location,
+        covered: &Coverage,
+    ) -> Result<bool, Fault> {
+        let start = |it: &Location| {
+            let line = it.source_line.as_deref().unwrap_or_default();
+            String::from_iter(line.chars().take(it.character as usize))
+        };
+        let is_alike = |own: &Location| {
+            own.character == mention.character
+                && own.file_path.parent() == mention.file_path.parent()
+                && start(own) == start(mention)
+                && !start(own).starts_with(char::is_whitespace)
+        };
+        Ok(self.definitions(call, &self.cursor.at)?.iter().any(is_alike)
+            && !covered.reaches(&mention.file_path)
+            && self.references(call, mention)?.iter().any(|it| covered.covers(it)))
+    }
+
+    fn is_another_symbol(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+        mention: &Location,
+        definitions: &[Location],
+        covered: &Coverage,
+    ) -> Result<bool, Fault> {
+        if definitions.is_empty() {
+            // Some servers give no definition at a declaration, but know its uses.
+            let uses = self.references(call, mention)?;
+            let is_doubtful = |it: &Location| covered.covers(it) || is_import(call, it);
+            return Ok(uses.iter().any(|it| it.touches(mention)) && !uses.iter().any(is_doubtful));
+        }
+        let own = self.definitions(call, &self.cursor.at)?;
+        Ok(!definitions.iter().any(|it| {
+            // Where an import leads nowhere, a server gives the import itself as the definition.
+            it.file_path == mention.file_path && !covered.covers(it) && is_import(call, it)
+                || own.iter().any(|own| self.is_built_from(call, &it.file_path, &own.file_path))
+        }))
+    }
+
+    /// Whether `file` may be a compiled copy of `source`, which other packages import instead.
+    fn is_built_from(&self, call: &ToolCall<'_, '_>, file: &Path, source: &Path) -> bool {
+        let (sources, definition) = (&self.mentions.sources, &call.launch.definition);
+        let is_installed = |part: &OsStr| part == "node_modules" || part == "site-packages";
+        !sources.contains(file)
+            && sources.contains(source)
+            && file
+                .strip_prefix(&call.launch.repository)
+                .is_ok_and(|it| !it.iter().any(is_installed))
+            && definition.project(file) == definition.project(source)
+    }
+}
+
+/// Whether a name is one that a statement imports as it is, and not as an alias of another.
+pub(super) fn is_import(call: &mut ToolCall<'_, '_>, at: &Location) -> bool {
+    let Some(text) = call.text(&at.file_path) else { return false };
+    let Some(span) = at.span(&text) else { return false };
+    let line = text.excerpt(span.start);
+    line.contains("require(")
+        || line.contains("import(")
+        || ends_in_import(&text.body()[..span.start])
+}
+
+fn ends_in_import(before: &str) -> bool {
+    let (mut rest, mut in_braces) = (before, false);
+    if before.trim_end().ends_with(" as") {
+        return false;
+    }
+    while before.len() - rest.len() < MAX_IMPORT {
+        let trimmed = rest.trim_end();
+        // Only a list goes on past the end of a line.
+        if rest[trimmed.len()..].contains('\n') && !trimmed.ends_with([',', '{', '(', '\\']) {
+            break;
+        }
+        rest = trimmed.trim_end_matches(is_word);
+        match &trimmed[rest.len()..] {
+            "import" | "use" | "using" => return true,
+            "export" => return in_braces,
+            "" => match rest.strip_suffix([',', '{', '(', '\\', '*', '.', ':']) {
+                Some(shorter) => (in_braces, rest) = (rest.ends_with('{'), shorter),
+                None => break,
+            },
+            "type" => {}
+            _ => in_braces = false,
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_import_is_told_from_a_definition() {
+        for before in [
+            "from a import ",
+            "from a import (\r\n    b as c,\r\n    ",
+            "import d, { type b,\n ",
+            "export type {",
+            "use a::{b, ",
+        ] {
+            assert!(super::ends_in_import(before), "{before}");
+        }
+        for before in [
+            "",
+            "import os\ndef ",
+            "from a import b as ",
+            "import a from 'a'\nfunction ",
+            "export function ",
+            "export class A { ",
+            "export type ",
+        ] {
+            assert!(!super::ends_in_import(before), "{before}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Finds a name in the text of a repository, with no help from a server.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::lsp::client::Text;
+use crate::lsp::tools::syntax::{is_inside, whole_words};
+use crate::lsp::workspace::{Location, ToolCall, read_bytes, read_text};
+use crate::protocol::Fault;
+
+const MAX_MENTIONS: usize = 100_000;
+
+#[derive(Default)]
+pub(crate) struct Mentions {
+    pub(crate) name: String,
+    /// Every file that was searched.
+    pub(crate) sources: BTreeSet<PathBuf>,
+    pub(crate) in_code: BTreeMap<PathBuf, Vec<Location>>,
+    /// In comments and strings.
+    pub(crate) in_prose: Vec<Location>,
+}
+
+impl ToolCall<'_, '_> {
+    /// Searches the repository, and `also` even if that is no part of it.
+    pub(crate) fn mentions(&mut self, name: &str, also: &Path) -> Result<Mentions, Fault> {
+        let sources = self.sources()?;
+        let (mut found, mut count) = (Mentions { name: name.into(), ..Mentions::default() }, 0);
+        // First, so that it is searched even if the limit is reached.
+        let others = sources.iter().map(PathBuf::as_path).filter(|it| *it != also);
+        'files: for file in [also].into_iter().chain(others) {
+            self.attempt.check()?;
+            let syntax = self.syntax(file);
+            let fold =
+                |text: String| if syntax.ignores_case { text.to_ascii_lowercase() } else { text };
+            let name = fold(name.to_owned());
+            let may_match = |text| whole_words(&fold(text), &name).next().is_some();
+            let Some(text) = self.read_if(file, may_match) else { continue };
+            let (body, prose) = (fold(text.body().to_owned()), syntax.prose(text.body()));
+            for span in whole_words(&body, &name) {
+                count += 1;
+                if count > MAX_MENTIONS {
+                    self.gaps.push(format!("{name} is mentioned over {MAX_MENTIONS} times"));
+                    break 'files;
+                }
+                let list = match is_inside(&prose, span.start) {
+                    true => &mut found.in_prose,
+                    false => found.in_code.entry(file.to_owned()).or_default(),
+                };
+                list.push(Location::of(file, &text, span));
+            }
+        }
+        Ok(Mentions { sources, ..found })
+    }
+
+    /// Reads a file whose text `matters`. If it does and no server could be shown it, that is a gap.
+    pub(crate) fn read_if(
+        &mut self,
+        file: &Path,
+        matters: impl Fn(String) -> bool,
+    ) -> Option<Text> {
+        // In UTF-16, zero bytes stand between the letters.
+        let rough = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).replace('\0', "");
+        if read_bytes(file).is_ok_and(|bytes| !matters(rough(bytes))) {
+            return None;
+        }
+        let text = read_text(file).map_err(|fault| self.gaps.push(fault.to_string())).ok()?;
+        if text.body().contains('\0') && !matters(text.body().to_owned()) {
+            self.gaps.push(format!("{} is not UTF-8", file.display()));
+        }
+        Some(text)
+    }
+}
