@@ -98,5 +98,6 @@ pub use wire::Request;
 #[doc = include_str!("../docs/executor.md")]
 #[doc = include_str!("../docs/http.md")]
 #[doc = include_str!("../docs/lsp.md")]
+#[doc = include_str!("../docs/lsp-client.md")]
 #[doc = include_str!("../docs/mcp.md")]
 struct Manual;

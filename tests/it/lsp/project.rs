@@ -17,11 +17,15 @@ pub struct Project {
 }
 
 impl Project {
+    /// Its root has a name that must be escaped in a URI.
     pub fn new(files: &[(&str, &str)]) -> Self {
+        Self::named("my pröject #1", files)
+    }
+
+    pub fn named(root: &str, files: &[(&str, &str)]) -> Self {
         let directory = tempfile::Builder::new().prefix("lsp").tempdir().unwrap();
         let base = directory.path().canonicalize().unwrap();
-        // A name that must be escaped in a URI.
-        let (root, home) = (base.join("my pröject #1"), base.join("home"));
+        let (root, home) = (base.join(root), base.join("home"));
         let project = Self { _directory: directory, root, home };
         fs::create_dir(&project.root).unwrap();
         fs::create_dir(&project.home).unwrap();

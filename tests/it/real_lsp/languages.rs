@@ -44,7 +44,8 @@ use Check::{Finds, Format, Outline, References};
 
 /// The first check is made again after a SIGKILL.
 fn check(files: &[(&str, &str)], checks: &[Check]) {
-    let (project, (first, text)) = (Project::new(files), files[0]);
+    // kotlin-language-server fails on a `#` in a path.
+    let (project, (first, text)) = (Project::named("my project", files), files[0]);
     let pool = pool(&project);
     let run = |check: &Check| match *check {
         Outline => {

@@ -54,7 +54,8 @@ impl ToolCall<'_, '_> {
         let (covered, mut judge) = (Coverage::of(&found), Judge::new(self, cursor, &mentions));
         let own = judge.named_definitions(self)?;
         let imports = found.iter().filter(|it| leftovers::is_import(self, it));
-        let bindings = Coverage::of(imports.chain(&own));
+        // The cursor too, since at a definition clangd gives only the declaration.
+        let bindings = Coverage::of(imports.chain(&own).chain([&cursor.at]));
         let left = judge.leftovers(self, &covered, bindings)?;
         if !with_declaration {
             found = self.references(role, &cursor.params, false)?;
