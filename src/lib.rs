@@ -32,7 +32,7 @@
 //! | `http`, `tls` | The transport `Http`, for `http` and for `https` URLs |
 //! | `executor` | The transport `Executor` |
 //! | `proxy` | `Proxy`, which serves a supervised client to an MCP host |
-//! | `lsp`, `daemon`, `config` | The modules `lsp`, `daemon` and `registry` |
+//! | `lsp`, `daemon`, `journal`, `config` | The modules `lsp`, `daemon`, `journal` and `registry` |
 //! | `cli` | The command, and all of the above |
 
 #![forbid(unsafe_code)]
@@ -56,6 +56,8 @@ mod wire;
 
 #[cfg(all(unix, feature = "daemon"))]
 pub mod daemon;
+#[cfg(feature = "journal")]
+pub mod journal;
 pub mod lifecycle;
 #[cfg(feature = "lsp")]
 pub mod lsp;
@@ -75,7 +77,9 @@ pub mod protocol {
     pub use crate::wire::{Framing, RequestId};
 }
 
-pub use client::{Builder, CallOptions, Client, Counters, Event, PinGuard, WeakClient};
+pub use client::{
+    Builder, CallHandle, CallOptions, Client, Counters, Event, PinGuard, ServerGuard, WeakClient,
+};
 /// The channel behind [`Client::events`].
 pub use crossbeam_channel;
 pub use error::{Delivery, Error, ErrorKind, RpcError};

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 
+use super::late::IsFinal;
 use super::{CallOptions, CallState, Core, Peer};
 use crate::connection::{Connection, Purpose};
 use crate::error::{Delivery, ErrorKind, Fault};
@@ -29,6 +30,8 @@ pub struct Attempt<'a> {
     pub(super) last_in_doubt: bool,
     /// See [`set_linger`](Self::set_linger). Zero for nearly every call.
     pub(super) linger: Duration,
+    /// See [`expect_outcome`](Self::expect_outcome).
+    pub(super) is_final: Option<IsFinal>,
 }
 
 impl<'a> Attempt<'a> {
@@ -40,14 +43,25 @@ impl<'a> Attempt<'a> {
         purpose: Purpose,
     ) -> Self {
         let (reserved_id, last_in_doubt, linger) = (None, false, Duration::ZERO);
-        Self { core, connection, call, options, purpose, reserved_id, last_in_doubt, linger }
+        Self {
+            core,
+            connection,
+            call,
+            options,
+            purpose,
+            reserved_id,
+            last_in_doubt,
+            linger,
+            is_final: None,
+        }
     }
 
     /// Sends a request and returns its result.
     pub fn request(&mut self, request: &Request) -> Result<Box<RawValue>, Fault> {
+        let before = self.before(request);
         self.recorded(request, Delivery::Answered, |attempt| {
             let id = attempt.write_request(request, attempt.purpose)?;
-            attempt.await_reply(id)
+            attempt.await_reply(id, before)
         })
     }
 
@@ -89,6 +103,7 @@ impl<'a> Attempt<'a> {
     /// change to a [`Mirror`](super::Mirror). It can then no longer fail as `NotSent`.
     pub fn assume_effect(&mut self) {
         self.call.record = self.call.record.after(Delivery::Unknown, true);
+        self.call.may_take_effect = true;
     }
 
     /// The id that the next request will have, for protocols that name it in the request itself.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::guard::AskRelay;
 use super::{Client, Core, Owner, Protocol, Transport};
 use crate::lifecycle::Policy;
 
@@ -16,6 +17,9 @@ pub(crate) struct Settings {
     pub(super) attempts: u32,
     pub(crate) max_message_size: usize,
     pub(crate) policy: Policy,
+    pub(crate) ask_relay: Option<AskRelay>,
+    /// Whether the user has chosen the name, so that it tells this server from others.
+    pub(crate) is_named: bool,
 }
 
 /// Sets up a [`Client`]. A protocol may add settings of its own.
@@ -59,6 +63,8 @@ impl<P: Protocol> Builder<P> {
             attempts: 3,
             max_message_size: 64 << 20,
             policy: Policy::default(),
+            ask_relay: None,
+            is_named: false,
         };
         Self {
             protocol,
@@ -74,7 +80,7 @@ impl<P: Protocol> Builder<P> {
 
     /// What errors and logs call the server. By default the transport names it.
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.name = Some(name.into());
+        (self.name, self.settings.is_named) = (Some(name.into()), true);
         self
     }
 
@@ -112,7 +118,7 @@ impl<P: Protocol> Builder<P> {
         self
     }
 
-    /// How long a shutdown lets calls in flight finish. The default is 5 s.
+    /// How long a shutdown or a restart lets calls in flight finish. The default is 5 s.
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
         self.settings.policy.drain_timeout = timeout;
         self

@@ -1,4 +1,4 @@
-//! The threads on which users' handlers run.
+//! The threads on which users' handlers and spawned calls run.
 //!
 //! Each job has its own, since one handler may wait minutes for a person. This is outside the
 //! checked core: it touches no state of the lifecycle or of a call.
@@ -32,6 +32,8 @@ pub(super) enum JobKind {
     Question,
     /// The protocol's own work.
     Protocol,
+    /// A call with a handle.
+    Call,
 }
 
 impl Dispatcher {
@@ -40,12 +42,13 @@ impl Dispatcher {
             return Err(Fault::shut_down());
         };
         let limit = if kind == JobKind::Answer { 16 } else { 1024 };
+        let role = if kind == JobKind::Call { "call" } else { "handler" };
         running.retain(|(_, thread)| !thread.try_join());
         if running.iter().filter(|(other, _)| *other == kind).count() >= limit {
-            let message = format!("{limit} handlers are already running");
+            let message = format!("{limit} {role}s are already running");
             return Err(Fault::new(ErrorKind::TooLarge, message));
         }
-        let thread = Thread::spawn("handler", job)
+        let thread = Thread::spawn(role, job)
             .map_err(|error| Fault::lost(format!("cannot spawn a thread: {error}")))?;
         running.push((kind, thread));
         Ok(())

@@ -26,6 +26,8 @@ pub enum Event {
         delivery: Delivery,
         /// What ended the last attempt.
         cause: String,
+        /// The call's [number](crate::Error::call_id).
+        call: u64,
     },
     /// The server sent a notification.
     #[non_exhaustive]
@@ -63,6 +65,19 @@ pub enum Event {
     },
     /// This subscriber's queue was full, so events after this one may be missing.
     Lagged,
+    /// A call that has timed out or was cancelled now has its [reply](crate::Error::late_reply).
+    #[non_exhaustive]
+    LateReply {
+        /// The call's [number](crate::Error::call_id).
+        call: u64,
+    },
+    /// A call is the first to meet a shared server that has replaced a failed or restarted one, and
+    /// so remembers nothing. With a server of your own, the transitions show that.
+    #[non_exhaustive]
+    ServerReplaced {
+        /// The call's [number](crate::Error::call_id).
+        call: u64,
+    },
 }
 
 /// Totals over a client's life.
@@ -95,6 +110,9 @@ pub struct Counters {
     pub skipped: u64,
     /// Events for which a subscriber had no room.
     pub events_dropped: u64,
+    /// Servers that took over from one that had run, and had failed or was restarted. A shared one
+    /// counts at its [`Event::ServerReplaced`].
+    pub replacements: u64,
 }
 
 pub(super) struct Events {
@@ -107,6 +125,8 @@ struct Observers {
     subscribers: Vec<Subscriber>,
     counters: Counters,
     closed: bool,
+    /// Whether the last server to run was lost, and not stopped for being idle.
+    has_lost_server: bool,
 }
 
 /// One receiver's queue of events, in which a gap is never silent.
@@ -132,7 +152,7 @@ impl Subscriber {
             | Event::Stderr { line: text }
             | Event::Skipped { what: text }
             | Event::SubscriptionLost { cause: text, .. } => text.len(),
-            Event::Transition(_) | Event::UpdatesMissed { .. } | Event::Lagged => 0,
+            _ => 0,
         };
         let is_full = !self.queue.has_room(size);
         match (is_full, std::mem::replace(&mut self.warned, is_full)) {
@@ -175,12 +195,17 @@ impl Events {
 
     /// Runs under the state lock, so it only queues. `log_transition` follows after unlocking.
     pub(super) fn transition(&self, transition: &Transition) {
-        self.count(|counters| match transition.to {
+        let mut observers = self.observers.lock();
+        let Observers { counters, has_lost_server, .. } = &mut *observers;
+        *has_lost_server |= transition.from == State::Running && !transition.is_idle_stop;
+        match transition.to {
             State::Recovering => counters.faults += 1,
             State::Starting => counters.restarts = counters.faults,
+            State::Running => counters.replacements += u64::from(std::mem::take(has_lost_server)),
             State::ShuttingDown if transition.is_idle_stop => counters.idle_stops += 1,
             _ => {}
-        });
+        }
+        drop(observers);
         self.publish(|| Event::Transition(transition.clone()));
     }
 
@@ -201,14 +226,14 @@ impl Events {
         });
     }
 
-    pub(super) fn retry(&self, operation: &str, delivery: Delivery, fault: &Fault) {
+    pub(super) fn retry(&self, call: u64, operation: &str, delivery: Delivery, fault: &Fault) {
         self.count(|counters| match delivery {
             Delivery::NotSent => counters.resends += 1,
             _ => counters.replays += 1,
         });
         let cause = fault.message();
         self.log(log::Level::Info, format_args!("trying {operation} again ({delivery}): {cause}"));
-        self.publish(|| Event::Retry { operation: operation.to_owned(), delivery, cause });
+        self.publish(|| Event::Retry { operation: operation.to_owned(), delivery, cause, call });
     }
 
     pub(super) fn notification(&self, method: &str, params: Option<&RawValue>) {

@@ -1,9 +1,11 @@
 //! One message of an attempt: writing it, awaiting its reply, and recording what became of it.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::Attempt;
-use crate::connection::{Abandoned, Failure, Outcome, Purpose, Wakeup};
+use super::late::Before;
+use crate::connection::{Abandoned, CallFacts, Failure, Outcome, Purpose, Wakeup};
 use crate::error::{Delivery, ErrorKind, Fault};
 use crate::progress::Progress;
 use crate::sync::{self, after};
@@ -34,10 +36,11 @@ impl Attempt<'_> {
         exchange: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Fault> {
         let (before, idempotent) = (self.call.record, self.may_replay(request));
-        let counts = self.purpose == Purpose::Call;
+        let (counts, was_open) = (self.purpose == Purpose::Call, self.call.may_take_effect);
         if counts {
             // Assume the worst first, so that a panic on the way leaves a true record.
             self.call.record = before.after(Delivery::Unknown, idempotent);
+            self.call.may_take_effect = true;
         }
         let outcome = exchange(self);
         self.last_in_doubt = matches!(outcome, Err(Failure { delivery: Delivery::Unknown, .. }));
@@ -47,6 +50,11 @@ impl Attempt<'_> {
             Ok(_) => before,
             Err(_) => before.interrupted(),
         };
+        let is_open = match &outcome {
+            Ok(_) => success == Delivery::Unknown,
+            Err(failure) => self.last_in_doubt && !failure.fault.is_reaped(),
+        };
+        self.call.may_take_effect = was_open || (counts && is_open);
         outcome.map_err(|failure| failure.fault)
     }
 
@@ -69,6 +77,9 @@ impl Attempt<'_> {
         let mut message = self.core.message(request, id).map_err(Failure::not_sent)?;
         let offered_at = sync::now();
         message.finish_by = (!self.linger.is_zero()).then(|| after(offered_at, self.linger));
+        let relayed_epoch = self.options.server.as_ref().and_then(|it| it.relayed_epoch);
+        message.call =
+            CallFacts { id: self.call.id, relayed_epoch, input_time: self.call.input_time };
         self.connection.send(&message, purpose, &self.call.deadline).map_err(|failure| {
             let failure = self.completed(failure);
             // Once a frozen server's pipe is full, this is the only way that calls time out.
@@ -94,10 +105,14 @@ impl Attempt<'_> {
         Failure { fault, ..failure }
     }
 
-    pub(super) fn await_reply(&mut self, id: RequestId) -> Outcome {
+    pub(super) fn await_reply(&mut self, id: RequestId, before: Before) -> Outcome {
+        let mut question_time = self.question_time();
         let reason = loop {
             match self.connection.wait(id, &self.reply_deadline()) {
                 Wakeup::Settled(outcome) => return outcome,
+                Wakeup::Expired(_)
+                    if self.exclude_questions(&mut question_time)
+                        && self.reply_deadline().check().is_ok() => {}
                 Wakeup::Expired(reason) => match self.linger_after(id, reason) {
                     Ok(outcome) => return outcome,
                     Err(reason) => break reason,
@@ -110,7 +125,8 @@ impl Attempt<'_> {
             }
         };
         let timed_out = reason.kind() == ErrorKind::Timeout;
-        let abandoned = self.connection.abandon(id);
+        let (on_late, listener) = self.listen(id, before).unzip();
+        let abandoned = self.connection.abandon(id, on_late);
         let reason = self.connection.explain(reason);
         match abandoned {
             Abandoned::Settled(outcome) => outcome,
@@ -120,6 +136,7 @@ impl Attempt<'_> {
                 Err(Failure::unknown(reason))
             }
             Abandoned::InFlight { written_at } => {
+                self.call.listener = listener.map(Arc::new);
                 self.core.post_cancel_notice(self.connection, id);
                 if timed_out {
                     self.report_timeout(written_at);

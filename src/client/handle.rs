@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use serde_json::value::RawValue;
@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::{Attempt, Builder, CallOptions, Core, Counters, Event, Protocol, Transport};
 use crate::error::{Error, Fault};
 use crate::lifecycle::{Pin, State};
+use crate::sync::{self, Deadline, after};
 use crate::wire::Request;
 
 /// A supervised client for one server. Clones share the server, and may call it at the same time.
@@ -117,8 +118,31 @@ impl<P: Protocol> Client<P> {
         self.0.core.settings.timeout
     }
 
+    /// The name, if the user has chosen it.
+    #[cfg_attr(not(feature = "journal"), allow(dead_code))]
+    pub(crate) fn given_name(&self) -> Option<&str> {
+        self.0.core.settings.is_named.then(|| self.name())
+    }
+
+    /// When a call with these options ends.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) fn deadline(&self, options: &CallOptions) -> Deadline {
+        let timeout = options.timeout.unwrap_or(self.0.core.settings.timeout);
+        let at = after(options.began.unwrap_or_else(sync::now), timeout);
+        Deadline { at, cancel: options.cancel.clone() }
+    }
+
+    /// Waits between two steps of a call, with no lease. Fails once the call or the client has ended.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) fn pause(&self, until: Instant, options: &CallOptions) -> Result<(), Fault> {
+        let deadline = self.deadline(options);
+        self.0.core.watch(options);
+        self.0.core.pause(until.min(deadline.at), &deadline);
+        if self.is_shut_down() { Err(Fault::shut_down()) } else { Ok(deadline.check()?) }
+    }
+
     /// Reports something that was left out, as an event.
-    #[cfg_attr(not(feature = "proxy"), allow(dead_code))]
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
     pub(crate) fn skipped(&self, what: String) {
         self.0.core.events.skipped(what);
     }
@@ -160,7 +184,6 @@ impl<P: Protocol> Client<P> {
     }
 
     /// Whether it was shut down for good, which its state does not tell from an idle stop.
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
     pub(crate) fn is_shut_down(&self) -> bool {
         self.0.core.guarded.lock().machine.is_closing()
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde::de::IgnoredAny;
 
-use super::{Core, Incoming, Peer};
+use super::{Core, Event, Incoming, Peer};
 use crate::connection::{Connection, Failure, Outcome, Reply};
 use crate::error::secrets::Secrets;
 use crate::error::{Delivery, ErrorKind, Fault, RpcError};
@@ -92,6 +92,23 @@ impl Inbox {
     /// Reports that notifications may have been lost. Call it once they are arriving again.
     pub fn gap(&self) {
         self.peer.with(|core, _| self.hand_over(core, Incoming::Gap));
+    }
+
+    /// Reports that request `id` has reached the successor of a server behind a relay.
+    #[allow(dead_code, reason = "only some builds have a relay")]
+    pub(crate) fn replaced(&self, id: RequestId) {
+        self.peer.with(|core, connection| {
+            core.events.count(|counters| counters.replacements += 1);
+            if let Some(call) = connection.call_of(Some(id)) {
+                core.events.publish(|| Event::ServerReplaced { call });
+            }
+        });
+    }
+
+    /// Why the connection has ended, if it has.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    pub(crate) fn fault(&self) -> Option<Fault> {
+        self.peer.with(|_, connection| connection.fault())?
     }
 
     /// Fails one request and leaves the connection open. `NotSent` needs proof.

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::dispatcher::JobKind;
@@ -22,7 +23,7 @@ pub(crate) struct Pending {
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.connection.abandon(self.id);
+        self.connection.abandon(self.id, None);
     }
 }
 
@@ -69,28 +70,49 @@ impl Attempt<'_> {
             core.upgrade().inspect(|core| core.wake());
         };
         // A handler may ask a person, which is pointless for a call that is already over.
-        let deadline = &self.call.deadline;
-        deadline.check()?;
+        self.call.deadline.check()?;
+        let (began, at) = (sync::now(), after(self.deadline(), self.call.input_time));
+        let deadline = &Deadline { at, ..self.call.deadline.clone() };
         if self.core.guarded.lock().machine.is_closing() {
             return Err(Fault::shut_down());
         }
         self.core.dispatcher.run(JobKind::Question, Box::new(job)).map_err(Fault::permanent)?;
-        self.core.wait_for(|guarded, now| match (slot.lock().take(), deadline.check_at(now)) {
-            (Some(outcome), _) => {
-                Poll::Ready(outcome.map_err(|panic| Fault::panicked("the handler", &panic)))
-            }
-            (None, Err(expired)) => Poll::Ready(Err(expired.into())),
-            // The handler itself may be waiting for this call to drain.
-            _ if guarded.machine.is_closing() => Poll::Ready(Err(Fault::shut_down())),
-            _ => Poll::Pending(Some(deadline.at)),
-        })
+        let outcome =
+            self.core.wait_for(|guarded, now| match (slot.lock().take(), deadline.check_at(now)) {
+                (Some(outcome), _) => {
+                    Poll::Ready(outcome.map_err(|panic| Fault::panicked("the handler", &panic)))
+                }
+                (None, Err(expired)) => Poll::Ready(Err(expired.into())),
+                // The handler itself may be waiting for this call to drain.
+                _ if guarded.machine.is_closing() => Poll::Ready(Err(Fault::shut_down())),
+                _ => Poll::Pending(Some(deadline.at)),
+            });
+        self.exclude_from_timeout(sync::now() - began);
+        outcome
+    }
+
+    /// For a later step of this call, which has its number and what is left of its time.
+    pub(crate) fn remaining_options(&self) -> CallOptions {
+        let timeout = self.options.timeout.unwrap_or(self.core.settings.timeout);
+        let (began, input_time) = (self.deadline().checked_sub(timeout), self.call.input_time);
+        CallOptions { id: self.call.id, began, input_time, ..self.options.clone() }
+    }
+
+    pub(crate) fn call_id(&self) -> Option<u64> {
+        self.call.id
+    }
+
+    /// The `_meta` that the caller wants on this request. One that only prepares the call gets none.
+    pub(crate) fn meta(&self) -> &[(String, Value)] {
+        if self.purpose == Purpose::Call { &self.options.meta } else { &[] }
     }
 
     /// Like [`request`](Self::request), for one that is not replayed whatever the options say.
     #[cfg_attr(not(feature = "lsp"), allow(dead_code))]
     pub(crate) fn request_once(&mut self, request: &Request) -> Result<Box<RawValue>, Fault> {
         let options = self.options.clone().idempotent(false);
-        Attempt::new(self.core, self.connection, self.call, &options, self.purpose).request(request)
+        let once = Attempt::new(self.core, self.connection, self.call, &options, self.purpose);
+        Attempt { is_final: self.is_final, ..once }.request(request)
     }
 
     /// Fails if the call or its connection has ended.
@@ -182,6 +204,11 @@ impl Peer {
     /// When the oldest request that a caller still waits for was written.
     pub(crate) fn busy_since(&self) -> Option<Instant> {
         self.with(|_, connection| connection.busy_since())?
+    }
+
+    /// The call that a request of this server's must be about, since no other is in flight.
+    pub(crate) fn only_call(&self) -> Option<u64> {
+        self.with(|_, connection| connection.call_of(None))?
     }
 
     /// Ends the connection, so that the next call begins with a handshake.

@@ -2,12 +2,16 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
+use super::ServerGuard;
 use super::record::DeliveryRecord;
-use crate::error::{Error, Fault};
+use crate::error::{Delivery, Error, Fault};
 use crate::progress::Progress;
-use crate::sync::CancelToken;
+use crate::sync::{self, CancelToken};
 
 type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 
@@ -23,10 +27,15 @@ type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 #[must_use]
 pub struct CallOptions {
     pub(super) timeout: Option<Duration>,
-    pub(super) idempotent: Option<bool>,
-    pub(super) cancel: Option<CancelToken>,
+    pub(crate) idempotent: Option<bool>,
+    pub(crate) cancel: Option<CancelToken>,
     pub(super) on_progress: Option<OnProgress>,
     pub(super) progress_cap: Option<Duration>,
+    pub(crate) input_time: Duration,
+    pub(crate) server: Option<ServerGuard>,
+    pub(super) meta: Vec<(String, Value)>,
+    /// The number of the call, if it was given one before it reached this client.
+    pub(crate) id: Option<u64>,
     /// When the timeout began to count, if that was before the call reached this client.
     pub(crate) began: Option<Instant>,
     /// Whether the call continues work of which an earlier step, made by another call, may have
@@ -82,9 +91,53 @@ impl CallOptions {
         self
     }
 
+    /// Stops the timeout's clock while a handler answers a question of the server's, for up to `cap`
+    /// in all. A question that names no call counts for every call that is in flight.
+    pub fn exclude_input_time(mut self, cap: Duration) -> Self {
+        self.input_time = cap;
+        self
+    }
+
+    /// Sends the call only to the server of this [guard](crate::Client::same_server).
+    pub fn same_server(mut self, guard: &ServerGuard) -> Self {
+        self.server = Some(guard.clone());
+        self
+    }
+
+    /// Adds a member to the `_meta` of an MCP call, such as a `traceparent`.
+    pub fn meta(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.meta.push((name.into(), value.into()));
+        self
+    }
+
+    /// The number that the call has, or a new one.
+    pub(crate) fn call_id(&self) -> u64 {
+        // Only uniqueness matters, so this orders nothing and needs no model.
+        static CALLS: AtomicU64 = AtomicU64::new(1);
+        self.id.unwrap_or_else(|| CALLS.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// For all the steps of a call that begins now, which then share its number and its timeout.
+    pub(crate) fn for_steps(&self) -> Self {
+        let began = self.began.unwrap_or_else(sync::now);
+        Self { id: Some(self.call_id()), began: Some(began), ..self.clone() }
+    }
+
     /// The error of a call with these options that ends before it has written anything.
     pub(crate) fn unsent(&self, server: &str, operation: &str, fault: Fault) -> Error {
-        Error::new(server, operation, DeliveryRecord::CLEAN.verdict(self.follows_effect), fault)
+        self.error(server, operation, DeliveryRecord::CLEAN.verdict(self.follows_effect), fault)
+    }
+
+    pub(crate) fn error(
+        &self,
+        server: &str,
+        operation: &str,
+        delivery: Delivery,
+        fault: Fault,
+    ) -> Error {
+        let mut error = Error::new(server, operation, delivery, fault);
+        error.call = Some(self.call_id());
+        error
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::Core;
 use super::dispatcher::JobKind;
-use crate::connection::{Abandoned, Connection, OutboundMessage};
+use crate::connection::{Abandoned, CallFacts, Connection, OutboundMessage};
 use crate::error::{Fault, RpcError};
 use crate::lifecycle::Epoch;
 use crate::progress::Progress;
@@ -62,6 +62,7 @@ impl Peer {
                     method: None,
                     headers: Vec::new(),
                     finish_by: None,
+                    call: CallFacts::default(),
                 }),
             );
         });
@@ -85,7 +86,9 @@ impl Peer {
         work: impl FnOnce() -> Option<Result<T, RpcError>> + Send + 'static,
     ) {
         let (peer, owned_id) = (self.clone(), id.to_owned());
+        let question = self.with(|core, _| core.questions.begin());
         let job = move || {
+            let _question = question;
             if let Err(panic) =
                 sync::contain(|| work().map(|answer| peer.respond(&owned_id, answer)))
             {
@@ -107,7 +110,7 @@ impl Peer {
     /// Ends a stream from [`Attempt::open_stream`](super::Attempt::open_stream).
     pub fn close_stream(&self, id: RequestId) {
         self.with(|core, connection| {
-            if let Abandoned::InFlight { .. } = connection.abandon(id) {
+            if let Abandoned::InFlight { .. } = connection.abandon(id, None) {
                 core.post_cancel_notice(connection, id);
             }
         });
@@ -151,6 +154,7 @@ impl Core {
             method: Some(request.method.clone()),
             headers: request.headers().to_vec(),
             finish_by: None,
+            call: CallFacts::default(),
         })
     }
 

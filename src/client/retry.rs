@@ -1,35 +1,51 @@
 //! The retry loop: get a lease, make an attempt, and decide whether another is safe.
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::monitor::Poll;
 use super::record::DeliveryRecord;
 use super::{Attempt, CallOptions, Core};
 use crate::connection::{Connection, Purpose};
-use crate::error::{Error, ErrorKind, Fault, Note};
+use crate::error::{Delivery, Error, ErrorKind, Fault, Listener, Note};
 use crate::lifecycle::{Admission, Effects, Lease, Ticket};
 use crate::sync::{self, Deadline, Wake, after};
 
 /// What lasts from one attempt of a call to the next.
 pub(super) struct CallState {
+    /// `None` for the client's own messages.
+    pub(super) id: Option<u64>,
     pub(super) deadline: Deadline,
     pub(super) record: DeliveryRecord,
     /// The latest that progress may move the deadline to.
     pub(super) latest: Instant,
+    /// By how much the server's questions may still put the deadline off.
+    pub(super) input_time: Duration,
+    /// Whether a server may still be working on one of its messages.
+    pub(super) may_take_effect: bool,
+    pub(super) listener: Option<Arc<Listener>>,
 }
 
 impl CallState {
     pub(super) fn new(now: Instant, at: Instant, options: &CallOptions) -> Self {
         let latest = options.progress_cap.map_or(at, |cap| after(now, cap));
         let deadline = Deadline { at, cancel: options.cancel.clone() };
-        Self { deadline, record: DeliveryRecord::CLEAN, latest }
+        Self {
+            id: None,
+            deadline,
+            record: DeliveryRecord::CLEAN,
+            latest,
+            input_time: options.input_time,
+            may_take_effect: options.follows_effect,
+            listener: None,
+        }
     }
 }
 
 /// A call's ticket or lease. Dropping it gives that back to the machine.
 struct Claim<'a> {
     core: &'a Arc<Core>,
+    bound_to: Option<u64>,
     state: Option<ClaimState>,
 }
 
@@ -48,9 +64,8 @@ impl Core {
         let now = options.began.unwrap_or_else(sync::now);
         let timeout = options.timeout.unwrap_or(self.settings.timeout);
         let mut call = CallState::new(now, after(now, timeout), options);
-        if let Some(token) = &options.cancel {
-            token.watch(Arc::downgrade(self) as Weak<dyn Wake>);
-        }
+        call.id = Some(options.call_id());
+        self.watch(options);
         let mut value = None;
         let outcome = self.repeat(operation, options, &mut call, &mut |attempt| {
             value = Some(work(attempt)?);
@@ -63,8 +78,18 @@ impl Core {
                 ErrorKind::Timeout => fault.with_note(Note::Limit(timeout)),
                 _ => fault,
             };
-            Error::new(&self.name, operation, delivery, fault)
+            let mut error = Error::new(&self.name, operation, delivery, fault);
+            error.may_take_effect &= call.may_take_effect;
+            (error.call, error.listener) = (call.id, call.listener);
+            error
         })
+    }
+
+    /// Has a cancellation wake this client's waits.
+    pub(super) fn watch(self: &Arc<Self>, options: &CallOptions) {
+        if let Some(token) = &options.cancel {
+            token.watch(Arc::downgrade(self) as Weak<dyn Wake>);
+        }
     }
 
     fn repeat(
@@ -74,7 +99,8 @@ impl Core {
         call: &mut CallState,
         work: &mut dyn FnMut(&mut Attempt<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut claim = Claim { core: self, state: None };
+        let bound_to = options.server.as_ref().map(|guard| guard.epoch_in(self)).transpose()?;
+        let mut claim = Claim { core: self, bound_to, state: None };
         let mut attempts_left = self.settings.attempts;
         loop {
             attempts_left -= 1;
@@ -92,14 +118,21 @@ impl Core {
                 }
                 Err(failed_start) => failed_start,
             };
-            let safe = call.record.is_repeatable() && attempts_left > 0;
+            // A bound call could not be replayed, and trying would hide why it failed.
+            let is_stranded = bound_to.is_some() && call.record.delivery() != Delivery::NotSent;
+            let safe = call.record.is_repeatable() && attempts_left > 0 && !is_stranded;
             let Some(pause) = fault.retry().filter(|_| safe) else { return Err(fault) };
             let resume_at = after(sync::now(), pause);
             if !pause.is_zero() && resume_at >= call.deadline.at {
                 return Err(fault);
             }
             call.record = call.record.interrupted();
-            self.events.retry(operation, call.record.delivery(), &fault);
+            self.events.retry(
+                call.id.unwrap_or_default(),
+                operation,
+                call.record.delivery(),
+                &fault,
+            );
             if !pause.is_zero() {
                 self.pause(resume_at, &call.deadline);
             }
@@ -107,7 +140,7 @@ impl Core {
     }
 
     /// Ends early at a shutdown or a cancellation, which the next `lease` then reports.
-    fn pause(self: &Arc<Self>, until: Instant, deadline: &Deadline) {
+    pub(super) fn pause(self: &Arc<Self>, until: Instant, deadline: &Deadline) {
         self.wait_for(|guarded, now| {
             let over =
                 now >= until || guarded.machine.is_closing() || deadline.check_at(now).is_err();
@@ -132,7 +165,7 @@ impl Claim<'_> {
                 return (Poll::Ready(Err(fault)), Effects::default());
             }
             let (admission, effects) = match self.state.take() {
-                None => machine.admit(now),
+                None => machine.admit_to(self.bound_to, now),
                 Some(ClaimState::Waiting(ticket)) => machine.poll_admission(ticket, now),
                 Some(ClaimState::Leased(lease)) => machine.readmit(lease, now),
             };

@@ -168,7 +168,10 @@ impl Core {
                 self.without_lease(connection, deadline, |attempt| self.protocol.goodbye(attempt))
             });
         }
-        self.reap(epoch, connection, Stop::Graceful, Fault::shut_down());
+        let is_closing = self.guarded.lock().machine.is_closing();
+        let cause =
+            if is_closing { Fault::shut_down() } else { Fault::lost("the server was stopped") };
+        self.reap(epoch, connection, Stop::Graceful, cause);
     }
 
     fn reap(

@@ -96,6 +96,7 @@ pub trait Protocol: Send + Sync + 'static {
         attempt: &mut Attempt<'_>,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
+        attempt.expect_outcome(|_| Ok(()));
         attempt.request(request)
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::process::ExitStatus;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Connection;
 use crate::error::Fault;
@@ -44,6 +44,14 @@ pub trait Link: Send + Sync + 'static {
     /// Says that nobody waits for this request any more, so that its resources can go. It must not
     /// block. Returns `true` only if the request has not reached the server and now never will.
     fn abandon(&self, id: RequestId) -> bool {
+        let _ = id;
+        false
+    }
+
+    /// Asked of a link that is not serial, in place of [`abandon`](Self::abandon), when the caller
+    /// has given up but would take a late reply. It must not block. Return `true` if the request has
+    /// been sent whole and its reply can still arrive. `abandon` then follows once nobody listens.
+    fn keep_open(&self, id: RequestId) -> bool {
         let _ = id;
         false
     }
@@ -95,6 +103,18 @@ pub(crate) struct OutboundMessage {
     /// Until then, a frame that is half written is finished even though its sender has given up.
     /// Breaking it off costs the server, which other callers may depend on.
     pub(crate) finish_by: Option<Instant>,
+    pub(crate) call: CallFacts,
+}
+
+/// What is known of the call that a message belongs to.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(dead_code, reason = "only a link to a relay passes all of it on")]
+pub(crate) struct CallFacts {
+    pub(crate) id: Option<u64>,
+    /// The relay's epoch for the server that the call is bound to.
+    pub(crate) relayed_epoch: Option<u64>,
+    /// By how much the server's questions may still put the deadline off.
+    pub(crate) input_time: Duration,
 }
 
 /// One message on its way to the server.
@@ -144,6 +164,11 @@ impl Outgoing<'_> {
     pub(crate) fn stops_at(&self, written: usize) -> bool {
         let finishes = written > 0 && self.message.finish_by.is_some_and(|at| sync::now() < at);
         if finishes { self.connection.fault().is_some() } else { self.is_abandoned() }
+    }
+
+    #[allow(dead_code, reason = "only a link to a relay passes it on")]
+    pub(crate) fn call(&self) -> CallFacts {
+        self.message.call
     }
 
     pub(crate) fn write_deadline(&self) -> Instant {

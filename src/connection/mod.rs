@@ -9,6 +9,7 @@
 //! One mutex guards the [`Table`]. No link is called while it is held. The client takes it inside
 //! the state lock, so nothing here may call the client while holding it.
 
+mod abandoned;
 mod gate;
 mod link;
 mod outbox;
@@ -16,12 +17,14 @@ mod pending;
 mod skipped;
 mod stderr;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-pub(crate) use link::OutboundMessage;
+pub(crate) use abandoned::OnLate;
+use abandoned::Record;
+pub(crate) use link::{CallFacts, OutboundMessage};
 pub use link::{Link, Outgoing, SendError, Stop};
 use outbox::Outbox;
 use pending::Slot;
@@ -85,6 +88,7 @@ struct Table {
     syncing: bool,
     /// With a fixed hasher, since the ids are ours and loom needs the same order in each run.
     slots: HashMap<RequestId, Slot, BuildHasherDefault<DefaultHasher>>,
+    abandoned: BTreeMap<RequestId, Record>,
     /// Whether a caller's message has entered the gate.
     called: bool,
     /// Whether the server has answered a call.
@@ -154,6 +158,7 @@ impl Connection {
     pub(crate) fn close(&self, stop: Stop, cause: Fault) -> (Fault, bool) {
         self.fail(cause.clone());
         let link = self.link.get();
+        let is_local = sync::contain(|| self.pid()).is_ok_and(|pid| pid.is_some());
         let status = link.and_then(|link| sync::contain(|| link.close(stop)).ok()?);
 
         // The byte count lags a write in progress, and a proof from that count would be false.
@@ -166,14 +171,18 @@ impl Connection {
         let mut table = self.table.lock();
         let cause = table.oversize.take().unwrap_or(cause);
         let final_fault = table.quote_skipped(cause).with_exit_info(status, stderr);
+        let final_fault = final_fault.reaped(is_local && status.is_some());
         let first_unread =
             table.written.zip(unread).and_then(|(all, unread)| all.checked_sub(unread));
-        table.slots.values_mut().for_each(|slot| slot.judge(first_unread, &final_fault));
+        let verdict = |offset| verdict(offset, first_unread, &final_fault);
+        table.slots.values_mut().for_each(|slot| slot.judge(verdict));
+        let abandoned = std::mem::take(&mut table.abandoned);
         table.final_fault = Some(final_fault.clone());
         self.wake_locked(&table);
         let (served, thread) = (table.served, table.outbox.thread.take());
         drop(table);
 
+        abandoned.into_values().for_each(|it| (it.report)(Err(verdict(it.offset))));
         if let Some(thread) = thread.filter(|_| writers_left) {
             _ = thread.join();
         }
@@ -253,6 +262,13 @@ impl Drop for Connection {
     fn drop(&mut self) {
         _ = sync::contain(|| self.link.take().map(drop));
     }
+}
+
+/// On a request that began at `offset` in the stream, and whose server is gone.
+fn verdict(offset: Option<u64>, first_unread: Option<u64>, final_fault: &Fault) -> Failure {
+    let never_read = offset.zip(first_unread).is_some_and(|(offset, unread)| offset >= unread);
+    let delivery = if never_read { Delivery::NotSent } else { Delivery::Unknown };
+    Failure { delivery, fault: cause_for(delivery, final_fault) }
 }
 
 /// An oversize message is to blame only on calls that the server had read. Others may try again.

@@ -71,7 +71,7 @@ impl Connection {
             drop(table);
             // One probe is pending at a time, so a server that ignores them costs nothing.
             if let Some(unanswered) = message.id.and_then(|id| last_probe.replace(id)) {
-                self.abandon(unanswered);
+                self.abandon(unanswered, None);
             }
             let deadline = Deadline::at(sync::now() + WRITE_TIMEOUT);
             // A failure that matters ends the connection, or shows as a missed probe.

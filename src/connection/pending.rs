@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde_json::value::RawValue;
 
-use super::{Connection, Failure, OutboundMessage, Table, cause_for};
+use super::{Connection, Failure, OnLate, OutboundMessage, Record, Table};
 use crate::error::{Delivery, Fault};
 use crate::progress::Progress;
 use crate::sync::{self, Condvar, Deadline};
@@ -36,6 +36,7 @@ pub(crate) enum Purpose {
 
 pub(super) struct Slot {
     purpose: Purpose,
+    call: Option<u64>,
     method: Option<Cow<'static, str>>,
     /// Where its frame begins in the stream of all bytes written.
     offset: Option<u64>,
@@ -54,6 +55,7 @@ impl Slot {
     ) -> Self {
         Self {
             purpose,
+            call: message.call.id,
             method: message.method.clone(),
             offset,
             written_at,
@@ -67,14 +69,9 @@ impl Slot {
         self.filled.notify_all();
     }
 
-    /// The verdict on a request whose server is gone, unless its reply came in time.
-    pub(super) fn judge(&mut self, first_unread: Option<u64>, final_fault: &Fault) {
-        let never_read =
-            self.offset.zip(first_unread).is_some_and(|(offset, unread)| offset >= unread);
-        let delivery = if never_read { Delivery::NotSent } else { Delivery::Unknown };
-        self.outcome.get_or_insert_with(|| {
-            Err(Failure { delivery, fault: cause_for(delivery, final_fault) })
-        });
+    /// Its server is gone, so it gets the verdict for its offset, unless its reply came in time.
+    pub(super) fn judge(&mut self, verdict: impl FnOnce(Option<u64>) -> Failure) {
+        self.outcome.get_or_insert_with(|| Err(verdict(self.offset)));
     }
 }
 
@@ -107,6 +104,11 @@ impl Connection {
     pub(crate) fn settle(&self, id: RequestId, outcome: Outcome) -> Reply {
         let mut table = sync::spin_then_lock(&self.table);
         let Some(slot) = table.slots.get_mut(&id).filter(|slot| slot.outcome.is_none()) else {
+            let record = table.abandoned.remove(&id);
+            drop(table);
+            if let Some(record) = record {
+                (record.report)(outcome);
+            }
             return Reply::Unexpected;
         };
         let purpose = slot.purpose;
@@ -181,18 +183,36 @@ impl Connection {
         }
     }
 
-    /// Stops waiting for a request. From here on, its reply is unexpected.
-    pub(crate) fn abandon(&self, id: RequestId) -> Abandoned {
-        let slot = self.table.lock().slots.remove(&id);
-        let Some(Slot { outcome, written_at, .. }) = slot else {
-            return Abandoned::Settled(Err(already_settled()));
+    /// Stops waiting for a request. If it is in flight, its outcome goes to `on_late` from here on.
+    pub(crate) fn abandon(&self, id: RequestId, on_late: Option<OnLate>) -> Abandoned {
+        let mut table = self.table.lock();
+        let (offset, written_at) = match table.slots.remove(&id) {
+            None => return Abandoned::Settled(Err(already_settled())),
+            Some(Slot { outcome: Some(outcome), .. }) => return Abandoned::Settled(outcome),
+            Some(Slot { offset, written_at, .. }) => (offset, written_at),
         };
-        match (outcome, self.link.get()) {
-            (Some(outcome), _) => Abandoned::Settled(outcome),
-            (None, Some(link)) if sync::contain(|| link.abandon(id)) == Ok(true) => {
-                Abandoned::Withdrawn
+        // In the same step, so that a reply finds either the slot or the record.
+        let has_record = on_late.is_some();
+        table.abandoned.extend(on_late.map(|report| (id, Record { offset, report })));
+        drop(table);
+        match self.release(id, has_record) {
+            true => Abandoned::Withdrawn,
+            false => Abandoned::InFlight { written_at },
+        }
+    }
+
+    /// The call that waits for request `id`, or with no id the only one that waits.
+    pub(crate) fn call_of(&self, id: Option<RequestId>) -> Option<u64> {
+        let table = self.table.lock();
+        let mut awaited = table.awaited();
+        match id {
+            Some(id) => table.slots.get(&id)?.call,
+            None => {
+                awaited
+                    .next()
+                    .filter(|_| awaited.next().is_none() && table.abandoned.is_empty())?
+                    .call
             }
-            (None, _) => Abandoned::InFlight { written_at },
         }
     }
 

@@ -37,6 +37,9 @@ struct VerdictData {
     after_quote: Option<String>,
     exit_status: Option<i32>,
     stderr: Option<String>,
+    /// The call may have run, but can no longer take effect.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_over: bool,
 }
 
 /// A daemon of a later release may know more kinds.
@@ -77,6 +80,7 @@ impl Verdict {
             after_quote: around_quote.map(|(_, after)| after.to_owned()),
             exit_status: error.exit_status().map(ExitStatus::into_raw),
             stderr: error.stderr().map(str::to_owned),
+            is_over: error.delivery() == Delivery::Unknown && !error.may_still_take_effect(),
         };
         let message = around_quote.map_or(&*message, |(before, _)| before).to_owned();
         ErrorObject(raw(Self { message, data }))
@@ -94,7 +98,7 @@ impl Verdict {
         }
         let (status, stderr) =
             (data.exit_status.map(ExitStatus::from_raw), data.stderr.map(Into::into));
-        let fault = Fault::new(data.kind, message).with_server(data.server);
+        let fault = Fault::new(data.kind, message).with_server(data.server).reaped(data.is_over);
         let mut fault = match data.retry {
             Some(pause) => fault.retry_after(pause),
             None => fault.permanent(),

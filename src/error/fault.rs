@@ -46,6 +46,10 @@ pub(super) struct Details {
     pub(super) verbatim: Option<Arc<RawValue>>,
     /// The server that failed, where one connection leads to several.
     pub(super) server: Option<Box<str>>,
+    /// Whether the server is known to run nothing more.
+    is_reaped: bool,
+    /// The task that goes on though the call has ended.
+    pub(super) task: Option<Box<str>>,
 }
 
 /// What a layer adds to a cause as the fault passes through it.
@@ -113,6 +117,8 @@ impl Fault {
             stderr: None,
             verbatim: None,
             server: None,
+            is_reaped: false,
+            task: None,
         }))
     }
 
@@ -202,6 +208,15 @@ impl Fault {
         self.with_note(Note::Remark(remark.to_string()))
     }
 
+    pub(crate) fn is_reaped(&self) -> bool {
+        self.0.is_reaped
+    }
+
+    pub(crate) fn reaped(mut self, is_reaped: bool) -> Self {
+        self.edit().is_reaped = is_reaped;
+        self
+    }
+
     pub(crate) fn with_exit_info(
         mut self,
         status: Option<ExitStatus>,
@@ -218,6 +233,11 @@ impl Fault {
     pub(crate) fn with_server(mut self, server: Option<Box<str>>) -> Self {
         self.edit().server = server;
         self
+    }
+
+    pub(crate) fn with_task(mut self, id: &str) -> Self {
+        self.edit().task = Some(id.into());
+        self.remark(format!("it goes on as the task {id:?}"))
     }
 
     pub(crate) fn without_last_note(mut self, if_it: impl FnOnce(&mut Note) -> bool) -> Self {

@@ -1,10 +1,12 @@
 //! What a failed call says: what went wrong, and whether the server may have run it.
 
 mod fault;
+mod late;
 pub(crate) mod secrets;
 
 use std::fmt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,6 +14,7 @@ use serde_json::value::RawValue;
 
 pub use fault::Fault;
 pub(crate) use fault::Note;
+pub(crate) use late::{LateSlot, Listener};
 
 /// What is known about whether a failed call ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,6 +88,12 @@ pub enum ErrorKind {
     InvalidInput,
     /// An edit was refused or could not be written. The error says what became of the files.
     EditFailed,
+    /// The server to which the call is [bound](crate::Client::same_server) is gone.
+    ServerReplaced,
+    /// A journal has an earlier call with this key, whose outcome is unknown.
+    Unresolved,
+    /// A journal could not be read or written, as when it is locked or its disk is full.
+    JournalFailed,
 }
 
 /// A JSON-RPC error object.
@@ -139,14 +148,55 @@ pub struct Error {
     pub(crate) fault: Fault,
     /// The fault's source. The fault itself is none, since its text is part of this error's.
     source: Option<fault::Source>,
+    pub(crate) call: Option<u64>,
+    pub(crate) may_take_effect: bool,
+    pub(crate) listener: Option<Arc<Listener>>,
 }
 
 impl Error {
     /// Makes one up, to test the code that handles it.
     pub fn new(server: &str, operation: &str, delivery: Delivery, fault: Fault) -> Self {
         let server = fault.0.server.as_deref().unwrap_or(server).into();
-        let source = fault.0.source.clone();
-        Self { server, operation: operation.into(), delivery, fault, source }
+        Self {
+            server,
+            operation: operation.into(),
+            delivery,
+            source: fault.0.source.clone(),
+            call: None,
+            may_take_effect: delivery == Delivery::Unknown,
+            listener: None,
+            fault,
+        }
+    }
+
+    /// What errors and logs call the server.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// What the call was, such as `tool git_commit`.
+    pub fn operation(&self) -> &str {
+        &self.operation
+    }
+
+    /// The number of the call, which its handle, its events and its handlers' contexts also have.
+    /// It is unique in this process. An error that belongs to no call has none.
+    pub fn call_id(&self) -> Option<u64> {
+        self.call
+    }
+
+    /// Whether the call could still take effect when it failed. If so, finding no trace of it
+    /// proves nothing yet.
+    ///
+    /// It is false once the server has answered or a local server has been reaped, and true after
+    /// a timeout or the loss of a remote server.
+    pub fn may_still_take_effect(&self) -> bool {
+        self.may_take_effect
+    }
+
+    /// The id of the MCP task that the call became, if that may still give a result.
+    pub fn task_id(&self) -> Option<&str> {
+        self.fault.0.task.as_deref()
     }
 
     /// Whether the call may have run, over all its attempts.
@@ -180,6 +230,11 @@ impl Error {
     /// The `error` of the server's reply as it was written, even if [`RpcError`] cannot hold it.
     pub(crate) fn verbatim(&self) -> Option<&RawValue> {
         self.fault.0.verbatim.as_deref()
+    }
+
+    /// Another outcome of the same call.
+    pub(crate) fn amended(&self, delivery: Delivery, fault: Fault) -> Self {
+        Self { call: self.call, ..Self::new(&self.server, &self.operation, delivery, fault) }
     }
 
     pub(crate) fn remark(self, remark: impl fmt::Display) -> Self {

@@ -13,6 +13,8 @@ pub struct Ticket {
     number: u64,
     /// Starts up to this epoch failed before the call came, or it has been told of them.
     seen: Epoch,
+    /// The only server that the call may have.
+    bound_to: Option<Epoch>,
 }
 
 /// A call's right to use the server. Give it to [`Machine::release`] or [`Machine::readmit`].
@@ -21,6 +23,7 @@ pub struct Ticket {
 pub struct Lease {
     machine: u64,
     epoch: Epoch,
+    is_bound: bool,
 }
 
 impl Lease {
@@ -48,15 +51,21 @@ pub enum Admission {
     Wait(Ticket),
     /// A start failed while the call waited. Poll again to wait for the next, or withdraw.
     StartFailed(Ticket, Fault),
-    /// The call has left the queue, because of a shutdown or a hold, or since its ticket or lease
-    /// is another machine's.
+    /// The call has left the queue, because of a shutdown or a hold, since the server that it is
+    /// bound to is gone, or since its ticket or lease is another machine's.
     Refused(Fault),
 }
 
 impl Machine {
     /// A call arrives, and joins the end of the queue. In `Idle` it starts a server.
     pub fn admit(&mut self, now: Instant) -> (Admission, Effects) {
-        let ticket = self.issue_ticket();
+        self.admit_to(None, now)
+    }
+
+    /// Like [`admit`](Self::admit), for a call that may be bound to the server of one `epoch`. Such
+    /// a call is refused unless that server is running, at each attempt, and starts no other.
+    pub fn admit_to(&mut self, epoch: Option<u64>, now: Instant) -> (Admission, Effects) {
+        let ticket = self.issue_ticket(epoch);
         self.waiters.push_back(ticket.number);
         self.poll_admission(ticket, now)
     }
@@ -67,7 +76,7 @@ impl Machine {
         if let Err(mismatch) = self.compare_machine(lease.machine) {
             return refuse_foreign(mismatch);
         }
-        let ticket = self.issue_ticket();
+        let ticket = self.issue_ticket(lease.is_bound.then_some(lease.epoch));
         self.waiters.push_front(ticket.number);
         self.end_lease(now);
         self.poll_admission(ticket, now)
@@ -138,6 +147,12 @@ impl Machine {
             self.leave_queue(ticket);
             return Admission::Refused(Fault::shut_down());
         }
+        let running = matches!(self.phase, Phase::Running { .. }).then_some(self.epoch);
+        if ticket.bound_to.is_some() && ticket.bound_to != running {
+            self.leave_queue(ticket);
+            let why = "the server that this call is bound to is gone, with all that it remembered";
+            return Admission::Refused(Fault::new(ErrorKind::ServerReplaced, why));
+        }
         if let Some((epoch, cause)) = &self.failed_start
             && *epoch > ticket.seen
         {
@@ -158,7 +173,8 @@ impl Machine {
                 if let Some(place) = next_up.position(|number| *number == ticket.number) {
                     self.waiters.remove(place);
                     self.leases += 1;
-                    return Admission::Granted(Lease { machine: self.id, epoch: self.epoch });
+                    let (epoch, is_bound) = (self.epoch, ticket.bound_to.is_some());
+                    return Admission::Granted(Lease { machine: self.id, epoch, is_bound });
                 }
             }
             _ => {}
@@ -166,10 +182,10 @@ impl Machine {
         Admission::Wait(ticket)
     }
 
-    fn issue_ticket(&mut self) -> Ticket {
+    fn issue_ticket(&mut self, bound_to: Option<Epoch>) -> Ticket {
         self.tickets_issued += 1;
         let seen = self.failed_start.as_ref().map_or(0, |(epoch, _)| *epoch);
-        Ticket { machine: self.id, number: self.tickets_issued, seen }
+        Ticket { machine: self.id, number: self.tickets_issued, seen, bound_to }
     }
 
     fn leave_queue(&mut self, ticket: Ticket) {

@@ -16,7 +16,7 @@ pub use orders::Order;
 pub use policy::Policy;
 pub use reports::Reaped;
 pub(crate) use state::Epoch;
-use state::{Phase, RecoveryStep, StopReason, StopStep};
+use state::{Hold, Phase, RecoveryStep, StopReason, StopStep};
 pub use state::{State, Transition};
 
 use crate::error::Fault;
@@ -129,7 +129,8 @@ impl Machine {
         self.leases
     }
 
-    /// Whether [`shutdown`](Self::shutdown) was called. An idle stop has the same [`State`].
+    /// Whether [`shutdown`](Self::shutdown) was called. An idle stop and a restart have the same
+    /// [`State`].
     pub fn is_closing(&self) -> bool {
         matches!(self.phase, Phase::ShuttingDown { reason: StopReason::Shutdown, .. })
     }
@@ -155,12 +156,35 @@ impl Machine {
             }
             Phase::Idle { .. } | Phase::Recovering { .. } => StopStep::Done,
         };
-        self.close(step);
+        self.enter(Phase::ShuttingDown { reason: StopReason::Shutdown, step }, "shutdown");
         Ok(self.finish())
     }
 
-    fn close(&mut self, step: StopStep) {
-        self.enter(Phase::ShuttingDown { reason: StopReason::Shutdown, step }, "shutdown");
+    /// Makes way for a fresh server, which the next call or a pin then starts. A running one is
+    /// stopped once its leases have had [`Policy::drain_timeout`] to end. A hold or a pause ends,
+    /// and earlier failures are forgotten. It applies until a shutdown.
+    pub fn restart(&mut self, now: Instant) -> Result<Effects, Mismatch> {
+        match &mut self.phase {
+            Phase::ShuttingDown { reason: StopReason::Shutdown, .. } => {
+                return Err(Mismatch::State);
+            }
+            Phase::Running { .. } => {
+                let step = StopStep::Draining { until: after(now, self.policy.drain_timeout) };
+                self.enter(Phase::ShuttingDown { reason: StopReason::Restart, step }, "restart");
+            }
+            Phase::Idle { hold: Some(Hold { until, .. }) }
+            | Phase::Recovering { step: RecoveryStep::Backoff { until }, .. } => *until = now,
+            _ => {}
+        }
+        (self.failures_in_a_row, self.effects.wake) = (0, true);
+        Ok(self.finish())
+    }
+
+    /// Takes a stop to its next step.
+    fn close(&mut self, next: StopStep) {
+        if let Phase::ShuttingDown { step, .. } = &mut self.phase {
+            (*step, self.effects.wake) = (next, true);
+        }
     }
 
     fn start(&mut self, now: Instant, why: &str) {
@@ -193,7 +217,8 @@ impl Machine {
         let (from, was_closing) = (self.state(), self.is_closing());
         self.phase = phase;
         let (to, epoch) = (self.state(), self.epoch);
-        let is_idle_stop = to == State::ShuttingDown && !self.is_closing();
+        let is_idle_stop =
+            matches!(self.phase, Phase::ShuttingDown { reason: StopReason::Idle, .. });
         debug_assert!(self.is_closing() || !was_closing, "a shutdown was undone");
         debug_assert!(!is_idle_stop || self.is_unused(), "an idle stop of a server in use");
         self.effects.wake = true;

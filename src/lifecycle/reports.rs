@@ -48,7 +48,7 @@ impl Machine {
     }
 
     /// The server failed. It applies in `Starting` and `Running`, and enters `Recovering`, so only
-    /// the first of several reports counts. During a shutdown it ends the wait for leases.
+    /// the first of several reports counts. During a shutdown or a restart it ends the wait for leases.
     pub fn handle_fault(
         &mut self,
         epoch: u64,
@@ -110,7 +110,10 @@ impl Machine {
                 let cause = reaped.cause.as_ref().unwrap_or(cause).clone();
                 self.count_failure(now, cause, &reaped);
             }
-            Phase::ShuttingDown { reason: StopReason::Idle, .. } => {
+            Phase::ShuttingDown {
+                reason: StopReason::Idle | StopReason::Restart,
+                step: StopStep::Stopping,
+            } => {
                 self.failures_in_a_row = 0;
                 self.start_on_demand(now, "stopped");
             }

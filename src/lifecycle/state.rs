@@ -55,6 +55,8 @@ pub(super) enum RecoveryStep {
 pub(super) enum StopReason {
     /// The server was unused. The next call starts a new one.
     Idle,
+    /// A fresh server was asked for.
+    Restart,
     /// For good.
     Shutdown,
 }
@@ -92,7 +94,8 @@ pub enum State {
     Recovering,
     /// There is no server. The next call starts one, unless repeated failures have set a hold.
     Idle,
-    /// The server is being stopped because it was idle, or the client was shut down for good.
+    /// The server is being stopped because it was idle or for a restart, or the client was shut
+    /// down for good.
     ShuttingDown,
 }
 

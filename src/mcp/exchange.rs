@@ -10,7 +10,7 @@ use super::{Mcp, Tool};
 use crate::error::Fault;
 use crate::protocol::Attempt;
 use crate::wire::Request;
-use crate::wire::json::text_param;
+use crate::wire::json::{Object, text_param};
 use crate::wire::mcp::{HEADER_MISMATCH, MODERN};
 
 /// One attempt at a caller's request.
@@ -56,6 +56,12 @@ impl McpAttempt<'_, '_> {
     fn send(&mut self, params: &[Header]) -> Result<Box<RawValue>, Fault> {
         let Self { mcp, attempt, metadata, request } = self;
         let progress_token = attempt.wants_progress().then(|| attempt.next_id());
+        if !mcp.meta.is_empty() || !attempt.meta().is_empty() {
+            let mut meta = Object::of(request.get("_meta"));
+            mcp.meta.iter().rev().for_each(|(name, value)| meta.set_if_absent(name, value));
+            attempt.meta().iter().for_each(|(name, value)| meta.set(name, value));
+            request.set("_meta", meta);
+        }
         metadata.add_meta(request, progress_token, mcp.logging.level())?;
         metadata.add_headers(request, params);
         let (outcome, version) = (attempt.request(request), &metadata.version);

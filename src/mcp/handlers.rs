@@ -29,10 +29,17 @@ pub(super) type Job = Box<dyn FnOnce(&Context) -> Answer + Send>;
 pub struct Context {
     pub(super) cancel: CancelToken,
     /// The only server that can take the answer, in the legacy era.
-    peer: Option<Peer>,
+    pub(super) peer: Option<Peer>,
+    pub(super) call: Option<u64>,
 }
 
 impl Context {
+    /// The [number](crate::Error::call_id) of the call that the server asks about. A legacy server
+    /// does not say, so there it is known only while a single call is in flight.
+    pub fn call_id(&self) -> Option<u64> {
+        self.call
+    }
+
     /// Whether nobody waits for the answer any more, so that it will be dropped.
     pub fn is_cancelled(&self) -> bool {
         self.cancel.is_cancelled() || self.peer.as_ref().is_some_and(Peer::is_gone)
@@ -123,7 +130,8 @@ impl Handlers {
             Ok(job) => job,
             Err(refusal) => return peer.respond(id, Err::<(), _>(refusal)),
         };
-        let context = Arc::new(Context { cancel: CancelToken::new(), peer: Some(peer.clone()) });
+        let (cancel, call) = (CancelToken::new(), peer.only_call());
+        let context = Arc::new(Context { cancel, peer: Some(peer.clone()), call });
         {
             let mut running = self.running.lock();
             running.retain(|(.., context)| context.strong_count() > 0);

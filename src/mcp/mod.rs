@@ -25,6 +25,7 @@
 // Calls that bring their own decoders are `#[inline]`, so that only a program that uses them
 // compiles them.
 
+mod call;
 mod completion;
 mod content;
 mod elicitation;
@@ -33,6 +34,7 @@ mod filter;
 mod handlers;
 mod handshake;
 mod headers;
+mod idempotency;
 mod listing;
 mod logging;
 mod metadata;
@@ -53,6 +55,7 @@ mod salvage;
 mod sampling;
 mod server;
 mod subscriptions;
+mod tasks;
 mod tools;
 
 pub use completion::{CompletionRequest, CompletionResult};
@@ -72,6 +75,10 @@ pub use server::ServerInfo;
 pub use subscriptions::{Subscription, Topic};
 pub use tools::{Tool, ToolAnnotations, ToolResult};
 
+#[cfg(any(feature = "journal", feature = "proxy"))]
+pub(crate) use idempotency::new_key;
+#[cfg(feature = "journal")]
+pub(crate) use {call::ToolCall, tasks::Task};
 #[cfg(feature = "proxy")]
 pub(crate) use {
     metadata::OnToken,

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::Mcp;
 use crate::error::{ErrorKind, Fault, RpcError};
-use crate::protocol::{Attempt, Protocol};
+use crate::protocol::Attempt;
 use crate::wire::json::{present, split, value};
 use crate::wire::{Request, excerpt};
 
@@ -84,7 +84,7 @@ fn pages(
     let (mut request, mut cursors, mut bytes) = (Request::new(method), HashSet::new(), 0);
     let mut read = Pages { ttl: Duration::MAX, ..Pages::default() };
     let mut read_all = || loop {
-        let result = mcp.exchange(attempt, &mut request)?;
+        let result = mcp.step(attempt, &mut request, false)?;
         let page = split(&result)?;
         let list = present(&page, member).filter(|list| list.get().starts_with('['));
         let list = list.ok_or_else(|| flawed(&format!("has no `{member}`")))?;

@@ -10,12 +10,14 @@ use serde_json::{Value, json};
 use super::exchange::McpAttempt;
 use super::filter::ToolFilter;
 use super::handlers::Handlers;
+use super::idempotency::new_key;
 use super::listing::ListCache;
 use super::logging::Logging;
 use super::negotiated::Negotiated;
 use super::refusals::Refusals;
 use super::relay::ProxiedHost;
 use super::replay::Allowlist;
+use super::rounds::is_complete;
 use super::subscriptions::Subscriber;
 use super::{Builder, Client, Era, Prompt, Resource, ResourceTemplate, ServerInfo, Tool, salvage};
 use crate::error::Fault;
@@ -33,6 +35,8 @@ pub struct Mcp {
     pub(super) allowlist: Allowlist,
     pub(super) tool_filters: Vec<ToolFilter>,
     pub(super) handlers: Handlers,
+    pub(super) meta: Vec<(String, Value)>,
+    pub(super) uses_tasks: bool,
     /// Takes the place of `identity` and `handlers` while a proxy serves one host.
     pub(super) proxied_host: Mutex<Option<ProxiedHost>>,
     /// Whether a relay between this client and the server may replace that server, and say so only
@@ -57,6 +61,13 @@ impl Builder {
         self
     }
 
+    /// Adds a member to the `_meta` of every call. One that the call [has](crate::CallOptions::meta)
+    /// takes its place.
+    pub fn meta(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.protocol.meta.push((name.into(), value.into()));
+        self
+    }
+
     /// Speaks only this era. By default the client asks the server, and remembers what worked.
     pub fn era(mut self, era: impl Into<Option<Era>>) -> Self {
         self.protocol.forced_era = era.into();
@@ -76,6 +87,29 @@ impl Mcp {
     /// which is harmless, since that connection takes no more writes.
     pub(super) fn server(&self) -> Result<Arc<Negotiated>, Fault> {
         self.server.lock().clone().ok_or_else(|| Fault::lost("no server has been greeted"))
+    }
+
+    /// One request with all its rounds. Unless it `is_last`, its result is only a part of the call's.
+    pub(super) fn step(
+        &self,
+        attempt: &mut Attempt<'_>,
+        request: &mut Request,
+        is_last: bool,
+    ) -> Result<Box<RawValue>, Fault> {
+        self.refuse_hidden(request)?;
+        self.fill_idempotency_argument(request, new_key)?;
+        let server = self.server()?;
+        // A tool's hint is one server's claim, and the next attempt may reach another server.
+        let declared = request.is_idempotent();
+        let allowed = attempt.may_replay(request) || self.allows_replay(attempt, request)?;
+        request.set_idempotent(allowed);
+        if is_last {
+            attempt.expect_outcome(is_complete);
+        }
+        let outcome =
+            McpAttempt { mcp: self, attempt, metadata: &server.metadata, request }.all_rounds();
+        request.set_idempotent(declared);
+        Ok(outcome?.0)
     }
 
     fn notified(&self, peer: &Peer, method: &str, params: &RawValue) {
@@ -139,16 +173,7 @@ impl Protocol for Mcp {
         attempt: &mut Attempt<'_>,
         request: &mut Request,
     ) -> Result<Box<RawValue>, Fault> {
-        self.refuse_hidden(request)?;
-        let server = self.server()?;
-        // A tool's hint is one server's claim, and the next attempt may reach another server.
-        let declared = request.is_idempotent();
-        let allowed = attempt.may_replay(request) || self.allows_replay(attempt, request)?;
-        request.set_idempotent(allowed);
-        let outcome =
-            McpAttempt { mcp: self, attempt, metadata: &server.metadata, request }.all_rounds();
-        request.set_idempotent(declared);
-        Ok(outcome?.0)
+        self.step(attempt, request, true)
     }
 
     fn notify(&self, attempt: &mut Attempt<'_>, notification: &mut Request) -> Result<(), Fault> {

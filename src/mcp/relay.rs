@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::exchange::McpAttempt;
 use super::metadata::{Metadata, OnToken};
 use super::rounds::refuse_later_round;
-use super::{Client, Era, LogLevel, Mcp, Topic};
+use super::{Client, Era, LogLevel, Mcp, Topic, tasks};
 use crate::client::{CallOptions, Queue};
 use crate::error::{Error, Fault, RpcError};
 use crate::protocol::{Attempt, Peer};
@@ -139,6 +139,7 @@ impl Mcp {
         refuse_later_round(era, request)?;
         let request = &mut request.clone();
         request.set_idempotent(self.allows_replay(attempt, request)?);
+        attempt.expect_outcome(|_| Ok(()));
         let metadata =
             &Metadata::new(origin.introduction(era), attempt, version, Some(on_token.clone()));
         Ok((McpAttempt { mcp: self, attempt, metadata, request }.one_round()?, era))
@@ -149,7 +150,12 @@ impl Mcp {
         match &*self.proxied_host.lock() {
             Some(host) => host.origin.introduction(era),
             None => {
-                (self.identity.clone().unwrap_or_else(identity), self.handlers.capabilities(era))
+                let mut capabilities = self.handlers.capabilities(era);
+                if self.uses_tasks && era == Era::Modern {
+                    capabilities["extensions"][tasks::EXTENSION] =
+                        Value::Object(Default::default());
+                }
+                (self.identity.clone().unwrap_or_else(identity), capabilities)
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Which requests may be replayed. Anything that is not listed here runs at most once.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::listing::if_listed;
 use super::{Builder, Mcp, Tool, ToolAnnotations};
@@ -10,7 +10,7 @@ use crate::wire::Request;
 use crate::wire::json::text_param;
 
 /// The protocol's own reads.
-const READS: [&str; 9] = [
+const READS: [&str; 12] = [
     "ping",
     "server/discover",
     "tools/list",
@@ -20,6 +20,9 @@ const READS: [&str; 9] = [
     "prompts/list",
     "prompts/get",
     "completion/complete",
+    "tasks/get",
+    "tasks/list",
+    "tasks/result",
 ];
 
 /// Which of a server's claims about its tools to act on. MCP says not to trust them blindly.
@@ -37,6 +40,8 @@ pub enum TrustHints {
 pub(super) struct Allowlist {
     tools: HashSet<String>,
     trust: Option<TrustHints>,
+    /// The idempotency argument of each tool that has one.
+    pub(super) arguments: HashMap<String, String>,
 }
 
 impl Builder {
@@ -71,11 +76,25 @@ impl Mcp {
         if request.method() != "tools/call" {
             return Ok(READS.contains(&request.method()));
         }
-        let Allowlist { tools, trust } = &self.allowlist;
-        let (name, trust) = match (text_param(request, "name"), *trust) {
-            (Some(name), _) if tools.contains(&name) => return Ok(true),
-            (Some(name), Some(trust)) => (name, trust),
-            _ => return Ok(false),
+        let Some(name) = text_param(request, "name") else { return Ok(false) };
+        Ok(self.idempotency_argument(&name).is_some() || self.is_idempotent(attempt, &name)?)
+    }
+
+    /// `None` if only the server's hints can tell.
+    pub(crate) fn is_declared_idempotent(&self, name: &str) -> Option<bool> {
+        let is_listed = self.allowlist.tools.contains(name);
+        (is_listed || self.allowlist.trust.is_none()).then_some(is_listed)
+    }
+
+    /// Whether the tool may run twice, whatever its arguments are.
+    pub(crate) fn is_idempotent(
+        &self,
+        attempt: &mut Attempt<'_>,
+        name: &str,
+    ) -> Result<bool, Fault> {
+        let trust = match (self.is_declared_idempotent(name), self.allowlist.trust) {
+            (None, Some(trust)) => trust,
+            (declared, _) => return Ok(declared == Some(true)),
         };
         // Fetched before the call: after a crash, the server that ran it can no longer be asked.
         let tools = if_listed(self.list_for_replay::<Tool>(attempt))?;

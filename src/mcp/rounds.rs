@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use super::exchange::McpAttempt;
 use super::handlers::Context;
-use super::{Era, Mcp};
+use super::{Era, Mcp, tasks};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::Attempt;
 use crate::wire::json::{member, present, raw, split, value};
@@ -78,7 +78,7 @@ impl Rounds {
     }
 }
 
-fn input_request(entry: &RawValue) -> Result<InputRequest<'_>, Fault> {
+pub(super) fn input_request(entry: &RawValue) -> Result<InputRequest<'_>, Fault> {
     let method = member(entry, &["method"]).and_then(|method| split(method).ok());
     let method = method.ok_or_else(|| invalid("the server asked for input with no method"))?;
     Ok(InputRequest { method, params: member(entry, &["params"]) })
@@ -108,6 +108,7 @@ impl McpAttempt<'_, '_> {
             let Self { mcp, attempt, request, .. } = self;
             match result_type(&result) {
                 Some(kind) if kind == INPUT_REQUIRED => attempt.checkpoint(),
+                Some(kind) if kind == "task" && mcp.uses_tasks => return Ok(result),
                 Some(kind) if kind != "complete" => {
                     let kind = excerpt(kind.as_str().unwrap_or(&kind.to_string()).as_bytes());
                     return Err(invalid(format!("the result is of the unknown type {kind}")));
@@ -125,7 +126,7 @@ impl McpAttempt<'_, '_> {
 }
 
 impl Mcp {
-    fn run_handlers(
+    pub(super) fn run_handlers(
         &self,
         attempt: &mut Attempt<'_>,
         asked: Vec<InputRequest<'_>>,
@@ -142,7 +143,7 @@ impl Mcp {
             })?;
             jobs.push((method, job));
         }
-        let context = Context::default();
+        let context = Context { call: attempt.call_id(), ..Context::default() };
         let cancel = context.cancel.clone();
         let answers = attempt.run_handler(move || {
             let jobs = jobs.into_iter().take_while(|_| !context.is_cancelled());
@@ -156,6 +157,20 @@ impl Mcp {
             answers.collect::<Result<_, _>>()
         });
         answers.inspect_err(|_| cancel.cancel())?
+    }
+}
+
+/// Fails for a late result that is not the call's outcome.
+pub(super) fn is_complete(result: &RawValue) -> Result<(), Fault> {
+    let unfinished = |why| Fault::new(ErrorKind::Timeout, why);
+    match (tasks::created(result), result_type(result)) {
+        (Some(task), _) => {
+            Err(unfinished("the server's late reply is no result").with_task(&task.id))
+        }
+        (_, Some(kind)) if kind != "complete" => {
+            Err(unfinished("the server's late reply asks for more"))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -180,7 +195,7 @@ pub(super) fn refuse_later_round(era: Era, request: &Request) -> Result<(), Faul
 }
 
 /// `None` stands for a complete result.
-fn result_type(result: &RawValue) -> Option<Value> {
+pub(super) fn result_type(result: &RawValue) -> Option<Value> {
     // Servers put this member first or last, where it is found without parsing a large result.
     let text = result.get();
     if text.starts_with(r#"{"resultType":"complete""#)

@@ -1,4 +1,4 @@
-//! Listing and calling tools.
+//! Tools, their list and their results.
 
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -9,9 +9,8 @@ use super::listing::{Listed, listed};
 use super::{Client, Content};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
-use crate::protocol::Protocol;
+use crate::wire::Members;
 use crate::wire::json::{Verbatim, decode, present, split};
-use crate::wire::{Members, Request};
 
 /// A tool that a server offers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,7 +106,7 @@ impl<'de> Deserialize<'de> for ToolResult {
 }
 
 impl ToolResult {
-    fn read(raw: Box<RawValue>, report: &dyn Fn(&str)) -> Result<Self, Fault> {
+    pub(crate) fn read(raw: Box<RawValue>, report: &dyn Fn(&str)) -> Result<Self, Fault> {
         // The lenient way reads the text twice, and few results need it.
         let parts = split(&raw).or_else(|_| {
             let members = split(&raw)?;
@@ -190,56 +189,5 @@ impl Client {
     #[inline]
     pub fn cached_tools(&self) -> Option<Vec<Tool>> {
         Some(self.protocol().visible(&self.protocol().tools.last()?))
-    }
-
-    /// Calls a tool. `arguments` must serialize to an object, or to `null` for none.
-    ///
-    /// ```
-    /// # mod sample { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/in_memory/server.rs")); }
-    /// # let client = steadfast::mcp::Client::builder(sample::InMemory).build();
-    /// let result = client.call_tool("add", serde_json::json!({ "a": 2, "b": 3 }))?;
-    /// assert_eq!(result.text(), "5");
-    ///
-    /// #[derive(serde::Deserialize)]
-    /// struct Added {
-    ///     sum: f64,
-    /// }
-    /// assert_eq!(result.structured::<Added>()?.sum, 5.0);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Result<ToolResult, Error> {
-        self.call_tool_with(name, arguments, &CallOptions::new())
-    }
-
-    /// Like [`call_tool`](Self::call_tool), with options.
-    pub fn call_tool_with(
-        &self,
-        name: &str,
-        arguments: impl Serialize,
-        options: &CallOptions,
-    ) -> Result<ToolResult, Error> {
-        let operation = ["tool ", name].concat();
-        let mut request =
-            Request::new("tools/call").param("name", name).param("arguments", arguments);
-        match request.get("arguments").map(|arguments| arguments.get().as_bytes()) {
-            Some(b"null") => request.set("arguments", Map::new()),
-            Some([b'{', ..]) | None => {}
-            Some(_) => {
-                let fault =
-                    Fault::new(ErrorKind::InvalidRequest, "the arguments must be a JSON object");
-                return Err(self.refuse(&operation, options, fault));
-            }
-        }
-        self.protocol()
-            .refuse_hidden(&request)
-            .map_err(|fault| self.refuse(&operation, options, fault))?;
-        self.run(&operation, options, |attempt| {
-            let raw = self.protocol().exchange(attempt, &mut request)?;
-            // Nothing is resent after an answer, so free the arguments before decoding the result.
-            request.remove("arguments");
-            ToolResult::read(raw, &|flaw| {
-                attempt.peer().skipped(format!("a part of {operation}: {flaw}"))
-            })
-        })
     }
 }

@@ -49,10 +49,13 @@ impl Service for Relay<'_> {
     }
 
     fn answer(&self, call: &Call) -> Answer {
+        let encode = |error| self.upstream.encode_error(call, &error);
+        if let Some(outcome) = self.obey(call) {
+            return outcome.map_err(encode);
+        }
         let is_modern = call.is_modern()?;
         let mut forward = self.forward(call, is_modern);
         let is_greeting = ["initialize", "server/discover"].contains(&call.method.as_str());
-        let encode = |error| self.upstream.encode_error(call, &error);
         // Such a host tries the other greeting next, and so arrives at the server's own era.
         if is_greeting
             && self.upstream.host_is_client()
@@ -60,14 +63,15 @@ impl Service for Relay<'_> {
         {
             return Err(RpcError::method_not_found(&call.method).into());
         }
-        let outcome = match (call.method.as_str(), is_modern) {
+        let mut outcome = match (call.method.as_str(), is_modern) {
             ("initialize", _) => self.initialize(call),
             (_, true) => self.answer_modern(call, &forward),
             // A host's pings must neither wake an idle server nor fail during a restart.
             ("ping", false) => Ok(raw(json!({}))),
             (_, false) => self.answer_legacy(call, &mut forward),
         };
-        outcome.map_err(encode)
+        self.tell_of_replacement(call, &mut outcome);
+        outcome.inspect_err(|error| self.defer(call, error)).map_err(encode)
     }
 
     fn refuse(&self, call: &Call, fault: Fault) -> ErrorObject {

@@ -1,7 +1,8 @@
 //! One of the host's requests on its way to the server, and the progress that comes back.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::Relay;
 use super::upstream::{Relayed, Upstream};
-use crate::mcp::{OnToken, Origin, is_later_round};
+use crate::mcp::{OnToken, Origin, is_later_round, new_key};
 use crate::protocol::{Fault, RequestId};
 use crate::serve::Call;
 use crate::wire::json::{self, Object, raw};
@@ -57,6 +58,8 @@ pub(super) struct Forward {
     pub(super) origin: Origin,
     pub(super) token: Token,
     pub(super) options: CallOptions,
+    /// The idempotency argument of all its rounds.
+    key: OnceLock<String>,
     upstream: Arc<dyn Upstream>,
     tokens: Arc<Tokens>,
 }
@@ -67,10 +70,17 @@ impl Forward {
         let mcp = upstream.client().protocol();
         // Before the call, which would start a server.
         mcp.refuse_hidden(request).map_err(|fault| self.refuse(fault))?;
+        let mut request = Cow::Borrowed(request);
+        if mcp.has_idempotency_arguments() {
+            let filled = mcp.fill_idempotency_argument(request.to_mut(), || {
+                self.key.get_or_init(new_key).clone()
+            });
+            filled.map_err(|fault| self.refuse(fault))?;
+        }
         let (tokens, token) = (self.tokens.clone(), self.token.clone());
         let on_token: OnToken = Arc::new(move |ours| tokens.add(ours, token.clone()));
         let (result, era) = upstream
-            .run(operation, options, &|attempt| mcp.relay(attempt, request, origin, &on_token))?;
+            .run(operation, options, &|attempt| mcp.relay(attempt, &request, origin, &on_token))?;
         Ok((self.without_hidden_tools(&result).unwrap_or(result), era))
     }
 
@@ -99,11 +109,17 @@ impl Forward {
 }
 
 impl Relay<'_> {
+    pub(super) fn options_of(&self, call: &Call) -> CallOptions {
+        let mut options = call.options();
+        options.server = call.extras.and_then(|it| it.epoch).map(|it| self.client().guard(it));
+        options
+    }
+
     pub(super) fn forward(&self, call: &Call, is_modern: bool) -> Forward {
         let request = Request::new(call.method.clone()).params(&call.params);
         let token = Object::of(request.get("_meta")).get("progressToken").map(ToOwned::to_owned);
         let name = request.get("name").map(json::value).unwrap_or_default();
-        let mut options = call.options();
+        let mut options = self.options_of(call);
         // A modern host may have put the state of an earlier round in what was not read.
         let may_follow =
             is_later_round(&request) || (call.is_oversize && !self.host_sent_initialize());
@@ -120,6 +136,7 @@ impl Relay<'_> {
             origin: self.origin(call, is_modern),
             token: Arc::new(Mutex::new(token)),
             options,
+            key: OnceLock::new(),
             upstream: self.upstream.clone(),
             tokens: self.tokens.clone(),
         }

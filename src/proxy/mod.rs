@@ -7,6 +7,7 @@
 //! | [`greeting`] | `initialize` and `server/discover` |
 //! | [`forward`] | One request to the server, its progress and its result |
 //! | [`failure`] | The errors that the host gets |
+//! | [`late`], [`replaced`] | Replies after a cancellation, and news of a new server |
 //! | [`notifications`] | Notifications, both ways and in order |
 //! | [`subscriptions`], [`logging`] | What the host has asked to hear of |
 //! | [`host_requests`] | The requests that await the host's answer |
@@ -19,8 +20,10 @@ mod failure;
 mod forward;
 mod greeting;
 mod host_requests;
+mod late;
 mod logging;
 mod notifications;
+mod replaced;
 mod rounds;
 mod server_requests;
 mod subscriptions;
@@ -29,6 +32,7 @@ pub(crate) mod upstream;
 
 use std::io::{self, BufRead, Write};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::thread;
 
 use crossbeam_channel::bounded;
@@ -96,6 +100,9 @@ struct Relay<'a> {
     logging: logging::Logging,
     subscriptions: Mutex<subscriptions::Subscriptions>,
     suspended: suspended::SuspendedCalls,
+    deferred: late::Deferred,
+    /// How many of the server's replacements this host knows of, or need not.
+    replacements_told: AtomicU64,
 }
 
 impl Relay<'_> {
@@ -118,6 +125,8 @@ pub(crate) fn serve(
 ) -> io::Result<()> {
     let relay = &Relay {
         notifications: notifications::Notifications::new(upstream.client()),
+        replacements_told: upstream.replacements_told().into(),
+        deferred: Default::default(),
         upstream,
         output: Output::new(output),
         host: Mutex::default(),

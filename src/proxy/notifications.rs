@@ -97,6 +97,9 @@ impl Relay<'_> {
 
     fn pass_event(&self, event: &Event, has_run: &mut bool) {
         let report = || self.upstream.encode_event(event).inspect(|it| self.output.queue(it));
+        if matches!(event, Event::LateReply { .. } | Event::Transition(_) | Event::Lagged) {
+            self.pass_late_outcomes();
+        }
         match event {
             Event::Notification { method, params } => self.pass_on(method, params.as_deref()),
             Event::Transition(change) if change.to == State::Running => {

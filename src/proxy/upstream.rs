@@ -36,6 +36,13 @@ pub(crate) trait Upstream: Send + Sync {
         false
     }
 
+    /// How many of the server's replacements a new host need not be told of.
+    fn replacements_told(&self) -> u64 {
+        self.client().counters().replacements
+    }
+
+    fn note_told(&self, _replacements: u64) {}
+
     fn run(&self, operation: &str, options: &CallOptions, work: Work) -> Result<Relayed, Error> {
         self.client().run(operation, options, work)
     }

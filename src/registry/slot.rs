@@ -83,17 +83,20 @@ impl Slot {
         &self,
         call: impl FnOnce(&mcp::Client) -> Result<T, Error>,
     ) -> Result<T, Error> {
+        call(self.client()?).inspect_err(|error| self.note(error))
+    }
+
+    pub(super) fn note(&self, error: &Error) {
         use ErrorKind::{ConnectionLost, RecoveryFailed, RecoveryPanicked, StartFailed};
-        let client = self.client()?;
-        call(client).inspect_err(|error| {
-            if matches!(
+        if let Ok(client) = &self.client
+            && matches!(
                 error.kind(),
                 StartFailed | RecoveryFailed | RecoveryPanicked | ConnectionLost
-            ) {
-                let failure = (client.epoch(), error.clone());
-                *self.failure.lock() = Some(failure);
-            }
-        })
+            )
+        {
+            let failure = (client.epoch(), error.clone());
+            *self.failure.lock() = Some(failure);
+        }
     }
 
     pub(super) fn status(&self) -> ServerStatus {

@@ -1,14 +1,13 @@
 //! The tools of all servers as one list, and calls by the names in it.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde::Serialize;
 
 use super::Registry;
 use super::slot::Slot;
 use super::table::{SEPARATOR, ServerTable};
-use crate::client::CallOptions;
+use crate::client::{CallHandle, CallOptions};
 use crate::error::{Delivery, Error, ErrorKind, Fault};
 use crate::mcp::{self, Tool, ToolResult};
 use crate::sync::threads;
@@ -64,6 +63,28 @@ impl Registry {
         self.call_tool_with(name, arguments, &CallOptions::new())
     }
 
+    /// Starts a call of `server__tool` without blocking. See [`Client::spawn`](crate::Client::spawn).
+    /// The call stays with the server that has this name now.
+    pub fn spawn_tool(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+        options: &CallOptions,
+    ) -> CallHandle<ToolResult> {
+        let table = self.table();
+        let spawned = table.route(name).and_then(|(slot, tool)| {
+            let (handle, slot) =
+                (slot.client()?.spawn_tool(tool, arguments, options), Arc::downgrade(slot));
+            handle.on_done(move |outcome| {
+                if let (Err(error), Some(slot)) = (outcome, slot.upgrade()) {
+                    slot.note(error);
+                }
+            });
+            Ok(handle)
+        });
+        spawned.unwrap_or_else(CallHandle::failed)
+    }
+
     /// Like [`call_tool`](Self::call_tool), with options. If a reload moves the call to another
     /// server, its timeout still counts from now.
     pub fn call_tool_with(
@@ -72,8 +93,7 @@ impl Registry {
         arguments: impl Serialize,
         options: &CallOptions,
     ) -> Result<ToolResult, Error> {
-        let mut options = options.clone();
-        options.began = Some(Instant::now());
+        let options = options.for_steps();
         loop {
             let table = self.table();
             let (slot, tool) = table.route(name)?;

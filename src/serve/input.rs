@@ -1,6 +1,7 @@
 //! Reads the host's lines, and sorts what is in them.
 
 use std::io::{self, BufRead, Read};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Deserializer};
@@ -57,6 +58,8 @@ struct RawMessage {
     error: Option<Box<RawValue>>,
     /// An extension of JSON-RPC: when the host stops waiting, in milliseconds since 1970.
     deadline: Option<Box<RawValue>>,
+    /// Another: see [`Extras`](super::Extras).
+    extras: Option<Box<RawValue>>,
 }
 
 fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, D::Error> {
@@ -106,7 +109,7 @@ pub(super) fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<
 
 fn classify(json: &RawValue) -> Message {
     let object = Some(json.get()).filter(|json| json.starts_with('{'));
-    let Some(RawMessage { id, method, params, result, error, deadline }) =
+    let Some(RawMessage { id, method, params, result, error, deadline, extras }) =
         object.and_then(|json| serde_json::from_str(json).ok())
     else {
         return invalid(INVALID_REQUEST, "this is not a JSON-RPC message".to_owned());
@@ -133,6 +136,8 @@ fn classify(json: &RawValue) -> Message {
                 is_oversize: false,
                 received: Instant::now(),
                 deadline,
+                extras: extras.and_then(|it| serde_json::from_str(it.get()).ok()),
+                is_deferred: Arc::default(),
                 cancel: CancelToken::new(),
             })
         }

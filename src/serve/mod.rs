@@ -16,12 +16,12 @@ mod oversize;
 use std::collections::HashMap;
 use std::io::{self, BufRead};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -67,7 +67,8 @@ pub(crate) trait Service: Sync {
         failure(format!("not run: {fault}"), Delivery::NotSent, fault.kind())
     }
 
-    /// Whether the host may state, in a `deadline` beside the `id`, how long it waits for a call.
+    /// Whether the host may state, in a `deadline` beside the `id`, how long it waits for a call,
+    /// and may send [`Extras`].
     fn takes_deadlines(&self) -> bool {
         false
     }
@@ -94,7 +95,16 @@ fn failure(message: String, delivery: Delivery, kind: ErrorKind) -> ErrorObject 
     RpcError { data, ..RpcError::new(RpcError::INTERNAL_ERROR, message) }.into()
 }
 
+/// What a client of this crate's says beside a request. By sending any, it asks for the outcome of
+/// a call that it has cancelled, and to be told of a server's replacement.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    /// The only server that the call may reach.
+    pub(crate) epoch: Option<u64>,
+}
+
 /// A request of the host's.
+#[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) id: Box<RawValue>,
     /// The `_meta` of the parameters.
@@ -106,6 +116,9 @@ pub(crate) struct Call {
     /// When it was read, which is when its time began to count.
     pub(crate) received: Instant,
     pub(crate) deadline: Option<Instant>,
+    pub(crate) extras: Option<Extras>,
+    /// Set by a service that will answer this cancelled call by itself.
+    pub(crate) is_deferred: Arc<AtomicBool>,
     pub(crate) cancel: CancelToken,
 }
 
@@ -206,7 +219,9 @@ impl<S: Service> Server<'_, '_, S> {
     fn admit(&self, message: Message, reply: &Reply<'_, '_>) -> Option<Call> {
         match message {
             Message::Request(mut call) => {
-                call.deadline.take_if(|_| !self.service.takes_deadlines());
+                if !self.service.takes_deadlines() {
+                    (call.deadline, call.extras) = (None, None);
+                }
                 match self.open_call(&call) {
                     Ok(()) => return Some(call),
                     Err(error) => reply.add(Some(&call.id), Err(error)),
@@ -263,7 +278,7 @@ impl<S: Service> Server<'_, '_, S> {
 
     fn answer(&self, mut call: Call, reply: Arc<Reply<'_, '_>>) {
         let answer = if call.cancel.is_cancelled() {
-            // Nobody takes this answer, but the service may log the failure.
+            // Even if nobody takes this answer, the service may log the failure.
             Err(self.service.refuse(&call, Fault::new(ErrorKind::Cancelled, "cancelled")))
         } else {
             sync::contain(|| self.service.answer(&call)).unwrap_or_else(|panic| {
@@ -279,7 +294,8 @@ impl<S: Service> Server<'_, '_, S> {
         self.call_ended.notify_one();
         // Freed before any wait for the host.
         (call.params, call.meta) = (None, Value::Null);
-        if !call.cancel.is_cancelled() {
+        if !call.cancel.is_cancelled() || (call.extras.is_some() && !call.is_deferred.load(Relaxed))
+        {
             reply.add(Some(&call.id), answer);
         }
         drop(reply);

@@ -34,6 +34,10 @@ impl<'a> Output<'a> {
         self.queue(encode::call(id, method, params));
     }
 
+    pub(crate) fn queue_answer(&self, id: &RawValue, answer: &Answer) {
+        self.queue(encode::response(id, answer.as_deref()));
+    }
+
     pub(crate) fn queue(&self, message: impl Serialize) {
         let line = encoded(message, b'\n');
         self.backlog.lock().push(line);

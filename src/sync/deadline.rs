@@ -42,6 +42,18 @@ pub(crate) trait Wake: Send + Sync {
     fn wake(&self);
 }
 
+/// A token is woken only by the cancellation of its parent.
+impl Wake for Mutex<CancelState> {
+    fn wake(&self) {
+        let watchers = {
+            let mut state = self.lock();
+            state.cancelled = true;
+            std::mem::take(&mut state.watchers)
+        };
+        watchers.iter().filter_map(Weak::upgrade).for_each(|watcher| watcher.wake());
+    }
+}
+
 impl CancelToken {
     /// A token that has not been cancelled.
     pub fn new() -> Self {
@@ -50,17 +62,22 @@ impl CancelToken {
 
     /// Ends the calls that use this token, now and in future.
     pub fn cancel(&self) {
-        let watchers = {
-            let mut state = self.0.lock();
-            state.cancelled = true;
-            std::mem::take(&mut state.watchers)
-        };
-        watchers.iter().filter_map(Weak::upgrade).for_each(|watcher| watcher.wake());
+        self.0.wake();
     }
 
     /// Whether [`cancel`](Self::cancel) was called.
     pub fn is_cancelled(&self) -> bool {
         self.0.lock().cancelled
+    }
+
+    /// A token that is cancelled with this one, and can also be cancelled alone.
+    pub(crate) fn child(&self) -> Self {
+        let child = Self::new();
+        self.watch(Arc::downgrade(&child.0) as Weak<dyn Wake>);
+        if self.is_cancelled() {
+            child.cancel();
+        }
+        child
     }
 
     pub(crate) fn watch(&self, watcher: Weak<dyn Wake>) {

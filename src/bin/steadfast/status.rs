@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use steadfast::Delivery;
+use steadfast::{Delivery, Error, ErrorKind};
 
 pub const HELP: &str = "\
 Exit codes:
@@ -11,6 +11,8 @@ Exit codes:
   2  Bad usage or configuration
   3  Not sent: safe to run again
   4  Outcome unknown: it may have run";
+
+pub const RESOLVE: &str = "to settle a key: steadfast journal resolve FILE KEY ran|not-run";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -65,10 +67,21 @@ impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(Status::Usage, message)
     }
+
+    /// A key or a file that is wrong stays so, and trying again does not help.
+    pub fn of_journal(error: Error) -> Self {
+        match (error.kind(), error.delivery()) {
+            (ErrorKind::InvalidInput, Delivery::NotSent) => Self::usage(error.to_string()),
+            (ErrorKind::Unresolved, _) => {
+                Self::new(Status::Unknown, format!("{error}\n  {RESOLVE}"))
+            }
+            _ => error.into(),
+        }
+    }
 }
 
-impl From<steadfast::Error> for Failure {
-    fn from(error: steadfast::Error) -> Self {
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
         let message = match error.rpc().and_then(|rpc| rpc.data.as_ref()) {
             Some(data) => format!("{error}\n  data: {data}"),
             None => error.to_string(),

@@ -57,6 +57,7 @@ fn the_outbox_is_full_at_16_mib_and_has_room_again_once_written() {
                     method: None,
                     headers: Vec::new(),
                     finish_by: None,
+                    call: Default::default(),
                 })
                 .is_ok()
         };

@@ -18,8 +18,10 @@ use super::dial::Dial;
 use crate::daemon::Daemon;
 use crate::daemon::hello::{Hello, SLACK};
 use crate::daemon::verdict::Verdict;
+use crate::serve::Extras;
 use crate::transport::worker::{READER_EXIT, Worker};
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, Transport, fd};
+use crate::wire::json::raw;
 use crate::wire::{Framing, Piece, RequestId, Splitter};
 use crate::{Delivery, ErrorKind, RpcError};
 
@@ -92,8 +94,12 @@ impl Link for DaemonLink {
         }
         // By the wall clock, so that a request which lay in the socket is not given its time again.
         let left = message.deadline().saturating_duration_since(Instant::now());
-        let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + left - margin(left);
-        let opening = format!(r#"{{"deadline":{},"#, deadline.as_millis());
+        let (left, call) = (left - margin(left), message.call());
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let deadline =
+            (now + left).saturating_add(call.input_time).as_millis().min(u64::MAX.into());
+        let extras = raw(Extras { epoch: call.relayed_epoch });
+        let opening = format!(r#"{{"deadline":{deadline},"extras":{extras},"#);
         let frame = [opening.as_bytes(), &message.frame()[1..]].concat();
         fd::write_all(self.socket.as_fd(), &frame, message.deadline(), &|_| message.is_abandoned())
     }
@@ -130,11 +136,16 @@ struct DaemonMembers<'a> {
     stderr: Option<String>,
     #[serde(default)]
     restarted: bool,
+    /// The request that is the first to meet a server's successor.
+    replaced: Option<RequestId>,
 }
 
 fn receive(inbox: &Inbox, line: &[u8]) {
-    let DaemonMembers { id, error, stderr, restarted } =
+    let DaemonMembers { id, error, stderr, restarted, replaced } =
         serde_json::from_slice(line).unwrap_or_default();
+    if let Some(id) = replaced {
+        return inbox.replaced(id);
+    }
     let verdict = error.and_then(|error| match Verdict::deserialize(error) {
         Err(_) if is_plain(error) => None,
         read => Some(read.ok()),

@@ -4,13 +4,14 @@ use std::error::Error;
 use std::time::Duration;
 
 use super::link::DaemonTransport;
-use crate::ErrorKind;
-use crate::client::Reroute;
+use crate::client::{Attempt, RelayOrder, Reroute};
 use crate::daemon::Daemon;
 use crate::daemon::hello::{Hello, ServerSpec};
 use crate::daemon::recipe::Recipe;
 use crate::mcp::{self, Era, Mcp};
 use crate::transport::Fault;
+use crate::wire::json::value;
+use crate::{ErrorKind, Request};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// The daemon's own start timeout must come first, since its verdict says more.
@@ -67,6 +68,7 @@ impl Reroute<Mcp> for Daemon {
         let (timeout, start_timeout) = (settings.timeout, policy.start_timeout);
         let roots = builder.protocol.lend_roots();
         builder.protocol.is_behind_relay = true;
+        builder.settings.ask_relay = Some(ask_daemon);
         builder.transport = Box::new(DaemonTransport::new(self.clone(), timeout, move || {
             let mut server = Box::new(server.clone()?);
             // Wrapped, since an `RpcError` as the source is taken for the server's reply.
@@ -76,6 +78,14 @@ impl Reroute<Mcp> for Daemon {
         }));
         builder.start_timeout(start_timeout.saturating_add(START_SLACK))
     }
+}
+
+fn ask_daemon(attempt: &mut Attempt<'_>, order: RelayOrder) -> Result<u64, Fault> {
+    let answer = attempt.lookup(&Request::new("ping").param("order", order))?;
+    value(&answer)["epoch"].as_u64().ok_or_else(|| {
+        let why = "the daemon is of an earlier release; run `steadfast daemon stop`";
+        Fault::new(ErrorKind::Unsupported, why)
+    })
 }
 
 fn failed(why: String, source: impl Error + Send + Sync + 'static) -> Fault {

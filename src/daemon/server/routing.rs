@@ -60,6 +60,8 @@ struct Routing {
     clients: Vec<Queues>,
     /// The client of each running call.
     running: Vec<u64>,
+    /// How many of the server's replacements any client has been told of.
+    replacements_told: u64,
 }
 
 /// The sending ends of one client's [`Feed`].
@@ -149,7 +151,10 @@ impl SharedServer {
         let route_event = |event: Event| {
             let is_for_all = match &event {
                 Event::Notification { method, .. } => FOR_ALL.contains(&method.as_str()),
-                Event::Transition(_) | Event::UpdatesMissed { .. } | Event::Lagged => true,
+                Event::Transition(_)
+                | Event::UpdatesMissed { .. }
+                | Event::LateReply { .. }
+                | Event::Lagged => true,
                 _ => false,
             };
             for (index, client) in clients.iter_mut().enumerate() {
@@ -192,6 +197,15 @@ impl Upstream for Attachment {
 
     fn host_is_client(&self) -> bool {
         true
+    }
+
+    fn replacements_told(&self) -> u64 {
+        self.shared.routing.lock().replacements_told
+    }
+
+    fn note_told(&self, replacements: u64) {
+        let told = &mut self.shared.routing.lock().replacements_told;
+        *told = replacements.max(*told);
     }
 
     fn run(&self, operation: &str, options: &CallOptions, work: Work) -> Result<Relayed, Error> {

@@ -165,6 +165,7 @@ impl Protocol for Lsp {
         methods::permit(request.method())?;
         // An earlier change may have run out of time, and the answer must not be about older text.
         self.sync(attempt)?;
+        attempt.expect_outcome(|_| Ok(()));
         if request.method() == methods::EXECUTE_COMMAND {
             return attempt.request_once(request);
         }

@@ -1,7 +1,9 @@
 //! The `steadfast` key. Users store it, so a key or a word here never changes its meaning.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+
+use serde_json::Value;
 
 use super::error::Flaw;
 use super::filter::Filter;
@@ -10,7 +12,8 @@ use crate::mcp::{self, Era, TrustHints};
 
 const KEY: &str = "steadfast";
 const MEMBERS: &str = "timeout, start_timeout, idle_timeout, health_interval, max_in_flight, \
-                       idempotent_tools, trust_hints, era, enabled_tools, disabled_tools";
+                       idempotent_tools, idempotency_arguments, trust_hints, era, meta, tasks, \
+                       enabled_tools, disabled_tools";
 
 const HINTS: [(&str, Option<TrustHints>); 3] = [
     ("off", None),
@@ -31,6 +34,9 @@ pub(super) struct ClientOptions {
     idempotent_tools: BTreeSet<String>,
     trust_hints: Option<TrustHints>,
     era: Option<Era>,
+    idempotency_arguments: BTreeMap<String, String>,
+    meta: BTreeMap<String, Value>,
+    tasks: bool,
 }
 
 impl ClientOptions {
@@ -50,6 +56,9 @@ impl ClientOptions {
                 "idempotent_tools" => options.idempotent_tools = exact_names(&field)?,
                 "trust_hints" => options.trust_hints = field.choice(&HINTS)?,
                 "era" => options.era = field.choice(&ERAS)?,
+                "idempotency_arguments" => options.idempotency_arguments = each(&field, argument)?,
+                "meta" => options.meta = each(&field, json)?,
+                "tasks" => options.tasks = field.flag()?,
                 "enabled_tools" => filter.keep_only(field.texts()?),
                 "disabled_tools" => filter.hide(field.texts()?),
                 _ => return Err(field.flaw(format!("unknown key; the keys are {MEMBERS}"))),
@@ -62,7 +71,14 @@ impl ClientOptions {
         let mut builder = builder
             .idempotent_tools(&self.idempotent_tools)
             .trust_hints(self.trust_hints)
+            .tasks(self.tasks)
             .era(self.era);
+        for (tool, argument) in &self.idempotency_arguments {
+            builder = builder.idempotency_argument(tool, argument);
+        }
+        for (name, value) in &self.meta {
+            builder = builder.meta(name, value.clone());
+        }
         if let Some(timeout) = self.timeout {
             builder = builder.timeout(timeout);
         }
@@ -115,4 +131,27 @@ fn exact_names(field: &Field<'_>) -> Result<BTreeSet<String>, Flaw> {
         return Err(field.flaw("takes exact names, not patterns"));
     }
     Ok(names.into_iter().collect())
+}
+
+fn each<T>(
+    object: &Field<'_>,
+    read: fn(&Field<'_>) -> Result<T, Flaw>,
+) -> Result<BTreeMap<String, T>, Flaw> {
+    object.members()?.iter().map(|(name, member)| Ok((name.to_string(), read(member)?))).collect()
+}
+
+fn argument(field: &Field<'_>) -> Result<String, Flaw> {
+    let name = Some(field.text()?).filter(|name| !name.split('.').any(str::is_empty));
+    name.map(Into::into).ok_or_else(|| field.flaw("expected the name of an argument"))
+}
+
+fn json(field: &Field<'_>) -> Result<Value, Flaw> {
+    Ok(match field.node {
+        Node::Null => Value::Null,
+        Node::Flag(flag) => (*flag).into(),
+        Node::Number(number) => number.parse().map_err(|_| field.flaw("is no JSON number"))?,
+        Node::Text(text) => text.as_str().into(),
+        Node::List(_) => field.items()?.iter().map(json).collect::<Result<_, _>>()?,
+        Node::Object(_) => each(field, json)?.into_iter().collect(),
+    })
 }

@@ -41,6 +41,10 @@ struct ExchangeState {
     /// Whether a server got the body and redirected it. It may have acted on it, whatever the
     /// next one says.
     redirected: bool,
+    /// Whether the whole body has left.
+    is_sent: bool,
+    /// Whether its caller has given up, so that only a late reply is awaited.
+    is_kept: bool,
     /// A cut takes it away, after which nothing more can be sent.
     agent: Option<Agent>,
     /// Dropped once the exchange is settled or cut, which wakes its waits.
@@ -53,6 +57,8 @@ impl Exchange {
         let state = ExchangeState {
             exposed: false,
             redirected: false,
+            is_sent: false,
+            is_kept: false,
             agent: Some(agent),
             open: Some(open),
         };
@@ -117,6 +123,22 @@ impl Exchange {
         !exposed
     }
 
+    /// Goes on reading for a late reply, if the server has the body. That is never sent again.
+    pub(super) fn keep(&self) -> bool {
+        let mut state = self.state.lock();
+        state.is_kept = state.exposed && state.is_sent && state.open.is_some();
+        state.is_kept
+    }
+
+    pub(super) fn is_kept(&self) -> bool {
+        self.state.lock().is_kept
+    }
+
+    /// Whether it is a request that a caller still waits for.
+    pub(super) fn is_awaited(&self) -> bool {
+        matches!(self.role, Role::Call(_)) && self.is_open() && !self.is_kept()
+    }
+
     /// Notes that the outcome is known. The connection may still be read to its end, to be reused.
     pub(super) fn settle(&self) {
         self.state.lock().open = None;
@@ -151,10 +173,10 @@ struct RevocableBody<'a> {
 impl Read for RevocableBody<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut state = self.exchange.state.lock();
-        if state.agent.is_none() {
+        if state.agent.is_none() || (state.is_kept && !self.rest.is_empty()) {
             return Err(io::Error::other("the request was withdrawn"));
         }
-        state.exposed = true;
+        (state.exposed, state.is_sent) = (true, self.rest.len() <= buffer.len());
         drop(state);
         self.rest.read(buffer)
     }

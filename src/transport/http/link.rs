@@ -9,7 +9,7 @@ use ureq::http::{HeaderMap, Method};
 
 use super::exchange::{Exchange, Role};
 use super::fetch::without_body;
-use super::post::Post;
+use super::post::{Post, is_modern};
 use super::threads::{MAX_CALLS, MAX_SUBSCRIPTIONS, MAX_THREADS};
 use super::{Fault, Link, LinkState, POLL_INTERVAL, cut_off, listen};
 use crate::error::{Delivery, ErrorKind};
@@ -21,6 +21,8 @@ const LISTEN_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long the outbox waits for the server to accept an answer or a cancel notice. Other such
 /// messages, and health probes, wait behind it.
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(2);
+/// The most streams that stay open for a late reply. Each holds a connection.
+const MAX_KEPT: usize = 32;
 const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Only a thread that cannot be interrupted, as in a DNS lookup, takes this long. It is left
 /// behind, which is safe, since its exchange was cut and can send nothing.
@@ -50,7 +52,9 @@ impl Link for HttpLink {
         *link.closed.write() = true;
         let (cause, grace_period) = match (link.end.lock().clone(), stop) {
             (Some((cause, grace_period)), _) => (Fault::lost(cause.message()), grace_period),
-            (None, Stop::Graceful) => (Fault::shut_down(), Duration::ZERO),
+            (None, Stop::Graceful) => {
+                (link.inbox.fault().unwrap_or_else(Fault::shut_down), Duration::ZERO)
+            }
             (None, Stop::Abort) => (Fault::lost("the connection was given up"), Duration::ZERO),
         };
         // What is still pending after this, the client calls `Unknown`.
@@ -59,7 +63,7 @@ impl Link for HttpLink {
         let exchanges = link.threads.exchanges();
         exchanges.iter().filter_map(|it| it.id().filter(|_| it.withdraw())).for_each(clear);
         let until = Instant::now() + grace_period;
-        for call in exchanges.iter().filter(|it| matches!(it.role, Role::Call(_))) {
+        for call in exchanges.iter().filter(|it| it.is_awaited()) {
             call.outlasts(until.saturating_duration_since(Instant::now()));
         }
         exchanges.iter().filter(|it| it.cut()).filter_map(|it| it.id()).for_each(clear);
@@ -78,6 +82,23 @@ impl Link for HttpLink {
 
     fn abandon(&self, id: RequestId) -> bool {
         self.0.threads.find(id).is_some_and(|exchange| exchange.cut())
+    }
+
+    fn keep_open(&self, id: RequestId) -> bool {
+        let link = &self.0;
+        // A modern server is cancelled only by closing the stream.
+        if is_modern(link.version.lock().as_ref())
+            || !link.threads.find(id).is_some_and(|it| it.keep())
+        {
+            return false;
+        }
+        let kept =
+            link.threads.exchanges().into_iter().rev().filter(|it| it.is_kept() && it.is_open());
+        for (oldest, id) in kept.skip(MAX_KEPT).filter_map(|it| it.id().map(|id| (it, id))) {
+            oldest.cut();
+            link.inbox.fail_request(id, Delivery::Unknown, cut_off());
+        }
+        true
     }
 }
 

@@ -51,9 +51,8 @@ impl Post {
         Ok(Self { id: message.id(), method, headers, body: message.body().to_vec() })
     }
 
-    /// Revisions are dates, so later ones compare greater.
     pub(super) fn is_modern(&self) -> bool {
-        self.headers.get(VERSION).is_some_and(|version| *version >= *MODERN)
+        is_modern(self.headers.get(VERSION))
     }
 
     fn is_handshake(&self) -> bool {
@@ -88,7 +87,10 @@ impl Post {
             Err(_) if !exchange.is_open() => {}
             Err(fault) => {
                 exchange.settle();
-                if matches!(fault.kind(), ErrorKind::ConnectionLost | ErrorKind::InvalidReply) {
+                // A server that was told to stop may well end the stream without a reply.
+                if matches!(fault.kind(), ErrorKind::ConnectionLost | ErrorKind::InvalidReply)
+                    && !exchange.is_kept()
+                {
                     link.count_failure(&fault);
                 }
                 report(Err(fault));
@@ -239,6 +241,11 @@ impl Post {
             && matches!(refusal.status.as_u16(), 400 | 404 | 405)
             && !refusal.error.as_ref().is_some_and(is_modern_error)
     }
+}
+
+/// Revisions are dates, so later ones compare greater.
+pub(super) fn is_modern(version: Option<&HeaderValue>) -> bool {
+    version.is_some_and(|version| *version >= *MODERN)
 }
 
 fn concerns_one_call(error: &RpcError) -> bool {

@@ -114,6 +114,6 @@ impl ExchangeThreads {
     pub(super) fn has_call_from_before(&self, mark: u64) -> bool {
         let table = self.table.lock();
         let mut older = table.running.range(..mark).map(|(_, (exchange, _))| exchange);
-        older.any(|exchange| matches!(exchange.role, Role::Call(_)) && exchange.is_open())
+        older.any(|exchange| exchange.is_awaited())
     }
 }

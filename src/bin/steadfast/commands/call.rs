@@ -1,11 +1,11 @@
 //! `steadfast call`
 
-use std::time::Duration;
+use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use steadfast::{Error, Request, mcp};
+use steadfast::journal::Journal;
 
 use crate::arguments;
 use crate::json::{self, Object};
@@ -15,7 +15,8 @@ use crate::status::{self, Failure, Outcome, Status};
 
 const EXAMPLES: &str = r#"Examples:
   steadfast call git_log repo_path=. max_count:=3 -- mcp-server-git
-  steadfast call git_log '{"repo_path": ".", "max_count": 3}' --json -- mcp-server-git"#;
+  steadfast call git_log '{"repo_path": ".", "max_count": 3}' --json -- mcp-server-git
+  steadfast call charge amount:=5 --journal calls.db --key order-17 -- payments"#;
 
 /// Call one tool and print its result
 #[derive(Args)]
@@ -31,6 +32,14 @@ pub struct Call {
     #[arg(value_name = "ARGUMENT")]
     arguments: Vec<String>,
 
+    /// Record the call in this file, so that it runs once however often the command does
+    #[arg(long, value_name = "FILE", requires = "key")]
+    journal: Option<PathBuf>,
+
+    /// What the journal knows the call by, such as order-17
+    #[arg(long, requires = "journal")]
+    key: Option<String>,
+
     #[command(flatten)]
     server: server::Options,
 }
@@ -38,9 +47,17 @@ pub struct Call {
 impl Call {
     pub fn run(self) -> Outcome {
         let arguments = arguments::values(&self.arguments)?;
+        // It outlives the server, whose last reply may come as it is stopped.
+        let journal =
+            self.journal.as_ref().map(Journal::open).transpose().map_err(Failure::of_journal)?;
         Runner::run(&self.server, |runner| {
-            let route = runner.route(&self.tool).map_err(Failure::usage)?;
-            let result = call_tool(runner, route, Some(&arguments), None)?;
+            let (client, tool) = runner.route(&self.tool).map_err(Failure::usage)?;
+            let result = runner.call(|options| match journal.as_ref().zip(self.key.as_ref()) {
+                Some((journal, key)) => journal
+                    .call_tool_raw(&client, key, tool, &arguments, &options)
+                    .map_err(Failure::of_journal),
+                None => Ok(client.call_tool_raw(tool, &arguments, &options)?),
+            })?;
             print::reply(&result, self.server.json, plain)?;
             match status_of(&result) {
                 Status::Success => Ok(Status::Success),
@@ -50,20 +67,6 @@ impl Call {
             }
         })
     }
-}
-
-pub(super) fn call_tool(
-    runner: &Runner,
-    (client, tool): (mcp::Client, &str),
-    arguments: Option<&RawValue>,
-    timeout: Option<Duration>,
-) -> Result<Box<RawValue>, Error> {
-    let request = Request::new("tools/call").param("name", tool);
-    let request = match arguments {
-        Some(arguments) => request.param("arguments", arguments),
-        None => request.param("arguments", serde_json::Map::new()),
-    };
-    runner.request(&client, &format!("tool {tool}"), request, timeout)
 }
 
 pub(super) fn status_of(result: &RawValue) -> Status {

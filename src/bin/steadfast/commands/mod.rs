@@ -4,6 +4,7 @@ mod batch;
 mod call;
 mod completions;
 mod daemon;
+mod journal;
 mod lsp;
 mod prompt;
 mod prompts;
@@ -22,6 +23,7 @@ pub enum Command {
     Tools(tools::Tools),
     Call(call::Call),
     Batch(batch::Batch),
+    Journal(journal::Journal),
     Proxy(proxy::Proxy),
     Resources(resources::Resources),
     Read(read::Read),
@@ -39,6 +41,7 @@ impl Command {
             Self::Tools(command) => command.run(),
             Self::Call(command) => command.run(),
             Self::Batch(command) => command.run(),
+            Self::Journal(command) => command.run(),
             Self::Proxy(command) => command.run(),
             Self::Resources(command) => command.run(),
             Self::Read(command) => command.run(),

@@ -31,7 +31,7 @@ impl Prompt {
             .param("name", &self.name)
             .param("arguments", arguments::texts(&self.arguments)?);
         Runner::run_one(&self.server, |runner, client| {
-            let result = runner.request(client, &format!("prompt {}", self.name), request, None)?;
+            let result = runner.request(client, &format!("prompt {}", self.name), request)?;
             print::reply(&result, self.server.json, |result| {
                 let messages: Option<Vec<_>> =
                     result.array("messages")?.into_iter().map(message).collect();

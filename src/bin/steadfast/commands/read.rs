@@ -24,7 +24,7 @@ impl Read {
     pub fn run(self) -> Outcome {
         Runner::run_one(&self.server, |runner, client| {
             let request = Request::new("resources/read").param("uri", &self.uri);
-            let result = runner.request(client, "resources/read", request, None)?;
+            let result = runner.request(client, "resources/read", request)?;
             print::reply(&result, self.server.json, plain)?;
             Ok(Status::Success)
         })

@@ -24,20 +24,25 @@ pub fn builder(file: &Path, inputs: &Inputs, name: Option<&str>) -> Result<mcp::
 
 /// This starts nothing: each server's first call does.
 pub fn registry(config: &Config, options: &Options) -> Result<Registry, Failure> {
-    let mut idempotent = Vec::new();
     // Clients are built with their idempotent tools, and only a registry can split `server__tool`.
     // So a first registry, which starts nothing, resolves the names.
-    let names = Registry::new();
+    let (names, mut replayable) = (Registry::new(), Vec::new());
     names.load(config);
-    for name in &options.idempotent {
-        let unusable = |error| Failure::usage(format!("--idempotent {error}"));
-        let (client, tool) = names.route(name).map_err(unusable)?;
-        idempotent.push((client.name().to_owned(), tool));
+    let always = options.idempotent.iter().map(|name| ("--idempotent", name, None));
+    let with_argument = options.idempotency_argument.iter();
+    let with_argument = with_argument.map(|(name, it)| ("--idempotency-argument", name, Some(it)));
+    for (flag, name, argument) in always.chain(with_argument) {
+        let (client, tool) =
+            names.route(name).map_err(|it| Failure::usage(format!("{flag} {it}")))?;
+        replayable.push((client.name().to_owned(), tool, argument));
     }
     let (registry, adjust) = (Registry::new(), options.adjuster()?);
     registry.load_with(config, |name, builder| {
-        let own = idempotent.iter().filter(|(server, _)| server == name).map(|(_, tool)| *tool);
-        adjust(builder).idempotent_tools(own)
+        let own = replayable.iter().filter(|(server, ..)| server == name);
+        own.fold(adjust(builder), |builder, (_, tool, argument)| match argument {
+            Some(argument) => builder.idempotency_argument(*tool, *argument),
+            None => builder.idempotent_tools([*tool]),
+        })
     });
     Ok(registry)
 }

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use serde_json::Map;
 use steadfast::mcp;
 
 use super::location::{self, Location};
-use crate::daemon;
 use crate::status::Failure;
 use crate::units::{self, Period};
+use crate::{arguments, daemon};
 
 const SUPERVISION: &str = "Supervision";
 const REPLAY: &str = "Replay (by default, a tool that may have run is not called again)";
@@ -26,9 +27,13 @@ pub struct Options {
     #[arg(long)]
     pub events: bool,
 
+    /// Add KEY=TEXT or KEY:=JSON to each call's _meta; repeatable
+    #[arg(long, value_name = "KEY=TEXT")]
+    meta: Vec<String>,
+
     /// Use the server through the daemon, which keeps it warm for other commands
     #[arg(long, help_heading = location::HEADING)]
-    shared: bool,
+    pub(super) shared: bool,
 
     /// The most calls that the server gets at once [default: no limit, or 1 with --shared]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = SUPERVISION)]
@@ -54,6 +59,15 @@ pub struct Options {
     /// Allow this tool to be replayed if the server is lost during a call; repeatable
     #[arg(long, value_name = "TOOL", help_heading = REPLAY)]
     pub(super) idempotent: Vec<String>,
+
+    /// The server drops repeats of this tool by this argument: fill it in, and allow a replay;
+    /// repeatable
+    #[arg(long, value_name = "TOOL=NAME", value_parser = tool_and_argument, help_heading = REPLAY)]
+    pub(super) idempotency_argument: Vec<(String, String)>,
+
+    /// Let the server run calls as tasks, which it may run again after its own crash
+    #[arg(long, help_heading = REPLAY)]
+    tasks: bool,
 
     /// Also replay the tools that the server marks so; idempotent includes read-only [default: off]
     #[arg(long, value_name = "HINT", help_heading = REPLAY)]
@@ -86,20 +100,36 @@ enum Era {
 impl Options {
     /// This starts nothing: the first call does.
     pub(super) fn client(&self) -> Result<mcp::Client, Failure> {
-        Ok(self.adjuster()?(self.location.builder()?).idempotent_tools(&self.idempotent).build())
+        let mut builder = self.adjuster()?(self.location.builder()?);
+        for (tool, argument) in &self.idempotency_argument {
+            builder = builder.idempotency_argument(tool, argument);
+        }
+        Ok(builder.idempotent_tools(&self.idempotent).build())
     }
 
     pub(super) fn adjuster(&self) -> Result<impl Fn(mcp::Builder) -> mcp::Builder, Failure> {
         let share = self.shared.then(daemon::sharer).transpose()?;
-        Ok(move |builder| match &share {
-            Some(share) => share(self.adjust(builder)),
-            None => self.adjust(builder),
+        let unusable = |why: String| Failure::usage(format!("--meta: {why}"));
+        let meta = arguments::values(&self.meta).map_err(|it| unusable(it.message))?;
+        let meta: Map<_, _> =
+            serde_json::from_str(meta.get()).map_err(|it| unusable(it.to_string()))?;
+        Ok(move |builder| {
+            let builder = meta
+                .iter()
+                .fold(self.adjust(builder), |builder, it| builder.meta(it.0, it.1.clone()));
+            match &share {
+                Some(share) => share(builder),
+                None => builder,
+            }
         })
     }
 
     /// Sets only what was given, so that the rest stays as a config file has it.
     fn adjust(&self, builder: mcp::Builder) -> mcp::Builder {
         let mut builder = builder.max_message_size(self.max_message_size);
+        if self.tasks {
+            builder = builder.tasks(true);
+        }
         if let Some(hint) = self.trust_hints {
             builder = builder.trust_hints(match hint {
                 Hint::Off => None,
@@ -131,4 +161,11 @@ impl Options {
         }
         builder
     }
+}
+
+fn tool_and_argument(text: &str) -> Result<(String, String), &'static str> {
+    let is_name = |name: &str| name.trim() == name && !name.split('.').any(str::is_empty);
+    let parts = text.split_once('=').filter(|(tool, name)| !tool.is_empty() && is_name(name));
+    let parts = parts.ok_or("expected a tool and its argument, such as charge=idempotency_key")?;
+    Ok((parts.0.into(), parts.1.into()))
 }

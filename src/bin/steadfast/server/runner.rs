@@ -2,8 +2,8 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use crossbeam_channel::{Receiver, select, tick};
 use parking_lot::Mutex;
@@ -31,6 +31,8 @@ pub struct Runner {
     clients: Vec<mcp::Client>,
     /// Merged servers whose warnings are not yet printed. A call tells only of its own server.
     unused: Mutex<Vec<ServerConfig>>,
+    /// For each client, if they are shared. A server of the command's own fails where the user sees it.
+    replacements_told: Vec<AtomicU64>,
     options: CallOptions,
     /// Disconnected by Ctrl-C.
     pub interrupted: Receiver<()>,
@@ -70,12 +72,15 @@ impl Runner {
         options: &Options,
         command: impl FnOnce(&Self) -> Outcome,
     ) -> Outcome {
-        let runner = Self::open(servers, options.events)
+        let runner = Self::open(servers, options)
             .map_err(|error| Failure::new(Status::NotSent, format!("cannot begin: {error}")))?;
         Ok(command(&runner).unwrap_or_else(Failure::report))
     }
 
-    fn open(servers: Servers, prints_events: bool) -> io::Result<Self> {
+    fn open(
+        servers: Servers,
+        &Options { events: prints_events, shared, .. }: &Options,
+    ) -> io::Result<Self> {
         let clients = match &servers {
             Servers::One(client) => vec![client.clone()],
             Servers::Merged(all) => {
@@ -98,6 +103,7 @@ impl Runner {
         }
         Ok(Self {
             servers,
+            replacements_told: clients.iter().filter(|_| shared).map(|_| 0.into()).collect(),
             clients,
             unused: Mutex::default(),
             options,
@@ -157,16 +163,24 @@ impl Runner {
         client: &mcp::Client,
         operation: &str,
         mut request: Request,
-        timeout: Option<Duration>,
     ) -> Result<Box<RawValue>, Error> {
-        let mut options = self.options.clone();
-        if let Some(timeout) = timeout {
-            options = options.timeout(timeout);
-        }
         let mcp = client.protocol();
-        self.wait.during(|| {
-            client.run(operation, &options, |attempt| mcp.exchange(attempt, &mut request))
-        })
+        self.call(|options| client.run(operation, &options, |it| mcp.exchange(it, &mut request)))
+    }
+
+    /// Makes a call with the command's options.
+    pub fn call<T>(&self, call: impl FnOnce(CallOptions) -> T) -> T {
+        let outcome = self.wait.during(|| call(self.options.clone()));
+        for (client, told) in self.clients.iter().zip(&self.replacements_told) {
+            let replacements = client.counters().replacements;
+            if told.fetch_max(replacements, Relaxed) < replacements {
+                let name = client.name();
+                print::message(&format!(
+                    "{name} was restarted before this call, and has lost what it remembered"
+                ));
+            }
+        }
+        outcome
     }
 }
 

@@ -25,6 +25,9 @@ impl Answer {
         if let Some(rpc) = error.rpc() {
             details["rpc"] = json!(rpc);
         }
+        if error.delivery() == Delivery::Unknown {
+            details["may_still_take_effect"] = error.may_still_take_effect().into();
+        }
         Self::new(id, "error", details, error.delivery().into())
     }
 

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::input::InputLine;
 use crate::json::{self, Object};
 
-const KEYS: [&str; 4] = ["id", "tool", "arguments", "timeout_ms"];
+const KEYS: [&str; 6] = ["id", "tool", "arguments", "timeout_ms", "_meta", "key"];
 
 pub struct Call<'a> {
     pub tool: String,
     pub arguments: Option<&'a RawValue>,
     pub timeout: Option<Duration>,
+    pub meta: Map<String, Value>,
+    pub key: Option<&'a RawValue>,
 }
 
 /// The line's id, which is `null` if none can be read, and its call or what is wrong with it.
@@ -54,7 +57,20 @@ fn call<'a>(members: &Object<'a>) -> Result<Call<'a>, String> {
         .get("timeout_ms")
         .map(|ms| milliseconds(ms).ok_or("`timeout_ms` must be a number above zero"))
         .transpose()?;
-    Ok(Call { tool, arguments, timeout })
+    let meta = serde_json::from_str(members.get("_meta").map_or("{}", RawValue::get));
+    let meta = meta.map_err(|_| "`_meta` must be a JSON object")?;
+    Ok(Call { tool, arguments, timeout, meta, key: members.get("key") })
+}
+
+/// What a journal knows a call by. A number counts as it is written.
+pub fn key(key_or_id: &RawValue) -> Result<String, String> {
+    let text = key_or_id.get();
+    match text.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
+        true => Ok(text.to_owned()),
+        false => serde_json::from_str(text).map_err(|_| {
+            "with --journal, a line needs a `key` or an `id` that is a string or a number".into()
+        }),
+    }
 }
 
 fn milliseconds(number: &RawValue) -> Option<Duration> {

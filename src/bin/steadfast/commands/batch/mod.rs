@@ -4,28 +4,35 @@
 //! ahead. A job that has taken a line answers it.
 
 mod answer;
+mod caller;
 mod input;
 mod line;
 #[path = "../../../../serve/oversize.rs"]
 mod oversize;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::{io, thread};
 
 use clap::Args;
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
 use parking_lot::Mutex;
+use steadfast::journal::Journal;
 
-use super::call::call_tool;
 use crate::print;
 use crate::server::{self, Runner};
-use crate::status::{Failure, Outcome, Status};
+use crate::status::{Failure, Outcome, RESOLVE, Status};
 use answer::Answer;
+use caller::Caller;
 use input::{Input, InputLine};
 
 const CLOSED: &str = "stdout is closed";
+/// The most lines in doubt that the last message names.
+const MAX_NAMED: usize = 1000;
 
 const HELP: &str = r#"Each line of stdin is a call, of which only "tool" is required:
   {"id": 1, "tool": "charge", "arguments": {"amount": 5}, "timeout_ms": 500}
+It may also have "_meta", and with --journal a "key" to take the place of its "id" there.
 
 Each answer is one line of stdout, printed as it completes:
   {"id": 1, "result": {"content": [{"type": "text", "text": "done"}]}}
@@ -47,16 +54,29 @@ pub struct Batch {
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: u16,
 
+    /// Record each call in this file, so that running the batch again repeats nothing
+    #[arg(long, value_name = "FILE")]
+    journal: Option<PathBuf>,
+
+    /// Once the server has been replaced, send no further line
+    #[arg(long)]
+    same_server: bool,
+
     #[command(flatten)]
     server: server::Options,
 }
 
 impl Batch {
     pub fn run(self) -> Outcome {
+        // It outlives the server, whose last replies may come as it is stopped.
+        let journal =
+            self.journal.as_ref().map(Journal::open).transpose().map_err(Failure::of_journal)?;
         Runner::run(&self.server, |runner| {
+            let guards = self.same_server.then(Mutex::default);
+            let caller = Caller { runner, journal: journal.as_ref(), guards };
             let ((feed, input), (stop, stopped)) = (bounded(0), bounded(0));
-            let totals = Totals { status: None, last_line: 0, cut_short: None, stop: Some(stop) };
-            let jobs = Jobs { runner, input, stopped, totals: Mutex::new(totals) };
+            let totals = Totals { stop: Some(stop), ..Totals::default() };
+            let jobs = Jobs { caller, input, stopped, totals: Mutex::new(totals) };
             // The reader comes last, so that nothing has been sent if a thread cannot be had.
             thread::scope(|scope| -> io::Result<()> {
                 for job in 1..=self.jobs {
@@ -72,7 +92,7 @@ impl Batch {
 }
 
 struct Jobs<'a> {
-    runner: &'a Runner,
+    caller: Caller<'a>,
     input: Receiver<Input>,
     /// Disconnected once no more calls may start.
     stopped: Receiver<()>,
@@ -101,7 +121,7 @@ impl Jobs<'_> {
     fn next_line(&self) -> Option<InputLine> {
         let reason = select_biased! {
             recv(self.stopped) -> _ => return None,
-            recv(self.runner.interrupted) -> _ => "interrupted".into(),
+            recv(self.caller.runner.interrupted) -> _ => "interrupted".into(),
             recv(self.input) -> input => match input.ok()? {
                 Ok(line) => return Some(line),
                 Err(error) => format!("cannot read stdin: {error}"),
@@ -114,8 +134,14 @@ impl Jobs<'_> {
     fn answer(&self, line: &InputLine) -> Answer {
         let (id, call) = line::parse(line);
         let outcome = call.and_then(|call| {
-            let route = self.runner.route(&call.tool)?;
-            Ok(call_tool(self.runner, route, call.arguments, call.timeout))
+            let key = self.caller.key(id, &call)?;
+            let outcome = self.caller.call(call, key.as_deref())?;
+            if let (Some(key), Err(error)) = (key, &outcome)
+                && Status::from(error.delivery()) == Status::Unknown
+            {
+                self.totals.lock().doubt(line.number, key);
+            }
+            Ok(outcome)
         });
         match outcome {
             Ok(Ok(result)) => Answer::result(id, &result),
@@ -125,10 +151,13 @@ impl Jobs<'_> {
     }
 }
 
+#[derive(Default)]
 struct Totals {
     /// Of all answers together.
     status: Option<Status>,
     last_line: u64,
+    /// The keys whose outcome is unknown, by their lines, and how many more there are.
+    in_doubt: (BTreeMap<u64, String>, u64),
     cut_short: Option<String>,
     stop: Option<Sender<()>>,
 }
@@ -139,12 +168,26 @@ impl Totals {
         self.last_line = self.last_line.max(line);
     }
 
+    fn doubt(&mut self, line: u64, key: String) {
+        match &mut self.in_doubt {
+            (named, _) if named.len() < MAX_NAMED => _ = named.insert(line, key),
+            (_, more) => *more += 1,
+        }
+    }
+
     fn stop(&mut self, reason: String) {
         self.cut_short.get_or_insert(reason);
         self.stop = None;
     }
 
     fn outcome(self) -> Outcome {
+        let (named, more) = self.in_doubt;
+        if !named.is_empty() {
+            let lines = named.iter().map(|(line, key)| format!("\n  line {line}, key {key:?}"));
+            let more = (more > 0).then(|| format!("\n  and {more} more"));
+            let all: String = lines.chain(more).collect();
+            print::message(&format!("these calls may have run:{all}\n{RESOLVE}"));
+        }
         let Some(reason) = self.cut_short else {
             return Ok(self.status.unwrap_or(Status::Success));
         };
