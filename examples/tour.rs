@@ -1,4 +1,5 @@
-//! Crashes a real server during a read and during a write, then lets it go idle.
+//! Crashes a real server during a read and during a write, hears a late reply, and lets the
+//! server go idle.
 //!
 //! The server is this program again, run with `serve`. It writes each call that it executes into
 //! a ledger, so you can compare what the client says with what happened.
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use serde_json::{Value, json};
-use steadfast::{Delivery, Event, Process, State, mcp};
+use steadfast::{CallOptions, Delivery, Event, Process, State, mcp};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -57,13 +58,23 @@ fn main() -> Outcome {
     println!("\n4. The next write gets a new server.");
     call("charge", json!({}), (None, 1))?;
 
-    println!("\n5. After a second without calls, the server is stopped.");
+    println!("\n5. A write times out. Its error keeps listening, and gets the receipt.");
+    let (gate, brief) = (directory.path().join("go"), Duration::from_millis(500));
+    let options = CallOptions::new().timeout(brief);
+    let outcome = client.call_tool_with("hold", json!({ "key": "17", "until": gate }), &options);
+    let error = outcome.err().ok_or("expected a timeout")?;
+    println!("   verdict: {:?} ({:?})", error.delivery(), error.kind());
+    std::fs::write(gate, "")?;
+    let late = error.late_reply::<mcp::ToolResult>(Duration::from_secs(60));
+    println!("   late reply: {}", late.ok_or("expected a late reply")??.text());
+
+    println!("\n6. After a second without calls, the server is stopped.");
     show_until_idle(&events)?;
 
-    println!("\n6. A call brings it back.");
+    println!("\n7. A call brings it back.");
     call("read", json!({}), (None, 1))?;
 
-    println!("\n7. Dropping the client stops it for good.");
+    println!("\n8. Dropping the client stops it for good.");
     drop(client);
     events.iter().for_each(|event| show(&event));
     Ok(())

@@ -101,6 +101,8 @@ pub use wire::Request;
 #[doc = include_str!("../docs/daemon.md")]
 #[doc = include_str!("../docs/executor.md")]
 #[doc = include_str!("../docs/http.md")]
+#[doc = include_str!("../docs/delivery.md")]
+#[doc = include_str!("../docs/journal.md")]
 #[doc = include_str!("../docs/lsp.md")]
 #[doc = include_str!("../docs/lsp-client.md")]
 #[doc = include_str!("../docs/mcp.md")]

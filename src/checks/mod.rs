@@ -5,6 +5,8 @@
 //! failing case is saved in `proptest-regressions`.
 
 mod client;
+#[cfg(feature = "journal")]
+mod journal;
 mod machine;
 mod record;
 mod wire;

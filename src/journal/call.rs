@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::store::{Claim, Grant, Intent, Outcome, Store, random};
+use super::store::{Claim, Grant, Intent, Outcome, Store, is_unused, random};
 use super::{Journal, answer, digest};
 use crate::client::CallOptions;
 use crate::error::{Delivery, Error, ErrorKind, Fault};
@@ -32,7 +32,7 @@ impl Journal {
     /// | Its outcome is unknown | Collects its task, or is replayed if that is safe. Else it is `Unknown`, as [`ErrorKind::Unresolved`] |
     /// | It had another tool or other arguments | Is refused as [`ErrorKind::InvalidInput`] |
     ///
-    /// If the intent cannot be stored, nothing is sent. If the outcome cannot, you still get it.
+    /// If the intent cannot be stored, nothing is sent, and the verdict is the key's. If the outcome cannot, you still get it.
     pub fn call_tool(
         &self,
         client: &Client,
@@ -130,7 +130,7 @@ impl KeyedCall<'_> {
         call.check(self.client)
     }
 
-    fn claim(&self) -> Result<Claim, Fault> {
+    fn claim(&mut self) -> Result<Claim, Fault> {
         let (writer, intent) = (&self.journal.writer, self.intent.clone());
         let claimed = writer.run(&self.client.deadline(&self.options), move |it| it.claim(&intent));
         claimed.map_err(|fault| {
@@ -139,6 +139,9 @@ impl KeyedCall<'_> {
                 let (key, run) = (self.intent.key.clone(), self.intent.run);
                 writer.post(move |store| store.give_back(&key, run));
             }
+            // The verdict is about the key, which an earlier call may have used.
+            self.options.follows_effect =
+                !is_unused(&self.journal.path, &self.intent.key, self.intent.run);
             fault.context(self.journal.path.display())
         })
     }

@@ -28,9 +28,7 @@ mod call;
 mod digest;
 mod file;
 mod owners;
-mod store;
-#[cfg(test)]
-mod tests;
+pub(crate) mod store;
 mod writer;
 
 use std::fmt;
@@ -103,7 +101,9 @@ impl Journal {
     /// Opens the file, or creates it with mode 600. One that is damaged, is no journal or is of a
     /// later version is left as it is, and fails as [`ErrorKind::InvalidInput`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path: Arc<Path> = path.as_ref().into();
+        // The working directory may change.
+        let path = path.as_ref();
+        let path: Arc<Path> = std::path::absolute(path).unwrap_or_else(|_| path.into()).into();
         match Store::open(&path).and_then(Writer::spawn) {
             Ok(writer) => Ok(Self { path, writer: Arc::new(writer) }),
             Err(fault) => Err(failed(&path, "open", fault)),

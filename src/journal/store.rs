@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, params};
 
 use super::file::{self, failure, unusable};
 use super::owners::Owners;
@@ -15,30 +15,30 @@ use crate::mcp::new_key;
 /// The rows that one transaction lists or prunes.
 const PAGE: i64 = 2000;
 
-pub(super) struct Store {
+pub(crate) struct Store {
     database: Connection,
     owners: Owners,
 }
 
 /// A call that wants to run.
 #[derive(Clone)]
-pub(super) struct Intent {
-    pub(super) key: String,
-    pub(super) server: Option<String>,
-    pub(super) tool: String,
-    pub(super) digest: [u8; 32],
+pub(crate) struct Intent {
+    pub(crate) key: String,
+    pub(crate) server: Option<String>,
+    pub(crate) tool: String,
+    pub(crate) digest: [u8; 32],
     /// Tells this call's claim from any other on the key.
-    pub(super) run: i64,
+    pub(crate) run: i64,
     /// The argument by which the server drops repeats.
-    pub(super) idempotency_argument: Option<String>,
+    pub(crate) idempotency_argument: Option<String>,
     /// Whether the tool may run twice in any case.
-    pub(super) is_idempotent: bool,
+    pub(crate) is_idempotent: bool,
     /// False if the call's options forbid a replay.
-    pub(super) may_replay: bool,
+    pub(crate) may_replay: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Claim {
+pub(crate) enum Claim {
     /// The key is this call's until it [finishes](Store::finish).
     Granted(Grant),
     /// A living process has it.
@@ -51,18 +51,18 @@ pub(super) enum Claim {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Grant {
+pub(crate) struct Grant {
     /// Whether an earlier call may have run.
-    pub(super) follows_doubt: bool,
+    pub(crate) follows_doubt: bool,
     /// Whether this one may be sent, and may not only collect the task.
-    pub(super) may_send: bool,
-    pub(super) idempotency_key: Option<String>,
-    pub(super) task: Option<String>,
+    pub(crate) may_send: bool,
+    pub(crate) idempotency_key: Option<String>,
+    pub(crate) task: Option<String>,
 }
 
 /// How a call has ended, or as `Task` how it goes on.
 #[derive(Clone, Debug)]
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Answered(String),
     NotSent,
     /// With the task that may still give a result.
@@ -71,13 +71,13 @@ pub(super) enum Outcome {
 }
 
 impl Store {
-    pub(super) fn open(path: &Path) -> Result<Self, Fault> {
+    pub(crate) fn open(path: &Path) -> Result<Self, Fault> {
         let (database, path) = file::open(path)?;
         Ok(Self { database, owners: Owners::of(&path, random()) })
     }
 
     /// Commits all that `work` changes, with one sync, or none of it.
-    pub(super) fn transaction(
+    pub(crate) fn transaction(
         &self,
         work: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<(), Fault> {
@@ -87,7 +87,7 @@ impl Store {
         committed.inspect_err(|_| _ = self.execute("ROLLBACK", []))
     }
 
-    pub(super) fn claim(&self, intent: &Intent) -> Result<Claim, Fault> {
+    pub(crate) fn claim(&self, intent: &Intent) -> Result<Claim, Fault> {
         let mut grant =
             Grant { follows_doubt: false, may_send: true, idempotency_key: None, task: None };
         let mut argument = intent.idempotency_argument.clone();
@@ -144,7 +144,7 @@ impl Store {
 
     /// Records what a run has learned, unless another has claimed the key since. Once the run has
     /// ended, that can only settle a doubt, or show that a key which was resolved did run.
-    pub(super) fn finish(&self, key: &str, run: i64, outcome: &Outcome) -> Result<(), Fault> {
+    pub(crate) fn finish(&self, key: &str, run: i64, outcome: &Outcome) -> Result<(), Fault> {
         let (change, value) = match outcome {
             Outcome::Answered(answer) => {
                 ("state = 'answered', answer = ?4 WHERE true", Some(answer))
@@ -165,14 +165,14 @@ impl Store {
     }
 
     /// Undoes a claim whose caller has not waited for it, if it was granted.
-    pub(super) fn give_back(&self, key: &str, run: i64) -> Result<(), Fault> {
+    pub(crate) fn give_back(&self, key: &str, run: i64) -> Result<(), Fault> {
         let update = "UPDATE calls SET state = iif(follows_doubt, 'unknown', 'not_sent')
             WHERE key = ? AND run = ? AND state = 'running'";
         self.execute(update, params![key, run]).map(drop)
     }
 
     /// Returns the state that the key had. Only `Unknown` is changed.
-    pub(super) fn resolve(
+    pub(crate) fn resolve(
         &self,
         key: &str,
         resolution: Resolution,
@@ -191,11 +191,11 @@ impl Store {
     }
 
     /// The next entries after a row, each with its own row.
-    pub(super) fn page(&self, after: i64) -> Result<Vec<(i64, Entry)>, Fault> {
+    pub(crate) fn page(&self, after: i64) -> Result<Vec<(i64, Entry)>, Fault> {
         self.entries("rowid > ? ORDER BY rowid LIMIT ?", [after, PAGE])
     }
 
-    pub(super) fn entry(&self, key: &str) -> Result<Option<Entry>, Fault> {
+    pub(crate) fn entry(&self, key: &str) -> Result<Option<Entry>, Fault> {
         Ok(self.entries("key = ?", [key])?.pop().map(|(_, entry)| entry))
     }
 
@@ -226,7 +226,7 @@ impl Store {
     }
 
     /// Prunes the next rows after one. Returns how many it removed, and the last that it looked at.
-    pub(super) fn prune(
+    pub(crate) fn prune(
         &self,
         after: i64,
         before: SystemTime,
@@ -262,7 +262,20 @@ impl Store {
     }
 }
 
-pub(super) fn random() -> i64 {
+/// Whether it is certain that no call but `run` can have used the key. This only reads and never
+/// waits, so it works while the file is locked or its disk is full.
+pub(crate) fn is_unused(path: &Path, key: &str, run: i64) -> bool {
+    let query = "SELECT NOT EXISTS (SELECT 1 FROM calls
+        WHERE key = ? AND state != 'not_sent' AND (run != ? OR follows_doubt))";
+    let found =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).and_then(|it| {
+            it.busy_handler(None)?;
+            it.query_row(query, params![key, run], |row| row.get(0))
+        });
+    found == Ok(true)
+}
+
+pub(crate) fn random() -> i64 {
     use std::hash::{BuildHasher, RandomState};
     (RandomState::new().hash_one(()) >> 1) as i64
 }

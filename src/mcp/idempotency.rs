@@ -53,7 +53,9 @@ impl Mcp {
         let name = text_param(request, "name").unwrap_or_default();
         let Some(argument) = self.idempotency_argument(&name) else { return Ok(()) };
         let (path, arguments) = (Vec::from_iter(argument.split('.')), request.get("arguments"));
-        if arguments.and_then(|it| member(it, &path)).is_none() {
+        let given = arguments.and_then(|it| member(it, &path));
+        // A blank, as a model gives for an optional argument, would make all calls the same one.
+        if given.is_none_or(|it| ["null", "\"\""].contains(&it.get())) {
             let filled = with_member(arguments, &path, &key()).ok_or_else(|| {
                 let why = format!("the idempotency argument {argument} must lie in an object");
                 Fault::new(ErrorKind::InvalidRequest, why)

@@ -11,6 +11,8 @@ mod executor;
 mod fault_server;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "cli")]
+mod journal;
 #[cfg(feature = "mcp")]
 mod library;
 mod lifecycle;
@@ -32,6 +34,8 @@ mod real_http;
 mod real_lsp;
 #[cfg(feature = "mcp")]
 mod real_stdio;
+#[cfg(feature = "cli")]
+mod real_tasks;
 #[cfg(feature = "config")]
 mod registry;
 #[cfg(feature = "cli")]

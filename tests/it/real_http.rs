@@ -11,17 +11,17 @@ use tempfile::TempDir;
 
 use crate::support::{PATIENCE, Port, eventually, installed};
 
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers");
+pub const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers");
 
-struct Server {
+pub struct Server {
     command: Command,
     process: Option<Child>,
-    port: Port,
-    dir: TempDir,
+    pub port: Port,
+    pub dir: TempDir,
 }
 
 impl Server {
-    fn new(program: PathBuf, set_up: impl FnOnce(&mut Command, &str, &Path)) -> Self {
+    pub fn new(program: PathBuf, set_up: impl FnOnce(&mut Command, &str, &Path)) -> Self {
         let (port, dir) = (Port::reserve(), TempDir::new().unwrap());
         let mut command = Command::new(program);
         command.current_dir(&dir).stdin(Stdio::null()).stdout(Stdio::null());
@@ -54,7 +54,7 @@ impl Server {
         }
     }
 
-    fn restart(&mut self) {
+    pub fn restart(&mut self) {
         self.kill();
         let process = self.process.insert(self.command.spawn().unwrap());
         eventually("the server listens", || {
@@ -63,11 +63,15 @@ impl Server {
         });
     }
 
-    fn client(&self, path: &str) -> Client {
-        client(Http::new(format!("http://{}/{path}", self.port.address)))
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}/{path}", self.port.address)
     }
 
-    fn ledger(&self) -> Vec<String> {
+    fn client(&self, path: &str) -> Client {
+        client(Http::new(self.url(path)))
+    }
+
+    pub fn ledger(&self) -> Vec<String> {
         let text = fs::read_to_string(self.dir.path().join("ledger")).unwrap_or_default();
         text.lines().map(str::to_owned).collect()
     }

@@ -49,7 +49,7 @@ fn echo_args(era: Era) -> Option<&'static str> {
 }
 
 /// `call` returns how long it took, so that checking and freeing a reply are not timed.
-fn on_threads(callers: usize, calls: usize, call: impl Fn() -> Duration + Sync) -> Timing {
+pub fn on_threads(callers: usize, calls: usize, call: impl Fn() -> Duration + Sync) -> Timing {
     let ready = Barrier::new(callers);
     let caller = || {
         ready.wait();

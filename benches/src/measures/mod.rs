@@ -1,6 +1,7 @@
 //! Each measure prints a table. None fails for being slow.
 
 mod footprint;
+mod journal;
 mod recovery;
 mod shared;
 mod speed;
@@ -8,10 +9,11 @@ mod weight;
 
 pub type Measure = fn(Effort);
 
-pub const ALL: [(&str, Measure); 10] = [
+pub const ALL: [(&str, Measure); 11] = [
     ("latency", speed::latency),
     ("throughput", speed::throughput),
     ("large", speed::large),
+    ("journal", journal::all),
     ("peak", footprint::peak),
     ("crash", recovery::crash),
     ("rest", footprint::rest),

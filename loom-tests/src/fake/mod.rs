@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use server::{Manner, Server};
+pub use server::{Manner, Process, Server};
 
 use crate::client::{Attempt, Builder, CallOptions, Client, Greeting, Mirror, Protocol};
 use crate::error::{Delivery, Fault};

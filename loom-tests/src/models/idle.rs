@@ -113,7 +113,7 @@ fn calls_during_the_stop() {
         OneOpenEpoch.holds(rig.spawns() <= 2, "two calls started a server each");
 
         let mut entered = events.try_iter().filter_map(|event| match event {
-            crate::client::Event::Transition(transition) => Some(transition.to),
+            Event::Transition(transition) => Some(transition.to),
             _ => None,
         });
         rig.finish(match entered.nth(1) {

@@ -3,20 +3,24 @@
 //! A model sets the stage, runs a [`race`], asserts what must hold in every interleaving, and
 //! names its outcome. The fake server and [`Rig::finish`] check more invariants in all of them.
 
+mod bound;
 mod daemon;
 mod deadline;
 mod delivery;
+mod handle;
 mod health;
 mod idle;
+mod late;
 mod limit;
 mod recovery;
+mod restart;
 mod shutdown;
 
-use crate::client::CallOptions;
+use crate::client::{CallOptions, Event};
 use crate::connection::Stop;
 use crate::explore::Bound::{Preemptions, Unbounded};
 use crate::explore::{actor, alone, explore, race};
-use crate::fake::{HOUR, Manner, Rig, TICK};
+use crate::fake::{HOUR, Manner, Process, Rig, TICK};
 use crate::invariant::Invariant::*;
 use crate::lifecycle::State;
 use crate::sync::CancelToken;

@@ -30,6 +30,8 @@ pub(super) enum Stage {
     Reaping,
     Backoff,
     IdleStop,
+    RestartDrain,
+    RestartStop,
     Draining,
     Stopping,
     Closed,
@@ -43,7 +45,9 @@ impl Stage {
             Starting => State::Starting,
             Running => State::Running,
             Reaping | Backoff => State::Recovering,
-            IdleStop | Draining | Stopping | Closed => State::ShuttingDown,
+            IdleStop | RestartDrain | RestartStop | Draining | Stopping | Closed => {
+                State::ShuttingDown
+            }
         }
     }
 
@@ -60,6 +64,13 @@ pub(super) enum Answer {
     Wait,
     StartFailed { kind: ErrorKind, worth_repeating: bool },
     Refused(ErrorKind),
+}
+
+pub(super) struct Waiter {
+    /// The only epoch that it may have.
+    pub(super) bound_to: Option<u64>,
+    /// The failed start that it has yet to hear of.
+    pub(super) news: Option<Answer>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -87,8 +98,7 @@ pub(super) struct Model {
     pub(super) now: Ms,
     pub(super) stage: Stage,
     pub(super) epoch: u64,
-    /// Each waiter, with the failed start that it has yet to hear of.
-    pub(super) queue: Vec<Option<Answer>>,
+    pub(super) queue: Vec<Waiter>,
     pub(super) leases: usize,
     pub(super) pins: usize,
     pub(super) supervised: bool,
@@ -122,7 +132,11 @@ impl Model {
             self.withdraw(place);
             return Answer::Refused(ShutDown);
         }
-        if let Some(news) = self.queue[place].take() {
+        if self.queue[place].bound_to.is_some_and(|it| (self.stage, self.epoch) != (Running, it)) {
+            self.withdraw(place);
+            return Answer::Refused(ServerReplaced);
+        }
+        if let Some(news) = self.queue[place].news.take() {
             return news;
         }
         match self.stage {
@@ -179,14 +193,14 @@ impl Model {
     pub(super) fn ready(&mut self) {
         (self.troubled, self.lost_a_server, self.answers_probes) = (false, false, false);
         (self.ready_at, self.last_used) = (Some(self.now), self.now);
-        self.queue.fill(None);
+        self.tell_waiters(None);
         self.heard(false);
         self.go("ready", Running);
     }
 
     pub(super) fn fault(&mut self, event: &'static str) {
-        if self.stage == Draining {
-            return self.go(event, Stopping);
+        if matches!(self.stage, Draining | RestartDrain) {
+            return self.end_drain(event);
         }
         self.lost_a_server |= self.stage == Running;
         (self.troubled, self.failed_at) = (true, self.now);
@@ -196,7 +210,7 @@ impl Model {
     pub(super) fn reaped(&mut self, cause: ErrorKind, served: bool, halve_backoff: bool) {
         match self.stage {
             Stopping => self.go("reaped", Closed),
-            IdleStop => {
+            IdleStop | RestartStop => {
                 self.failures = 0;
                 self.start_if_wanted("reaped");
             }
@@ -213,7 +227,7 @@ impl Model {
                 };
                 let worth_repeating = cause != Unsupported;
                 if self.ready_at.is_none() {
-                    self.queue.fill(Some(Answer::StartFailed { kind, worth_repeating }));
+                    self.tell_waiters(Some(Answer::StartFailed { kind, worth_repeating }));
                 }
                 if let Some(pause) = BACKOFFS.get(self.failures) {
                     let pause = if halve_backoff { pause / 2 } else { *pause };
@@ -244,11 +258,23 @@ impl Model {
             self.until = self.now + DRAIN_TIMEOUT;
         }
         let next = match self.stage {
-            Running => Draining,
-            Starting | Reaping | IdleStop => Stopping,
+            Running | RestartDrain => Draining,
+            Starting | Reaping | IdleStop | RestartStop => Stopping,
             _ => Closed,
         };
         self.go("shutdown", next);
+    }
+
+    pub(super) fn restart(&mut self) {
+        (self.failures, self.asked.wake) = (0, true);
+        match self.stage {
+            Running => {
+                self.until = self.now + DRAIN_TIMEOUT;
+                self.go("restart", RestartDrain);
+            }
+            Held | Backoff => self.until = self.now,
+            _ => {}
+        }
     }
 
     pub(super) fn heard(&mut self, probe_reply: bool) {
@@ -273,8 +299,8 @@ impl Model {
                 self.start_if_wanted("timer");
             }
             Held if expired && self.pins > 0 => self.start("timer"),
-            Draining if expired => self.go("timer", Stopping),
-            Draining if self.leases == 0 => self.go("drained", Stopping),
+            Draining | RestartDrain if expired => self.end_drain("timer"),
+            Draining | RestartDrain if self.leases == 0 => self.end_drain("drained"),
             Running if self.idle_at().is_some_and(|at| at <= self.now) => {
                 self.go("timer", IdleStop)
             }
@@ -290,9 +316,9 @@ impl Model {
             Starting => Job::Start { epoch: self.epoch, deadline: self.until },
             Running => Job::Wait(self.idle_at().into_iter().chain(self.probe_at()).min()),
             Reaping => Job::Kill,
-            IdleStop | Stopping => Job::Stop,
+            IdleStop | RestartStop | Stopping => Job::Stop,
             Backoff if expired => Job::Wait(None),
-            Backoff | Draining => Job::Wait(Some(self.until)),
+            Backoff | Draining | RestartDrain => Job::Wait(Some(self.until)),
             Held if self.pins > 0 => Job::Wait(Some(self.until)),
             Idle | Held | Closed => {
                 (self.supervised, self.asked.wake) = (false, true);
@@ -338,6 +364,14 @@ impl Model {
         self.silence.probe = Some((self.now, excused));
         let was_excused = last.is_some_and(|(_, excused)| excused);
         self.silence.misses >= 3 && evidence.is_some() && !excused && !was_excused
+    }
+
+    fn end_drain(&mut self, event: &'static str) {
+        self.go(event, if self.stage == Draining { Stopping } else { RestartStop });
+    }
+
+    fn tell_waiters(&mut self, news: Option<Answer>) {
+        self.queue.iter_mut().for_each(|waiter| waiter.news = news);
     }
 
     fn is_wanted(&self) -> bool {

@@ -9,7 +9,7 @@ use proptest::sample::select;
 
 use super::model::Stage::*;
 use super::model::{
-    Answer, Asked, BACKOFFS, DRAIN_TIMEOUT, Edge, HOLDS, Limits, Model, START_TIMEOUT,
+    Answer, Asked, BACKOFFS, DRAIN_TIMEOUT, Edge, HOLDS, Limits, Model, START_TIMEOUT, Waiter,
 };
 use super::{Bench, Job, Ms, ms};
 use crate::checks::check;
@@ -32,6 +32,7 @@ const EDGES: &[Edge] = &[
     (Running, "missed probes", Reaping),
     (Running, "silent calls", Reaping),
     (Running, "timer", IdleStop),
+    (Running, "restart", RestartDrain),
     (Running, "shutdown", Draining),
     (Reaping, "reaped", Backoff),
     (Reaping, "reaped", Held),
@@ -42,6 +43,13 @@ const EDGES: &[Edge] = &[
     (IdleStop, "reaped", Starting),
     (IdleStop, "reaped", Idle),
     (IdleStop, "shutdown", Stopping),
+    (RestartDrain, "timer", RestartStop),
+    (RestartDrain, "drained", RestartStop),
+    (RestartDrain, "fault", RestartStop),
+    (RestartDrain, "shutdown", Draining),
+    (RestartStop, "reaped", Starting),
+    (RestartStop, "reaped", Idle),
+    (RestartStop, "shutdown", Stopping),
     (Draining, "timer", Stopping),
     (Draining, "drained", Stopping),
     (Draining, "fault", Stopping),
@@ -51,13 +59,15 @@ const EDGES: &[Edge] = &[
 
 #[derive(Clone, Copy, Debug)]
 enum Event {
-    Call,
+    /// Bound, if at all, to the server of this many epochs ago.
+    Call(Option<u64>),
     Poll(usize),
     Withdraw(usize),
     Release,
     Readmit,
     Pin,
     Unpin,
+    Restart,
     Shutdown,
     NoThread,
     Sleep(Ms),
@@ -98,8 +108,10 @@ fn event() -> impl Strategy<Value = Event> {
         let report = |report| Event::Report { stale: luck % 5 == 4, report };
         match pick {
             0..80 => Event::Obey { luck, cause },
-            80..94 => Event::Call,
-            94..122 => Event::Poll(small),
+            80..94 => Event::Call(None),
+            94..98 => Event::Call(Some(u64::from(flag(0) && flag(1)))),
+            98..100 => Event::Restart,
+            100..122 => Event::Poll(small),
             122..134 => Event::Withdraw(small),
             134..148 => Event::Release,
             148..152 => Event::Readmit,
@@ -124,7 +136,8 @@ struct Pair {
     bench: Bench,
     model: Model,
     tickets: Vec<Ticket>,
-    leases: Vec<Lease>,
+    /// Each with the epoch that it is bound to.
+    leases: Vec<(Lease, Option<u64>)>,
     /// A start fails if its luck is below this.
     flakiness: u8,
 }
@@ -154,9 +167,10 @@ impl Pair {
         let (Bench { machine, pins, .. }, model) = (&mut self.bench, &mut self.model);
         let waiting = self.tickets.len();
         let effects = match event {
-            Event::Call => {
-                model.queue.push(None);
-                let answer = machine.admit(now);
+            Event::Call(age) => {
+                let bound_to = age.map(|age| model.epoch.saturating_sub(age));
+                model.queue.push(Waiter { bound_to, news: None });
+                let answer = machine.admit_to(bound_to, now);
                 self.admitted(waiting, answer)
             }
             Event::Poll(place) if waiting > 0 => {
@@ -172,12 +186,13 @@ impl Pair {
             }
             Event::Release if model.leases > 0 => {
                 model.release();
-                machine.release(self.leases.remove(0), now).unwrap()
+                machine.release(self.leases.remove(0).0, now).unwrap()
             }
             Event::Readmit if model.leases > 0 => {
-                model.queue.insert(0, None);
+                let (lease, bound_to) = self.leases.remove(0);
+                model.queue.insert(0, Waiter { bound_to, news: None });
                 model.release();
-                let answer = machine.readmit(self.leases.remove(0), now);
+                let answer = machine.readmit(lease, now);
                 self.admitted(0, answer)
             }
             Event::Pin => {
@@ -189,6 +204,10 @@ impl Pair {
             Event::Unpin if model.pins > 0 => {
                 model.unpin();
                 machine.unpin(pins.remove(0), now).unwrap()
+            }
+            Event::Restart => {
+                let expected = (!model.stage.is_final()).then(|| model.restart());
+                compared(machine.restart(now), expected.ok_or(Mismatch::State))
             }
             Event::Shutdown => {
                 let expected = (!model.stage.is_final()).then(|| model.shutdown());
@@ -227,7 +246,7 @@ impl Pair {
         let answer = match admission {
             Admission::Granted(lease) => {
                 assert_eq!(lease.epoch(), self.model.epoch);
-                self.leases.push(lease);
+                self.leases.push((lease, self.model.queue[place].bound_to));
                 Answer::Granted
             }
             Admission::Wait(ticket) => {
@@ -262,8 +281,8 @@ impl Pair {
             (Report::Ready | Report::Respawn | Report::Fault, Starting) if !model.spawning => {
                 Ok(())
             }
-            (Report::Fault, Running | Draining)
-            | (Report::Reaped { .. }, Reaping | IdleStop | Stopping)
+            (Report::Fault, Running | Draining | RestartDrain)
+            | (Report::Reaped { .. }, Reaping | IdleStop | RestartStop | Stopping)
             | (Report::Heard { .. } | Report::TimedOut { .. }, Running) => Ok(()),
             _ => Err(Mismatch::State),
         };
@@ -346,7 +365,7 @@ fn the_machine_agrees_with_the_model_on_every_transition() {
         cases,
         move |(limits, flakiness, life, end)| {
             // Once in full, and once cut short, so that shutdown also meets the brief stages.
-            let brief = [Starting, Reaping, IdleStop, IdleStop][life.len() % 4];
+            let brief = [Starting, Reaping, IdleStop, RestartDrain, RestartStop][life.len() % 5];
             for cut in [None, Some(brief)] {
                 let mut pair = Pair::new(limits, flakiness);
                 for event in &life {

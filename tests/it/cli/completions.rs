@@ -18,7 +18,7 @@ fn offered(words: &[&str]) -> String {
 fn bash_completes_commands_flags_and_values() {
     assert_eq!(offered(&["ba"]), "batch");
     assert_eq!(offered(&["lsp", "refe"]), "references");
-    assert_eq!(offered(&["batch", "--jo"]), "--jobs");
+    assert_eq!(offered(&["batch", "--jo"]), "--jobs --journal");
     assert_eq!(offered(&["tools", "--era", "le"]), "legacy");
 }
 

@@ -9,6 +9,7 @@ mod life;
 #[cfg(target_os = "linux")]
 mod real_sandbox;
 mod routing;
+mod settling;
 mod sharing;
 mod versions;
 

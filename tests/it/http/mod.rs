@@ -3,6 +3,7 @@
 mod credentials;
 mod delivery;
 mod handshake;
+mod late;
 pub mod mock;
 mod streams;
 mod wire;

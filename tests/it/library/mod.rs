@@ -10,11 +10,14 @@ mod calls;
 mod cancel;
 mod custom;
 mod extremes;
+mod guard;
+mod handle;
 mod handshake;
 mod health;
 #[cfg(target_os = "linux")]
 mod host;
 mod idle;
+mod late;
 mod observe;
 mod oddities;
 mod process;

@@ -2,9 +2,12 @@
 
 mod handlers;
 mod headers;
+mod idempotency;
+mod input_time;
 mod negotiation;
 mod notifications;
 mod offerings;
 mod rounds;
 pub mod stage;
 mod subscriptions;
+pub mod tasks;

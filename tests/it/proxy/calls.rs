@@ -169,3 +169,19 @@ fn a_legacy_host_reaches_a_modern_server_that_refuses_initialize_without_an_rpc_
     Host::greet(Proxy::new(mock.client()), LEGACY, json!({})).result("tools/call", tool("t"));
     assert_eq!(mock.seen("tools/call").len(), 1);
 }
+
+#[test]
+fn the_first_result_from_a_server_that_replaced_a_lost_one_says_so() {
+    for (version, server) in PAIRS {
+        let stage = Stage::on(server, "tools/call", |seen| match seen.params["name"] == "crash" {
+            true => Act::Crash,
+            false => Act::Usual,
+        });
+        let mut host = Host::of(&stage, version);
+        let marks = ["t", "crash", "t", "t"].map(|name| {
+            host.ask("tools/call", tool(name))["result"]["_meta"]["steadfast/serverReplaced"]
+                == true
+        });
+        assert_eq!(marks, [false, false, true, false]);
+    }
+}

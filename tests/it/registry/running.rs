@@ -196,3 +196,21 @@ fn an_unknown_disabled_or_misconfigured_server_is_invalid_input() {
         }
     }
 }
+
+#[test]
+fn a_handle_finds_its_server_by_name_and_the_config_key_sets_its_idempotency_argument() {
+    let rig = Rig::new(&[]);
+    let key =
+        json!({ "idempotency_arguments": { "echo": "key" }, "meta": { "a": [1] }, "tasks": true });
+    let registry = registry(json!({ "shop": entry(&rig, json!({ "steadfast": key })) }));
+    let spawn = |name| {
+        registry.spawn_tool(
+            name,
+            json!({ "fault": "crash-after", "times": 1 }),
+            &CallOptions::new(),
+        )
+    };
+    let echoed: Value = spawn("shop__echo").join().unwrap().structured().unwrap();
+    assert_eq!(rig.runs(echoed["key"].as_str().unwrap()), 2);
+    assert_eq!(spawn("other__echo").join().unwrap_err().delivery(), Delivery::NotSent);
+}

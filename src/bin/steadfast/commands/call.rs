@@ -37,7 +37,7 @@ pub struct Call {
     journal: Option<PathBuf>,
 
     /// What the journal knows the call by, such as order-17
-    #[arg(long, requires = "journal")]
+    #[arg(long, requires = "journal", allow_hyphen_values = true)]
     key: Option<String>,
 
     #[command(flatten)]

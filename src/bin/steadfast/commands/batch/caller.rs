@@ -52,8 +52,8 @@ impl Caller<'_> {
     }
 
     fn may_have_run(&self, key: Option<&str>) -> bool {
-        let entry = self.journal.zip(key).and_then(|(journal, key)| journal.entry(key).ok()?);
-        entry.is_some_and(|entry| entry.state != KeyState::NotSent)
+        let Some((journal, key)) = self.journal.zip(key) else { return false };
+        !journal.entry(key).is_ok_and(|entry| entry.is_none_or(|it| it.state == KeyState::NotSent))
     }
 
     fn bind(&self, client: &mcp::Client, options: CallOptions) -> Result<CallOptions, Error> {
