@@ -67,7 +67,7 @@ fn the_first_call_to_meet_a_successor_is_told() {
     });
     assert_eq!(told.collect::<Vec<_>>(), [id]);
 
-    crash(&client);
+    run(home.on(&rig, &["call", "charge", "fault=crash-after"])).exits(4);
     run(home.on(&rig, &["call", "read"])).exits(0).says("has lost what it remembered");
     assert_eq!(run(home.on(&rig, &["call", "read"])).exits(0).stderr, "");
 }

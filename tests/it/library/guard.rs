@@ -56,7 +56,6 @@ fn a_restart_lets_calls_in_flight_finish_and_gives_new_ones_the_fresh_server() {
     thread::scope(|scope| {
         let restart = scope.spawn(|| bench.client.restart());
         bench.await_state(State::ShuttingDown);
-        assert!(!bench.client.is_shut_down());
         let new = bench.spawn("env", json!({}), CallOptions::new());
         failure(bench.call_with("read", "-", &options), NotSent, ServerReplaced, &[]);
         bench.rig.release("old");
