@@ -1,18 +1,23 @@
 //! The client that the official MCP conformance suite drives.
 //!
 //! The suite gives the server's URL as the last argument, and the scenario in the environment. The
-//! client finds out the era by itself, and uses all that the server offers.
+//! client finds out the era by itself, logs in when it is refused, and uses all that the server offers.
 
 use std::env;
 use std::error::Error;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value, json};
 use steadfast::mcp::{self, Content, Elicited, SamplingResult};
-use steadfast::{Http, RpcError, WeakClient};
+use steadfast::oauth::{FileStore, OAuth};
+use steadfast::{ErrorKind, Http, RpcError, WeakClient};
 
 /// In this scenario, a call made while another waits for input must carry none of that one's state.
 const ROUNDS: &str = "sep-2322-client-request-state";
+
+const MAX_LOGINS: usize = 3;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let url = env::args().skip(1).last().ok_or("usage: conformance URL")?;
@@ -22,7 +27,49 @@ fn main() -> Result<(), Box<dyn Error>> {
         Err(_) => Value::Null,
     };
 
-    let client = connect(url, scenario == ROUNDS);
+    let folder = tempfile::tempdir()?;
+    let server =
+        Http::new(url).oauth(oauth(&scenario, &context).store(FileStore::new(folder.path())));
+    let (client, mut logins) = (connect(server.clone(), scenario == ROUNDS), 0);
+    loop {
+        let outcome = use_everything(&client, &scenario, &context);
+        let error = outcome.as_ref().err().and_then(|it| it.downcast_ref::<steadfast::Error>());
+        if logins == MAX_LOGINS || error.is_none_or(|it| it.kind() != ErrorKind::Unauthorized) {
+            return outcome;
+        }
+        logins += 1;
+        let login = server.login()?;
+        login.finish(&redirection_of(login.url())?)?;
+    }
+}
+
+fn oauth(scenario: &str, context: &Value) -> OAuth {
+    let mut oauth =
+        OAuth::new().client_metadata_url("https://conformance-test.local/client-metadata.json");
+    let given = |name: &str| context[name].as_str().into_iter();
+    oauth = given("client_id").fold(oauth, OAuth::client_id);
+    oauth = given("client_secret").fold(oauth, OAuth::client_secret);
+    oauth = given("private_key_pem").fold(oauth, OAuth::private_key);
+    if scenario.contains("client-credentials") { oauth.client_credentials() } else { oauth }
+}
+
+/// Stands in for the user and the browser, since the suite's issuer approves at once.
+fn redirection_of(url: &str) -> Result<String, Box<dyn Error>> {
+    let place = url.strip_prefix("http://").and_then(|rest| rest.split_once('/'));
+    let (host, target) = place.ok_or("the issuer is not plain HTTP")?;
+    let mut stream = TcpStream::connect(host)?;
+    write!(stream, "GET /{target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n")?;
+    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    Ok(lines
+        .find_map(|line| line.strip_prefix("Location: ").map(Into::into))
+        .ok_or("no redirect")?)
+}
+
+fn use_everything(
+    client: &mcp::Client,
+    scenario: &str,
+    context: &Value,
+) -> Result<(), Box<dyn Error>> {
     client.start()?;
     let offered = client.server_info().ok_or("no handshake")?.capabilities;
     let tools = client.list_tools()?;
@@ -51,10 +98,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn connect(url: String, interleave: bool) -> mcp::Client {
+fn connect(server: Http, interleave: bool) -> mcp::Client {
     let handle = Arc::new(OnceLock::<WeakClient<mcp::Mcp>>::new());
     let own = handle.clone();
-    let client = mcp::Client::builder(Http::new(url))
+    let client = mcp::Client::builder(server)
         .on_elicitation(move |_, _| {
             if let Some(client) = own.get().filter(|_| interleave).and_then(WeakClient::upgrade) {
                 let failed = |error| RpcError::new(RpcError::INTERNAL_ERROR, format!("{error}"));

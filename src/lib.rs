@@ -32,7 +32,7 @@
 //! | `http`, `tls` | The transport `Http`, for `http` and for `https` URLs |
 //! | `executor` | The transport `Executor` |
 //! | `proxy` | `Proxy`, which serves a supervised client to an MCP host |
-//! | `lsp`, `daemon`, `journal`, `config` | The modules `lsp`, `daemon`, `journal` and `registry` |
+//! | `lsp`, `daemon`, `journal`, `oauth`, `config` | The modules `lsp`, `daemon`, `journal`, `oauth` and `registry` |
 //! | `cli` | The command, and all of the above |
 
 #![forbid(unsafe_code)]
@@ -50,7 +50,7 @@ mod proxy;
 #[cfg(any(feature = "proxy", feature = "lsp"))]
 mod serve;
 mod sync;
-#[cfg(any(feature = "config", feature = "lsp"))]
+#[cfg(any(feature = "config", feature = "lsp", feature = "oauth"))]
 mod system;
 mod wire;
 
@@ -63,6 +63,8 @@ pub mod lifecycle;
 pub mod lsp;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(feature = "oauth")]
+pub mod oauth;
 #[cfg(feature = "config")]
 pub mod registry;
 pub mod transport;

@@ -137,6 +137,7 @@ impl World {
             digest: [arguments; 32],
             run,
             idempotency_argument: has_argument.then(|| "key".into()),
+            needs_key: has_argument,
             is_idempotent: safety == Safety::Idempotent,
             may_replay: true,
         });

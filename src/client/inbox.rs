@@ -64,6 +64,23 @@ impl Inbox {
         });
     }
 
+    /// Takes `json` only if it is one successful reply, whose id `is_wanted`. Returns whether it has.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    pub(crate) fn result_if(
+        &self,
+        json: &[u8],
+        is_wanted: &mut dyn FnMut(RequestId) -> bool,
+    ) -> bool {
+        let mut is_taken = false;
+        wire::parse_message(json.trim_ascii(), &mut |parsed| {
+            is_taken = matches!(parsed, Parsed::Reply { id, outcome: Ok(_) } if is_wanted(id));
+            if is_taken {
+                self.peer.with(|core, connection| self.route(core, connection, parsed, &|_| None));
+            }
+        });
+        is_taken
+    }
+
     /// Makes a [`Decoder`], for a transport that has a stream of bytes instead of messages.
     pub fn decoder(&self) -> Decoder {
         Decoder {

@@ -57,7 +57,7 @@ impl Peer {
             core.post(
                 connection,
                 frame.map(|frame| OutboundMessage {
-                    frame,
+                    frame: frame.into(),
                     id: None,
                     method: None,
                     headers: Vec::new(),
@@ -149,7 +149,7 @@ impl Core {
     ) -> Result<OutboundMessage, Fault> {
         let frame = self.frame(request.encode(id)?)?;
         Ok(OutboundMessage {
-            frame,
+            frame: frame.into(),
             id,
             method: Some(request.method.clone()),
             headers: request.headers().to_vec(),

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Connection;
@@ -96,7 +97,7 @@ pub enum SendError {
 /// A message with all that travels beside it.
 #[derive(Debug)]
 pub(crate) struct OutboundMessage {
-    pub(crate) frame: Frame,
+    pub(crate) frame: Arc<Frame>,
     pub(crate) id: Option<RequestId>,
     pub(crate) method: Option<Cow<'static, str>>,
     pub(crate) headers: Vec<(String, String)>,
@@ -169,6 +170,11 @@ impl Outgoing<'_> {
     #[allow(dead_code, reason = "only a link to a relay passes it on")]
     pub(crate) fn call(&self) -> CallFacts {
         self.message.call
+    }
+
+    #[allow(dead_code, reason = "only a link that writes on another thread needs it")]
+    pub(crate) fn shared_frame(&self) -> Arc<Frame> {
+        self.message.frame.clone()
     }
 
     pub(crate) fn write_deadline(&self) -> Instant {

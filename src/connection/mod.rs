@@ -171,7 +171,8 @@ impl Connection {
         let mut table = self.table.lock();
         let cause = table.oversize.take().unwrap_or(cause);
         let final_fault = table.quote_skipped(cause).with_exit_info(status, stderr);
-        let final_fault = final_fault.reaped(is_local && status.is_some());
+        // Without the proof, a process that has left the group may still read and run a request.
+        let final_fault = final_fault.reaped(is_local && status.is_some() && unread.is_some());
         let first_unread =
             table.written.zip(unread).and_then(|(all, unread)| all.checked_sub(unread));
         let verdict = |offset| verdict(offset, first_unread, &final_fault);

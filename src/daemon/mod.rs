@@ -23,8 +23,11 @@
 
 // The other modules are what these two sides have in common.
 mod client;
+mod command;
 mod directory;
 mod hello;
+#[cfg(feature = "http")]
+mod http_recipe;
 mod os;
 mod recipe;
 mod server;

@@ -1,31 +1,14 @@
 //! A transport as data, from which another process can reach the very same server.
 
 use std::any::Any;
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::{env, io};
+use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::command::Command;
 #[cfg(feature = "http")]
-use crate::transport::http;
+use super::http_recipe::HttpRecipe;
 use crate::transport::{Executor, Process, Transport};
-
-/// These say which shell or terminal a command was typed in, and differ between any two.
-const VOLATILE: &str = "_ SHLVL PWD OLDPWD COLUMNS LINES WINDOWID TERM_SESSION_ID \
-    ITERM_SESSION_ID KITTY_WINDOW_ID WEZTERM_PANE WT_SESSION GNOME_TERMINAL_SCREEN TMUX_PANE \
-    SSH_CLIENT SSH_CONNECTION SSH_TTY XDG_SESSION_ID";
-
-/// Leaves out the volatile variables that only come from this process's own environment.
-pub(super) fn without_volatile(
-    vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
-) -> Vec<(OsString, OsString)> {
-    let is_volatile = |name: &OsString, value: &OsString| {
-        VOLATILE.split(' ').any(|it| name == it) && env::var_os(name).as_ref() == Some(value)
-    };
-    let vars = vars.into_iter().map(|(name, value)| (name.into(), value.into()));
-    vars.filter(|(name, value)| !is_volatile(name, value)).collect()
-}
 
 /// It holds secrets, so it is not `Debug`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -37,16 +20,10 @@ pub(super) enum Recipe {
         remote: Option<Command>,
     },
     #[cfg(feature = "http")]
-    Http(http::recipe::Recipe),
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Command {
-    program: OsString,
-    args: Vec<OsString>,
-    env: Vec<(OsString, OsString)>,
-    inherit_env: bool,
-    directory: Option<OsString>,
+    Http(Box<HttpRecipe>),
+    /// It has a name of its own, so that an earlier daemon refuses it and does not go round the proxy.
+    #[cfg(feature = "http")]
+    ProxiedHttp(Box<HttpRecipe>),
 }
 
 impl Recipe {
@@ -58,7 +35,8 @@ impl Recipe {
         }
         #[cfg(feature = "http")]
         if let Some(http) = transport.downcast_ref() {
-            return http::recipe::Recipe::of(http).map(Self::Http).map(Ok);
+            let wrap = |it: HttpRecipe| if it.has_proxy() { Self::ProxiedHttp } else { Self::Http }(it.into());
+            return Some(HttpRecipe::of(http)?.map(wrap));
         }
         let (local, remote) = match transport.downcast_ref::<Executor>() {
             Some(both) => (&both.executor, Some(Command::of(&both.server))),
@@ -74,7 +52,7 @@ impl Recipe {
                 crate::system::identity(local.directory.as_ref()?.as_ref())
             }
             #[cfg(feature = "http")]
-            Self::Http(_) => None,
+            Self::Http(_) | Self::ProxiedHttp(_) => None,
         }
     }
 
@@ -85,40 +63,7 @@ impl Recipe {
                 Box::new(Executor::new(local.process(), server.process()))
             }
             #[cfg(feature = "http")]
-            Self::Http(http) => Box::new(http.transport()),
+            Self::Http(http) | Self::ProxiedHttp(http) => Box::new(http.transport()),
         }
-    }
-}
-
-impl Command {
-    fn of(process: &Process) -> Self {
-        Self {
-            program: process.program.clone(),
-            args: process.args.clone(),
-            env: process.env.clone().into_iter().collect(),
-            inherit_env: process.inherit_env,
-            directory: process.current_dir.clone().map(Into::into),
-        }
-    }
-
-    fn resolved(process: &Process) -> io::Result<Self> {
-        let inherited = env::vars_os().filter(|_| process.inherit_env);
-        let vars: BTreeMap<_, _> = inherited.chain(process.env.clone()).collect();
-        let directory = std::path::absolute(process.current_dir.clone().unwrap_or(".".into()))
-            .map_err(|why| io::Error::other(format!("cannot find its working directory: {why}")))?;
-        // Without a PATH of its own it is looked for on ours, which the other process has not.
-        let program = match vars.contains_key(OsStr::new("PATH")) {
-            true => process.program.clone(),
-            false => process.locate(&directory).map_err(io::Error::other)?.into(),
-        };
-        let (env, directory) = (without_volatile(&vars), Some(directory.into()));
-        Ok(Self { program, args: process.args.clone(), env, inherit_env: false, directory })
-    }
-
-    fn process(&self) -> Process {
-        let mut process = Process::new(&self.program).args(&self.args).envs(self.env.clone());
-        process.inherit_env = self.inherit_env;
-        process.current_dir = self.directory.clone().map(Into::into);
-        process
     }
 }

@@ -66,6 +66,7 @@ impl Journal {
             digest: digest::of(key, call.request.get("arguments").unwrap_or(RawValue::NULL)),
             run: random(),
             idempotency_argument: mcp.idempotency_argument(tool).map(Into::into),
+            needs_key: mcp.lacks_idempotency_argument(&call.request).is_some(),
             is_idempotent: options.idempotent.or(mcp.is_declared_idempotent(tool)) == Some(true),
             may_replay: options.idempotent != Some(false),
         };
@@ -84,10 +85,10 @@ struct KeyedCall<'a> {
 
 impl KeyedCall<'_> {
     fn run(mut self, call: ToolCall) -> Answer {
-        self.check(&call).map_err(|fault| self.refuse(fault))?;
+        self.check(&call).map_err(|fault| self.refuse_unclaimed(fault))?;
         let (mut pause, key) = (BUSY_PAUSE.0, self.intent.key.clone());
         loop {
-            match self.claim().map_err(|fault| self.refuse(fault))? {
+            match self.claim().map_err(|fault| self.refuse_unclaimed(fault))? {
                 Claim::Granted(grant) => return self.make(call, grant),
                 Claim::Answered(stored) => {
                     return answer::decode(&stored, |delivery, fault| self.error(delivery, fault));
@@ -130,7 +131,7 @@ impl KeyedCall<'_> {
         call.check(self.client)
     }
 
-    fn claim(&mut self) -> Result<Claim, Fault> {
+    fn claim(&self) -> Result<Claim, Fault> {
         let (writer, intent) = (&self.journal.writer, self.intent.clone());
         let claimed = writer.run(&self.client.deadline(&self.options), move |it| it.claim(&intent));
         claimed.map_err(|fault| {
@@ -139,9 +140,6 @@ impl KeyedCall<'_> {
                 let (key, run) = (self.intent.key.clone(), self.intent.run);
                 writer.post(move |store| store.give_back(&key, run));
             }
-            // The verdict is about the key, which an earlier call may have used.
-            self.options.follows_effect =
-                !is_unused(&self.journal.path, &self.intent.key, self.intent.run);
             fault.context(self.journal.path.display())
         })
     }
@@ -156,14 +154,15 @@ impl KeyedCall<'_> {
 
     fn make(mut self, call: ToolCall, grant: Grant) -> Answer {
         self.options.follows_effect = grant.follows_doubt;
+        let is_replay = grant.follows_doubt && grant.may_send;
         let answer = self.collect_or_send(call, grant);
-        self.record(outcome(&answer));
+        self.record(outcome(&answer, is_replay));
         if let Err(error) = &answer {
             let (writer, Intent { key, run, .. }) =
                 (Arc::downgrade(&self.journal.writer), self.intent);
             error.on_late_reply(move |late| {
                 if let Some(writer) = writer.upgrade() {
-                    let outcome = outcome(&late);
+                    let outcome = outcome(&late, is_replay);
                     writer.post(move |store| store.finish(&key, run, &outcome));
                 }
             });
@@ -200,15 +199,24 @@ impl KeyedCall<'_> {
         self.client.refuse(&self.operation, &self.options, fault)
     }
 
+    /// The verdict is about the key, which an earlier call may have used.
+    fn refuse_unclaimed(&mut self, fault: Fault) -> Error {
+        self.options.follows_effect =
+            !is_unused(&self.journal.path, &self.intent.key, self.intent.run);
+        self.refuse(fault)
+    }
+
     fn error(&self, delivery: Delivery, fault: Fault) -> Error {
         self.options.error(self.client.name(), &self.operation, delivery, fault)
     }
 }
 
-fn outcome(answer: &Answer) -> Outcome {
+fn outcome(answer: &Answer, is_replay: bool) -> Outcome {
     match answer.as_ref().map_err(|error| (error.delivery(), error.task_id())) {
         Err((Delivery::NotSent, _)) => Outcome::NotSent,
         Err((Delivery::Unknown, task)) => Outcome::Unknown(task.map(Into::into)),
+        // It may say no more than that the first run is still in progress.
+        Err(_) if is_replay => Outcome::Unknown(None),
         _ => Outcome::Answered(answer::encode(answer.as_deref())),
     }
 }

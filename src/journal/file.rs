@@ -50,6 +50,10 @@ pub(super) fn open(path: &Path) -> Result<(Connection, PathBuf), Fault> {
         _ => Err(error),
     });
     let path = created.and_then(|()| fs::canonicalize(path)).map_err(unusable)?;
+    // SQLite takes a file of one byte for an empty one.
+    if fs::metadata(&path).is_ok_and(|it| !it.is_file() || it.len() == 1) {
+        return Err(Fault::new(ErrorKind::InvalidInput, "the file is no journal"));
+    }
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let database = Connection::open_with_flags(&path, flags).map_err(failure)?;
     database.busy_handler(Some(wait_for_lock)).map_err(failure)?;

@@ -31,6 +31,8 @@ pub(crate) struct Intent {
     pub(crate) run: i64,
     /// The argument by which the server drops repeats.
     pub(crate) idempotency_argument: Option<String>,
+    /// Whether the call has no value of its own for that.
+    pub(crate) needs_key: bool,
     /// Whether the tool may run twice in any case.
     pub(crate) is_idempotent: bool,
     /// False if the call's options forbid a replay.
@@ -128,7 +130,7 @@ impl Store {
                 }
             }
         }
-        if intent.idempotency_argument.is_some() {
+        if intent.needs_key {
             grant.idempotency_key.get_or_insert_with(new_key);
         }
         self.owners.register().map_err(unusable)?;

@@ -41,27 +41,30 @@ impl Mcp {
         self.allowlist.arguments.get(tool).map(String::as_str)
     }
 
-    /// Gives a tool call its idempotency argument, if it needs one and has none.
+    /// The idempotency argument of a tool call that needs one and has none.
+    pub(crate) fn lacks_idempotency_argument(&self, request: &Request) -> Option<&str> {
+        if !self.has_idempotency_arguments() || request.method() != "tools/call" {
+            return None;
+        }
+        let argument = self.idempotency_argument(&text_param(request, "name")?)?;
+        let path = Vec::from_iter(argument.split('.'));
+        let given = request.get("arguments").and_then(|it| member(it, &path));
+        // A blank, as a model gives for an optional argument, would make all calls the same one.
+        given.is_none_or(|it| ["null", "\"\""].contains(&it.get())).then_some(argument)
+    }
+
     pub(crate) fn fill_idempotency_argument(
         &self,
         request: &mut Request,
         key: impl FnOnce() -> String,
     ) -> Result<(), Fault> {
-        if !self.has_idempotency_arguments() || request.method() != "tools/call" {
-            return Ok(());
-        }
-        let name = text_param(request, "name").unwrap_or_default();
-        let Some(argument) = self.idempotency_argument(&name) else { return Ok(()) };
-        let (path, arguments) = (Vec::from_iter(argument.split('.')), request.get("arguments"));
-        let given = arguments.and_then(|it| member(it, &path));
-        // A blank, as a model gives for an optional argument, would make all calls the same one.
-        if given.is_none_or(|it| ["null", "\"\""].contains(&it.get())) {
-            let filled = with_member(arguments, &path, &key()).ok_or_else(|| {
-                let why = format!("the idempotency argument {argument} must lie in an object");
-                Fault::new(ErrorKind::InvalidRequest, why)
-            })?;
-            request.set("arguments", filled);
-        }
+        let Some(argument) = self.lacks_idempotency_argument(request) else { return Ok(()) };
+        let path = Vec::from_iter(argument.split('.'));
+        let filled = with_member(request.get("arguments"), &path, &key()).ok_or_else(|| {
+            let why = format!("the idempotency argument {argument} must lie in an object");
+            Fault::new(ErrorKind::InvalidRequest, why)
+        })?;
+        request.set("arguments", filled);
         Ok(())
     }
 }

@@ -42,6 +42,7 @@ pub struct Mcp {
     /// Whether a relay between this client and the server may replace that server, and say so only
     /// after a call has reached the new one.
     pub(crate) is_behind_relay: bool,
+    pub(crate) relayed_idle_timeout: Option<std::time::Duration>,
     /// Whether the next handshake begins with `initialize`.
     pub(super) skip_probe: Mutex<bool>,
     server: Mutex<Option<Arc<Negotiated>>>,

@@ -102,8 +102,7 @@ impl Task {
             }
             // A legacy server asks its questions while this request is open.
             (status @ ("completed" | "failed" | "input_required"), false) => {
-                let is_own =
-                    |fault: &Fault| status == "failed" && fault.rpc().is_some() && !is_gone(fault);
+                let is_own = |fault: &Fault| status == "failed" && fault.rpc().is_some();
                 match mcp.step(attempt, &mut self.request("tasks/result"), false) {
                     Err(fault) if !is_own(&fault) => return Err(fault),
                     outcome => Status::Ended(outcome),
@@ -216,6 +215,9 @@ impl Client {
         options.follows_effect = true;
         // An idle stop between two polls would take the task with it.
         let (_pin, mut pause) = (mcp.uses_tasks.then(|| self.pin()), FIRST_PAUSE);
+        // A pin does not reach the server behind a relay, which only calls keep up.
+        let longest_pause =
+            mcp.relayed_idle_timeout.map_or(LONGEST_INTERVAL, |it| LONGEST_INTERVAL.min(it / 2));
         let (delivery, fault) = loop {
             let mut remaining = None;
             let polled = match mcp.uses_tasks {
@@ -251,7 +253,7 @@ impl Client {
                 let cause = failure.filter(|_| end.kind() == ErrorKind::Timeout).unwrap_or(end);
                 break (Delivery::Unknown, self.leave(&task, cause));
             }
-            pause = (pause * 2).min(LONGEST_INTERVAL);
+            pause = (pause * 2).min(longest_pause);
         };
         Err(options.error(self.name(), operation, delivery, fault))
     }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use super::Relay;
+use super::round_keys::RoundKeys;
 use super::upstream::{Relayed, Upstream};
 use crate::mcp::{OnToken, Origin, is_later_round, new_key};
 use crate::protocol::{Fault, RequestId};
@@ -62,6 +63,7 @@ pub(super) struct Forward {
     key: OnceLock<String>,
     upstream: Arc<dyn Upstream>,
     tokens: Arc<Tokens>,
+    round_keys: Arc<RoundKeys>,
 }
 
 impl Forward {
@@ -70,10 +72,11 @@ impl Forward {
         let mcp = upstream.client().protocol();
         // Before the call, which would start a server.
         mcp.refuse_hidden(request).map_err(|fault| self.refuse(fault))?;
-        let mut request = Cow::Borrowed(request);
+        let (given, mut request) = (request, Cow::Borrowed(request));
         if mcp.has_idempotency_arguments() {
             let filled = mcp.fill_idempotency_argument(request.to_mut(), || {
-                self.key.get_or_init(new_key).clone()
+                let earlier = || is_later_round(given).then(|| self.round_keys.take(given))?;
+                self.key.get_or_init(|| earlier().unwrap_or_else(new_key)).clone()
             });
             filled.map_err(|fault| self.refuse(fault))?;
         }
@@ -81,6 +84,9 @@ impl Forward {
         let on_token: OnToken = Arc::new(move |ours| tokens.add(ours, token.clone()));
         let (result, era) = upstream
             .run(operation, options, &|attempt| mcp.relay(attempt, &request, origin, &on_token))?;
+        if let Some(key) = self.key.get().filter(|_| origin.legacy_version.is_none()) {
+            self.round_keys.note(given, &result, key);
+        }
         Ok((self.without_hidden_tools(&result).unwrap_or(result), era))
     }
 
@@ -139,6 +145,7 @@ impl Relay<'_> {
             key: OnceLock::new(),
             upstream: self.upstream.clone(),
             tokens: self.tokens.clone(),
+            round_keys: self.round_keys.clone(),
         }
     }
 

@@ -5,7 +5,7 @@
 //! | [`upstream`] | How a relay uses its client: alone, or beside other relays |
 //! | [`dispatch`] | Sorts what the host sends |
 //! | [`greeting`] | `initialize` and `server/discover` |
-//! | [`forward`] | One request to the server, its progress and its result |
+//! | [`forward`], [`round_keys`] | One request to the server, its progress and its result |
 //! | [`failure`] | The errors that the host gets |
 //! | [`late`], [`replaced`] | Replies after a cancellation, and news of a new server |
 //! | [`notifications`] | Notifications, both ways and in order |
@@ -24,6 +24,7 @@ mod late;
 mod logging;
 mod notifications;
 mod replaced;
+mod round_keys;
 mod rounds;
 mod server_requests;
 mod subscriptions;
@@ -97,6 +98,7 @@ struct Relay<'a> {
     notifications: notifications::Notifications,
     host_requests: Arc<host_requests::HostRequests>,
     tokens: Arc<forward::Tokens>,
+    round_keys: Arc<round_keys::RoundKeys>,
     logging: logging::Logging,
     subscriptions: Mutex<subscriptions::Subscriptions>,
     suspended: suspended::SuspendedCalls,
@@ -132,6 +134,7 @@ pub(crate) fn serve(
         host: Mutex::default(),
         host_requests: Arc::default(),
         tokens: Arc::default(),
+        round_keys: Arc::default(),
         logging: Default::default(),
         subscriptions: Mutex::default(),
         suspended: Default::default(),

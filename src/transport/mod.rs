@@ -8,6 +8,8 @@ mod executor;
 pub(crate) mod fd;
 #[cfg(feature = "http")]
 pub(crate) mod http;
+#[cfg(feature = "http")]
+pub(crate) mod net;
 pub(crate) mod process;
 #[cfg(target_os = "linux")]
 mod sigpipe;

@@ -20,7 +20,7 @@ use crate::error::{ErrorKind, Fault};
 pub(crate) use encode::encode_response;
 pub use framing::Framing;
 pub(crate) use framing::{Frame, Piece, Splitter};
-pub(crate) use parse::{Noise, Parsed, parse};
+pub(crate) use parse::{Noise, Parsed, parse, parse_message};
 pub use request::Request;
 
 /// The number that pairs a request with its reply. A client never uses one twice.

@@ -135,7 +135,8 @@ fn no_message(text: &[u8]) -> Parsed<'_> {
     Parsed::Noise(Noise { what: "not a JSON-RPC message".into(), text })
 }
 
-fn parse_message(bytes: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
+/// Returns whether `bytes` are exactly one message.
+pub(crate) fn parse_message(bytes: &[u8], each: &mut dyn FnMut(Parsed<'_>)) -> bool {
     if bytes.first() != Some(&b'{') {
         return false;
     }

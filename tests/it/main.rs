@@ -20,9 +20,11 @@ mod lifecycle;
 mod lsp;
 #[cfg(feature = "mcp")]
 mod mcp_protocol;
+#[cfg(feature = "cli")]
+mod oauth;
 #[cfg(feature = "proxy")]
 mod proxy;
-#[cfg(feature = "http")]
+#[cfg(feature = "cli")]
 mod real_conformance;
 #[cfg(feature = "cli")]
 mod real_daemon;
@@ -32,6 +34,8 @@ mod real_executor;
 mod real_http;
 #[cfg(feature = "lsp")]
 mod real_lsp;
+#[cfg(feature = "cli")]
+mod real_oauth;
 #[cfg(feature = "mcp")]
 mod real_stdio;
 #[cfg(feature = "cli")]

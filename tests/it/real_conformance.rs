@@ -1,4 +1,4 @@
-//! The official conformance suite's core client scenarios, run on `examples/conformance.rs`.
+//! The official conformance suite's scored client scenarios and those for client credentials, run on `examples/conformance.rs`.
 
 use std::fs;
 use std::process::Command;
@@ -24,6 +24,24 @@ const RUNS: [(&str, &str, usize); 11] = [
     ("2026-07-28", "json-schema-ref-no-deref", 1),
 ];
 
+/// Each is scored for both revisions.
+const AUTH: &str = "metadata-default metadata-var1 metadata-var2 metadata-var3 basic-cimd \
+    pre-registration token-endpoint-auth-basic token-endpoint-auth-post token-endpoint-auth-none \
+    scope-from-www-authenticate scope-from-scopes-supported scope-omitted-when-undefined \
+    scope-step-up scope-retry-limit";
+const MODERN_AUTH: &str = "resource-mismatch offline-access-scope offline-access-not-supported \
+    authorization-server-migration metadata-issuer-mismatch iss-supported iss-not-advertised \
+    iss-supported-missing iss-wrong-issuer iss-unexpected iss-normalized";
+const UNSCORED_AUTH: [(&str, &str); 4] = [
+    ("", "client-credentials-basic"),
+    ("", "client-credentials-jwt"),
+    ("2025-03-26", "2025-03-26-oauth-metadata-backcompat"),
+    ("2025-03-26", "2025-03-26-oauth-endpoint-fallback"),
+];
+/// In these the client must refuse, or give up.
+const REFUSALS: &str = "scope-retry-limit resource-mismatch metadata-issuer-mismatch \
+    iss-supported-missing iss-wrong-issuer iss-unexpected iss-normalized";
+
 fn build_client() -> String {
     let build = Command::new(env!("CARGO"))
         .current_dir(ROOT)
@@ -46,18 +64,23 @@ fn run(client: &str, revision: &str, scenario: &str) -> Result<usize, String> {
         // The command goes through a shell, which must not split the path.
         .env("CLIENT", client)
         .args(["client", "--command", r#""$CLIENT""#, "--timeout", "120000"])
-        .args(["--scenario", scenario, "--spec-version", revision, "--output-dir"])
+        .args(["--spec-version", revision].iter().filter(|_| !revision.is_empty()))
+        .args(["--scenario", scenario, "--output-dir"])
         .arg(results.path())
         .output()
         .unwrap();
     let report = String::from_utf8_lossy(&suite.stderr);
-    // One scenario excuses a client that fails.
-    if !suite.status.success() || report.contains("Client exited with code") {
+    // Some scenarios excuse a client that fails.
+    let must_refuse = REFUSALS.split(' ').any(|it| scenario.strip_prefix("auth/") == Some(it));
+    if !suite.status.success() || report.contains("Client exited with code") != must_refuse {
         return Err(report.into_owned());
     }
     let saved = fs::read_dir(results.path()).unwrap().next().ok_or("the scenario was skipped")?;
     let checks = fs::read(saved.unwrap().path().join("checks.json")).unwrap();
     let checks: Vec<Value> = serde_json::from_slice(&checks).unwrap();
+    if let Some(warning) = checks.iter().find(|check| check["status"] == "WARNING") {
+        return Err(warning.to_string());
+    }
     Ok(checks.iter().filter(|check| check["status"] == "SUCCESS").count())
 }
 
@@ -73,6 +96,23 @@ fn every_core_client_scenario_passes_all_its_checks() {
                 flaws.push(format!("{revision} {scenario}: {passed} checks, not {expected}"))
             }
             Err(report) => flaws.push(format!("{revision} {scenario}:\n{report}")),
+        }
+    }
+    assert!(flaws.is_empty(), "{}", flaws.join("\n"));
+}
+
+#[test]
+#[ignore = "needs tests/servers/install"]
+fn every_scored_auth_scenario_and_client_credentials_pass() {
+    let (client, mut flaws) = (build_client(), Vec::new());
+    let both = AUTH.split(' ').flat_map(|name| [("2025-11-25", name), ("2026-07-28", name)]);
+    let scored: Vec<_> =
+        both.chain(MODERN_AUTH.split(' ').map(|name| ("2026-07-28", name))).collect();
+    assert_eq!(scored.len() + RUNS.len(), 50);
+    for (revision, name) in scored.into_iter().chain(UNSCORED_AUTH) {
+        match run(&client, revision, &format!("auth/{name}")) {
+            Ok(passed @ 1..) => println!("{revision} {name}: {passed} checks"),
+            other => flaws.push(format!("{revision} {name}: {}", other.err().unwrap_or_default())),
         }
     }
     assert!(flaws.is_empty(), "{}", flaws.join("\n"));

@@ -244,3 +244,40 @@ fn https_needs_a_trusted_certificate_for_that_host() {
     charge(&client, "second").unwrap();
     assert_eq!(server.ledger(), ["first", "second"]);
 }
+
+#[cfg(feature = "cli")]
+#[test]
+#[ignore = "needs tests/servers/install and openssl"]
+fn the_command_trusts_a_private_ca_and_shows_its_certificate_also_through_the_daemon() {
+    use crate::cli::driver::{run, steadfast};
+    let server = Server::python("python-1.30", "mcp", |command, dir| {
+        certify(dir, "ca", None);
+        ["server", "me"].iter().for_each(|name| certify(dir, name, Some("ca")));
+        command.args(["server.pem", "server.key", "ca.pem"]);
+    });
+    let url = server.url("mcp").replace("http:", "https:");
+    let own = json!({ "ca_file": "ca.pem", "client_cert": "me.pem", "client_key": "me.key" });
+    let config = json!({ "mcpServers": { "s": { "url": url, "steadfast": own } } });
+    fs::write(server.dir.path().join("c.json"), config.to_string()).unwrap();
+    let command = |line: &str, variable: &str| {
+        let mut command = steadfast(&Vec::from_iter(line.replace("URL", &url).split(' ')));
+        command.current_dir(&server.dir).envs([("STEADFAST_DIR", "state"), (variable, "ca.pem")]);
+        run(command)
+    };
+    let call = |flags: &str, variable| command(&format!("call charge key=k {flags}"), variable);
+    call("--url URL --ca-file ca.pem", "UNUSED").exits(3);
+    call("--url URL --client-cert me.pem --client-key ca.key", "UNUSED").exits(2).says("ca.key");
+    call("--url URL --client-cert me.pem --client-key me.key", "UNUSED")
+        .exits(3)
+        .says("SSL_CERT_FILE");
+    for shared in ["", " --shared"] {
+        call(
+            &format!("--url URL --client-cert me.pem --client-key me.key{shared}"),
+            "SSL_CERT_FILE",
+        )
+        .exits(0);
+        call(&format!("--config c.json --server s{shared}"), "UNUSED").exits(0);
+    }
+    assert_eq!(command("daemon status", "UNUSED").stdout.matches("Running").count(), 2);
+    command("daemon stop", "UNUSED").exits(0);
+}

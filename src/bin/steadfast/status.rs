@@ -68,6 +68,11 @@ impl Failure {
         Self::new(Status::Usage, message)
     }
 
+    /// Without the journal nothing is known of the keys, so this must not pass for "not sent".
+    pub fn of_opening(error: Error) -> Self {
+        Self::usage(error.to_string())
+    }
+
     /// A key or a file that is wrong stays so, and trying again does not help.
     pub fn of_journal(error: Error) -> Self {
         match (error.kind(), error.delivery()) {

@@ -32,3 +32,10 @@ pub fn size(text: &str) -> Result<usize, String> {
         _ => Err("expected a size above zero, such as 512KiB or 8MiB".into()),
     }
 }
+
+/// In RFC 3339, or empty after the year 9999.
+pub fn time(time: std::time::SystemTime) -> String {
+    let mut text = String::new();
+    _ = std::fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_seconds(time)));
+    text
+}

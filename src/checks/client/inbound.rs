@@ -52,7 +52,7 @@ fn the_outbox_is_full_at_16_mib_and_has_room_again_once_written() {
             let frame = Frame::new(vec![0; size - 1], Framing::Lines, usize::MAX).unwrap();
             connection
                 .post(OutboundMessage {
-                    frame,
+                    frame: frame.into(),
                     id: None,
                     method: None,
                     headers: Vec::new(),

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::link::DaemonTransport;
 use crate::daemon::Daemon;
+use crate::daemon::command::without_volatile;
 use crate::daemon::hello::{Caller, Hello};
-use crate::daemon::recipe::without_volatile;
 use crate::lsp::{self, workspace::RemoteTools};
 use crate::protocol::{Attempt, Fault, Greeting, Protocol, RequestId};
 use crate::{CallOptions, Client, Error, Request};

@@ -26,7 +26,7 @@ impl mcp::Builder {
     /// and stops after five idle minutes.
     ///
     /// The daemon hosts a [`Process`](crate::Process), an [`Executor`](crate::Executor), or an
-    /// `Http` that needs no token provider, CA file or proxy. Any other server is still reached
+    /// `Http` that needs no token provider or store of yours. Any other server is still reached
     /// directly, since only this process knows how.
     ///
     /// ```no_run
@@ -66,6 +66,7 @@ impl Reroute<Mcp> for Daemon {
                 max_message_size: settings.max_message_size,
             });
         let (timeout, start_timeout) = (settings.timeout, policy.start_timeout);
+        builder.protocol.relayed_idle_timeout = policy.idle_timeout;
         let roots = builder.protocol.lend_roots();
         builder.protocol.is_behind_relay = true;
         builder.settings.ask_relay = Some(ask_daemon);

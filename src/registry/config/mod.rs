@@ -10,7 +10,7 @@
 //! section      where its servers are
 //! exclusions   what is turned off outside a server's entry, as claude and gemini find it
 //! entry        one server's keys, with variables and env_file to expand them
-//! server       reads an entry, through local and inherited or remote, timeouts, filter and options
+//! server       reads an entry, through local and inherited or remote and oauth, timeouts, filter and options
 //! spec         the values that result, and the client for them
 //! summary      what may be printed of them, with the help of mask
 //! ```
@@ -29,6 +29,8 @@ mod gemini;
 mod inherited;
 mod local;
 mod mask;
+#[cfg(feature = "oauth")]
+mod oauth;
 mod options;
 mod reader;
 mod remote;
@@ -53,7 +55,7 @@ use serde_json::{Map, Value};
 use crate::mcp;
 use entry::Entry;
 use error::Flaw;
-use spec::Spec;
+use spec::{Spec, Target};
 use summary::Summary;
 
 pub use error::ConfigError;
@@ -202,6 +204,14 @@ impl ServerConfig {
     pub fn builder(&self) -> Result<mcp::Builder, ConfigError> {
         self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         Ok(self.spec.as_ref().map_err(Clone::clone)?.builder().name(&self.name))
+    }
+
+    /// Its transport, if it is at a URL, as for a login.
+    pub fn http(&self) -> Result<Option<crate::Http>, ConfigError> {
+        Ok(match &self.spec.as_ref().map_err(Clone::clone)?.target {
+            Target::Remote(remote) => Some(remote.http()),
+            Target::Local(_) => None,
+        })
     }
 
     /// Whether both are usable, and a client of one would do for the other.

@@ -13,7 +13,7 @@ use crate::mcp::{self, Era, TrustHints};
 const KEY: &str = "steadfast";
 const MEMBERS: &str = "timeout, start_timeout, idle_timeout, health_interval, max_in_flight, \
                        idempotent_tools, idempotency_arguments, trust_hints, era, meta, tasks, \
-                       enabled_tools, disabled_tools";
+                       enabled_tools, disabled_tools, ca_file, client_cert, client_key, oauth";
 
 const HINTS: [(&str, Option<TrustHints>); 3] = [
     ("off", None),
@@ -61,6 +61,8 @@ impl ClientOptions {
                 "tasks" => options.tasks = field.flag()?,
                 "enabled_tools" => filter.keep_only(field.texts()?),
                 "disabled_tools" => filter.hide(field.texts()?),
+                // These are read with the URL.
+                "ca_file" | "client_cert" | "client_key" | "oauth" => {}
                 _ => return Err(field.flaw(format!("unknown key; the keys are {MEMBERS}"))),
             }
         }

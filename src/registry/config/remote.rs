@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::entry::Entry;
 use super::error::Flaw;
-use super::spec::Target;
+use super::spec::{Local, Remote, Target};
 use super::summary::Summary;
 use super::tree::Field;
 use crate::Http;
@@ -54,7 +54,48 @@ impl Entry<'_> {
             set("Authorization", &field, &format!("Bearer {token}"))?;
         }
         summary.show_headers(headers.keys());
-        Ok(Target::Remote { url: url.value, headers, is_sse })
+        let mut remote = Remote { url: url.value, headers, is_sse, ..Remote::default() };
+        self.read_certificates(&mut remote)?;
+        remote.helper = self.header_helper(&remote.url)?;
+        #[cfg(feature = "oauth")]
+        {
+            remote.oauth = self.oauth(&remote)?;
+        }
+        Ok(Target::Remote(remote.into()))
+    }
+
+    fn read_certificates(&self, remote: &mut Remote) -> Result<(), Flaw> {
+        let Some(own) = self.keys.get("steadfast")? else { return Ok(()) };
+        let file = |key| own.read(key, |field| Ok(self.in_workspace(&self.path(field)?)));
+        remote.ca_file = file("ca_file")?;
+        remote.identity = match (file("client_cert")?, file("client_key")?) {
+            (Some(chain), key) => Some((chain.clone(), key.unwrap_or(chain))),
+            (None, Some(_)) => return Err(own.flaw("has a `client_key`, and no `client_cert`")),
+            (None, None) => None,
+        };
+        remote.http().check().map_err(|fault| own.flaw(fault.to_string()))
+    }
+
+    /// The shell expands its variables, so that no value becomes a part of the command.
+    fn header_helper(&self, url: &str) -> Result<Option<Local>, Flaw> {
+        let line = self.keys.first_of(&["headersHelper", "http_headers_helper"])?;
+        let Some(line) = line.as_ref().map(Field::text).transpose()?.filter(|it| !it.is_empty())
+        else {
+            return Ok(None);
+        };
+        let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
+        let told =
+            [("CLAUDE_CODE_MCP_SERVER_NAME", self.name), ("CLAUDE_CODE_MCP_SERVER_URL", url)];
+        let mut env = told.map(|(name, value)| (name.into(), Some(value.into()))).into();
+        let inherits = self.add_inherited(&mut env);
+        let cwd = self.context.is_project.then(|| self.context.workspace.clone());
+        Ok(Some(Local {
+            program: program.into(),
+            args: vec![flag.into(), line.into()],
+            cwd,
+            inherits,
+            env,
+        }))
     }
 }
 

@@ -31,7 +31,7 @@ const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 
 /// Keys that steadfast cannot honour, and must not ignore, since the server would then run with other
 /// rights than the user gave it. Each has the value that turns it off, and the error for any other.
-const UNSUPPORTED: [(&str, &str, &str); 6] = [
+const UNSUPPORTED: [(&str, &str, &str); 4] = [
     (
         "sandboxEnabled",
         "false",
@@ -39,8 +39,6 @@ const UNSUPPORTED: [(&str, &str, &str); 6] = [
     ),
     ("environment_id", "local", ELSEWHERE),
     ("experimental_environment", "local", ELSEWHERE),
-    ("headersHelper", "", "steadfast runs no shell command: put a variable in `headers`"),
-    ("http_headers_helper", "", "steadfast runs no shell command: use `env_http_headers`"),
     ("bearer_token", "", "name a variable in `bearer_token_env_var` instead"),
 ];
 const ELSEWHERE: &str = "steadfast would use this server from this machine instead";

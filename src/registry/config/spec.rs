@@ -20,7 +20,20 @@ pub(super) struct Spec {
 #[derive(Clone, PartialEq)]
 pub(super) enum Target {
     Local(Local),
-    Remote { url: String, headers: BTreeMap<String, String>, is_sse: bool },
+    Remote(Box<Remote>),
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Remote {
+    pub(super) url: String,
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) is_sse: bool,
+    pub(super) ca_file: Option<PathBuf>,
+    /// The files of a client certificate and of its key.
+    pub(super) identity: Option<(PathBuf, PathBuf)>,
+    pub(super) helper: Option<Local>,
+    #[cfg(feature = "oauth")]
+    pub(super) oauth: Option<crate::oauth::Settings>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -38,13 +51,25 @@ impl Spec {
     pub(super) fn builder(&self) -> mcp::Builder {
         let builder = match &self.target {
             Target::Local(local) => mcp::Client::builder(local.process()),
-            Target::Remote { url, headers, is_sse } => {
-                let http = headers.iter().fold(Http::new(url), |http, it| http.header(it.0, it.1));
-                mcp::Client::builder(if *is_sse { http.prefer_sse() } else { http })
-            }
+            Target::Remote(remote) => mcp::Client::builder(remote.http()),
         };
         let filter = self.filter.clone();
         self.options.apply(builder).filter_tools(move |tool| filter.allows(tool))
+    }
+}
+
+impl Remote {
+    pub(super) fn http(&self) -> Http {
+        let mut http =
+            self.headers.iter().fold(Http::new(&self.url), |http, it| http.header(it.0, it.1));
+        http.prefers_sse = self.is_sse;
+        http.network.ca_files.extend(self.ca_file.clone());
+        http.network.identity = self.identity.clone();
+        #[cfg(feature = "oauth")]
+        if let Some(settings) = &self.oauth {
+            http = http.oauth(settings.clone().into_oauth());
+        }
+        self.helper.iter().fold(http, |http, helper| http.header_helper(helper.process()))
     }
 }
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ureq::http::header::AUTHORIZATION;
-use ureq::http::{HeaderMap, HeaderName};
 
-use super::token::{TokenSource, sensitive};
-use super::{Address, Fault, misconfigured};
+use super::http::header::AUTHORIZATION;
+use super::http::{HeaderMap, HeaderName};
+use super::token::sensitive;
+use super::{Address, Dialer, Fault, Network, misconfigured, text_of};
 
 /// A user's value for these would break the framing of messages, or the session.
 const RESERVED: [&str; 6] = [
@@ -19,48 +19,54 @@ const RESERVED: [&str; 6] = [
     "transfer-encoding",
 ];
 
-pub(super) struct Credentials {
-    pub(super) headers: HeaderMap,
-    pub(super) tokens: Option<Arc<TokenSource>>,
-    secrets: Vec<String>,
+/// A server's URL, the way to it, and the headers that the user has for it.
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) home: Address,
+    pub(crate) headers: HeaderMap,
+    pub(crate) dialer: Arc<Dialer>,
 }
 
-impl Credentials {
-    pub(super) fn new(
-        home: &Address,
+impl Site {
+    pub(crate) fn new(
+        url: &str,
         given: &[(String, String)],
-        tokens: Option<Arc<TokenSource>>,
+        network: Network,
     ) -> Result<Self, Fault> {
-        let mut headers = HeaderMap::new();
-        let mut secrets: Vec<String> = home.secrets().collect();
-        let basic = home.userinfo().map(|userinfo| {
-            let text = String::from_utf8_lossy(userinfo);
-            secrets.extend(text.splitn(2, ':').map(str::to_owned));
-            let colon: &[u8] = if text.contains(':') { b"" } else { b":" };
-            let encoded = BASE64_STANDARD.encode([userinfo, colon].concat());
-            (AUTHORIZATION.to_string(), format!("Basic {encoded}"))
-        });
-        let overridden = given.iter().any(|(name, _)| AUTHORIZATION == name.trim());
-        for (index, (name, value)) in given.iter().chain(&basic.filter(|_| !overridden)).enumerate()
-        {
-            // A bad name is not shown, since it may be a whole line with its value.
-            let name = HeaderName::try_from(name.trim()).map_err(|_| {
-                misconfigured(format!("the name of header number {} is invalid", index + 1))
-            })?;
-            unreserved(&name).map_err(misconfigured)?;
-            let sensitive = sensitive(value).ok_or_else(|| {
-                misconfigured(format!("the header {name} has a line break or a control character"))
-            })?;
-            headers.try_append(name, sensitive).map_err(|_| misconfigured("too many headers"))?;
-            secrets.push(value.trim().to_owned());
-            secrets.extend(value.split_whitespace().last().map(str::to_owned));
+        let home = Address::parse(url).map_err(misconfigured)?;
+        let mut headers = header_map(given).map_err(misconfigured)?;
+        let basic = home.userinfo().map(|it| format!("Basic {}", BASE64_STANDARD.encode(it)));
+        if let Some(basic) = basic.as_deref().and_then(sensitive) {
+            headers.entry(AUTHORIZATION).or_insert(basic);
         }
-        Ok(Self { headers, tokens, secrets })
+        Ok(Self { home, headers, dialer: Dialer::new(network)? })
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = String> {
-        self.secrets.iter().cloned().chain(self.tokens.iter().flat_map(|tokens| tokens.recent()))
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let userinfo = String::from_utf8_lossy(self.home.userinfo().unwrap_or_default());
+        let in_url = userinfo.splitn(2, ':').map(str::to_owned).chain(self.home.secrets());
+        let whole = self.headers.values().map(|value| text_of(value).into_owned());
+        in_url.chain(whole).chain(secrets_in(&self.headers)).collect()
     }
+}
+
+pub(crate) fn header_map(given: &[(String, String)]) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (number, (name, value)) in (1..).zip(given) {
+        // A bad name is not shown, since it may be a whole line with its value.
+        let name = HeaderName::try_from(name.trim())
+            .map_err(|_| format!("the name of header number {number} is invalid"))?;
+        unreserved(&name)?;
+        let value = sensitive(value)
+            .ok_or_else(|| format!("the header {name} has a line break or a control character"))?;
+        headers.try_append(name, value).map_err(|_| "too many headers")?;
+    }
+    Ok(headers)
+}
+
+/// The last word of each value, which follows a scheme such as `Bearer`.
+pub(super) fn secrets_in(headers: &HeaderMap) -> impl Iterator<Item = String> {
+    headers.values().filter_map(|value| text_of(value).split_whitespace().last().map(Into::into))
 }
 
 pub(super) fn unreserved(name: &HeaderName) -> Result<(), String> {

@@ -1,18 +1,17 @@
 //! One HTTP request, with the redirects and the fresh token that it may take.
 
 use std::borrow::Cow;
-use std::fmt::Display;
-
-use ureq::SendBody;
-use ureq::http::header::{AUTHORIZATION, CONTENT_LENGTH, LOCATION};
-use ureq::http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
+use std::sync::Arc;
 
 use super::credentials::may_cross_origins;
 use super::exchange::Exchange;
+use super::http::header::LOCATION;
+use super::http::{HeaderMap, HeaderName, Method, StatusCode};
 use super::refusal::Refusal;
-use super::response::{Fetched, text_of};
-use super::{Address, Fault, LinkState, cut_off, transient};
-use crate::error::{Delivery, ErrorKind};
+use super::token::Grant;
+use super::{Address, Fault, LinkState, text_of};
+use crate::error::ErrorKind;
+use crate::transport::net::{Request, Response};
 use crate::wire::RequestId;
 
 pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -28,6 +27,16 @@ pub(super) struct Fetch<'a> {
     pub(super) call: Option<RequestId>,
 }
 
+/// The response that ends a request's redirects.
+pub(super) struct Fetched {
+    pub(super) response: Response,
+    /// Who answered.
+    pub(super) address: Address,
+    /// Whether the request stayed on the server's origin, and so had the credentials.
+    pub(super) same_origin: bool,
+    pub(super) had_session_id: bool,
+}
+
 /// A GET or a DELETE of the server's URL.
 pub(super) fn without_body(
     link: &LinkState,
@@ -36,7 +45,7 @@ pub(super) fn without_body(
     mut headers: HeaderMap,
 ) -> Result<Result<Fetched, Refusal>, Fault> {
     headers.extend(link.version.lock().clone().map(|version| (VERSION, version)));
-    Fetch { method, address: &link.home, headers: &headers, body: None, call: None }
+    Fetch { method, address: &link.site.home, headers: &headers, body: None, call: None }
         .run(link, exchange)
 }
 
@@ -47,34 +56,30 @@ impl Fetch<'_> {
         link: &LinkState,
         exchange: &Exchange,
     ) -> Result<Result<Fetched, Refusal>, Fault> {
-        let tokens = link.credentials.tokens.as_ref();
         let (mut address, mut same_origin) = (self.address.clone(), true);
-        let (mut grant, mut refreshed, mut redirects) = (None, false, 0);
+        let (mut grant, mut is_renewed, mut redirects) = (None, false, 0);
         loop {
-            same_origin &= address.origin() == link.home.origin();
-            let mut headers = HeaderMap::new();
+            same_origin &= address.origin() == link.site.home.origin();
+            let mut headers = match same_origin {
+                true => credentials(link, exchange, &mut grant)?,
+                false => HeaderMap::new(),
+            };
+            headers.extend(self.own_headers(same_origin));
             if same_origin {
-                headers.clone_from(&link.credentials.headers);
-                headers.extend(link.id.get().map(|id| (SESSION_ID, id.clone())));
-                if let Some(tokens) = tokens {
-                    let current =
-                        grant.take().map_or_else(|| tokens.grant(None, link.start_timeout), Ok)?;
-                    let bearer = grant.insert(current).header(exchange)?;
-                    link.note_bearer(&bearer);
-                    headers.insert(AUTHORIZATION, bearer);
-                }
+                link.cookies.add_to(&mut headers, &address);
             }
-            let mut own = self.headers.clone();
-            for name in self.headers.keys().filter(|name| !same_origin && !may_cross_origins(name))
-            {
-                own.remove(name);
-            }
-            headers.extend(own);
             let had_session_id = headers.contains_key(SESSION_ID);
-            let response = self.once(link, exchange, &address, headers)?;
+            let (method, body, is_ours) = (self.method.clone(), self.body, same_origin);
+            let request =
+                Request { method, address: &address, headers, body, is_ours, deadline: None };
+            let pool = Some(&link.threads.pool);
+            let response = request.send(&link.site.dialer, pool, &exchange.control)?;
+            if same_origin {
+                link.cookies.take_from(&response.headers, &address);
+            }
 
             if let Some(location) = self.redirection(&response) {
-                exchange.redirected();
+                exchange.control.exposure.note_redirect();
                 redirects += 1;
                 if redirects > MAX_REDIRECTS {
                     return Err(bad_redirect(format!("the limit is {MAX_REDIRECTS} in a row")));
@@ -84,89 +89,85 @@ impl Fetch<'_> {
             }
             let fetched =
                 Fetched { response, address: address.clone(), same_origin, had_session_id };
-            if fetched.status().is_success() {
-                return Ok(Ok(fetched));
+            if fetched.response.status.is_success() {
+                return fetched.response.check_encoding().map(|()| Ok(fetched));
             }
-            // A 401's body of no stated length may never end. It is read only if it could hold a
-            // call's reply.
-            let is_needless = self.call.is_none()
-                && fetched.status() == StatusCode::UNAUTHORIZED
-                && fetched.response.body().content_length().is_none();
-            let refusal = match is_needless {
-                true => Refusal::new(link, &fetched, None),
-                false => Refusal::read(link, exchange, fetched),
+            let mut refusal = self.refusal(link, exchange, fetched);
+            let may_repeat = refusal.is_401_before_dispatch(self.call);
+            // A refused GET proves nothing about the POST whose stream it was to resume.
+            if may_repeat && self.body.is_some() {
+                exchange.control.exposure.note_not_run();
+            }
+            let refused = grant.take().filter(|_| same_origin);
+            let (Some(tokens), Some(refused)) = (&link.tokens, refused) else {
+                return Ok(Err(refusal));
             };
-            if refusal.is_401_before_dispatch(self.call) {
-                // A refused GET proves nothing about the POST whose stream it was to resume.
-                if self.body.is_some() {
-                    exchange.mark_not_run();
+            let Some(rejection) = refusal.rejection(&refused.credential(exchange)?.headers) else {
+                return Ok(Err(refusal));
+            };
+            if is_renewed || !(may_repeat || tokens.provider.keeps_state()) {
+                // A token that is refused as soon as it is renewed stays, so that the next request
+                // asks the provider only once.
+                if !may_repeat {
+                    refused.reject(rejection);
                 }
-                if let Some(tokens) = tokens.filter(|_| same_origin && !refreshed) {
-                    (grant, refreshed) =
-                        (Some(tokens.grant(grant.as_ref(), link.start_timeout)?), true);
-                    continue;
-                }
-            } else if let Some(grant) = grant.filter(|_| same_origin && refusal.wants_another_token)
-            {
-                grant.retire();
+                return Ok(Err(refusal));
             }
-            return Ok(Err(refusal));
+            let renewed =
+                tokens.renew(&link.site, refused, rejection, (exchange, link.start_timeout));
+            let renewed = if may_repeat { Some(renewed?) } else { renewed.ok() };
+            refusal.advice =
+                renewed.as_ref().and_then(|it| it.credential(exchange).ok()?.advice.clone());
+            if !may_repeat || refusal.advice.is_some() {
+                return Ok(Err(refusal));
+            }
+            (grant, is_renewed) = (renewed, true);
         }
     }
 
+    fn own_headers(&self, same_origin: bool) -> HeaderMap {
+        let mut own = self.headers.clone();
+        for name in self.headers.keys().filter(|name| !same_origin && !may_cross_origins(name)) {
+            own.remove(name);
+        }
+        own
+    }
+
     /// The other redirects turn a POST into a GET, and may mean that it has run.
-    fn redirection<'r>(&self, response: &'r Response<ureq::Body>) -> Option<Cow<'r, str>> {
-        match (response.status().as_u16(), &self.method) {
+    fn redirection<'r>(&self, response: &'r Response) -> Option<Cow<'r, str>> {
+        match (response.status.as_u16(), &self.method) {
             (307 | 308, _) | (301..=303, &Method::GET) => {
-                response.headers().get(LOCATION).map(text_of)
+                response.headers.get(LOCATION).map(text_of)
             }
             _ => None,
         }
     }
 
-    fn once(
-        &self,
-        link: &LinkState,
-        exchange: &Exchange,
-        address: &Address,
-        mut headers: HeaderMap,
-    ) -> Result<Response<ureq::Body>, Fault> {
-        let agent = exchange.agent().ok_or_else(cut_off)?;
-        headers.extend(self.body.map(|body| (CONTENT_LENGTH, body.len().into())));
-        let request = Request::builder().method(&self.method).uri(address.reveal()).body(());
-        let sent = request.map_err(ureq::Error::from).and_then(|mut request| {
-            *request.headers_mut() = headers;
-            let Some(bytes) = self.body else { return agent.run(request) };
-            let mut reader = exchange.body(bytes);
-            let body = SendBody::from_reader(&mut reader);
-            agent.run(request.map(|()| body))
-        });
-        sent.map_err(|error| self.failure(link, exchange, error))
+    fn refusal(&self, link: &LinkState, exchange: &Exchange, fetched: Fetched) -> Refusal {
+        // A 401's body of no stated length may never end. It is read only if it could hold a call's reply.
+        match (self.call, fetched.response.status, fetched.response.length) {
+            (None, StatusCode::UNAUTHORIZED, None) => Refusal::new(link, &fetched, None),
+            _ => Refusal::read(link, exchange, fetched),
+        }
     }
+}
 
-    fn failure(&self, link: &LinkState, exchange: &Exchange, error: ureq::Error) -> Fault {
-        #[cfg(feature = "tls")]
-        if super::tls::is_objection(&error) {
-            let error = error.into_io();
-            return Fault::lost(format!("TLS failed: {error}")).permanent().with_source(error);
-        }
-        let failed = |why: &dyn Display| transient(format!("the {} failed: {why}", self.method));
-        match error {
-            ureq::Error::Io(error) => failed(&error).with_source(error),
-            ureq::Error::InvalidProxyUrl => {
-                failed(&"SOCKS proxies are not supported: set HTTPS_PROXY to an HTTP one")
-                    .permanent()
-            }
-            ureq::Error::BadUri(_) => failed(&"the URL is invalid").permanent(),
-            ureq::Error::Protocol(error)
-                if self.body.is_some() && exchange.delivery() == Delivery::NotSent =>
-            {
-                let flaw = format!("the request's headers are too long or invalid: {error}");
-                Fault::new(ErrorKind::InvalidRequest, flaw)
-            }
-            error => failed(&link.secrets().mask(&error.to_string())),
-        }
+/// The headers for the server's own origin. `grant` is the one to use, and else gets the current one.
+fn credentials(
+    link: &LinkState,
+    exchange: &Exchange,
+    grant: &mut Option<Arc<Grant>>,
+) -> Result<HeaderMap, Fault> {
+    let mut headers = link.site.headers.clone();
+    headers.extend(link.id.get().map(|id| (SESSION_ID, id.clone())));
+    if let Some(tokens) = &link.tokens {
+        let current = || tokens.grant(&link.site, None, link.start_timeout);
+        let current = grant.take().map_or_else(current, Ok)?;
+        let provided = &grant.insert(current).credential(exchange)?.headers;
+        link.note_credential(provided);
+        headers.extend(provided.clone());
     }
+    Ok(headers)
 }
 
 fn bad_redirect(why: String) -> Fault {

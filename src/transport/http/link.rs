@@ -1,11 +1,11 @@
-//! What the client calls: each message becomes an exchange on a thread of its own.
+//! What the client calls: each message becomes an exchange, which runs on another thread.
 
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::http::{HeaderMap, Method};
 use crossbeam_channel::{RecvTimeoutError, bounded};
-use ureq::http::{HeaderMap, Method};
 
 use super::exchange::{Exchange, Role};
 use super::fetch::without_body;
@@ -24,6 +24,7 @@ const RECEIPT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most streams that stay open for a late reply. Each holds a connection.
 const MAX_KEPT: usize = 32;
 const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Only a thread that cannot be interrupted, as in a DNS lookup, takes this long. It is left
 /// behind, which is safe, since its exchange was cut and can send nothing.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -71,8 +72,8 @@ impl Link for HttpLink {
         if stop == Stop::Graceful && link.id.get().is_some() {
             self.delete();
         }
-        link.threads.join(JOIN_TIMEOUT);
-        link.pool.close();
+        link.threads.close(JOIN_TIMEOUT);
+        link.tokens.iter().for_each(|it| it.await_provider(Instant::now() + PROVIDER_TIMEOUT));
         None
     }
 
@@ -92,8 +93,7 @@ impl Link for HttpLink {
         {
             return false;
         }
-        let kept =
-            link.threads.exchanges().into_iter().rev().filter(|it| it.is_kept() && it.is_open());
+        let kept = link.threads.exchanges().into_iter().rev().filter(|it| it.is_kept());
         for (oldest, id) in kept.skip(MAX_KEPT).filter_map(|it| it.id().map(|id| (it, id))) {
             oldest.cut();
             link.inbox.fail_request(id, Delivery::Unknown, cut_off());

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::http::StatusCode;
 use crossbeam_channel::Sender;
-use ureq::http::StatusCode;
 
 use super::LinkState;
 use super::exchange::Exchange;

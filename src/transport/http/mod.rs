@@ -6,55 +6,52 @@
 //! listen    the legacy GET stream
 //! http_sse  the transport of 2024-11-05
 //! stream    event streams and their resumption
-//! fetch     one HTTP request, with its redirects and its token
+//! fetch     one HTTP request, with its redirects, its `cookies` and its `token`
 //! refusal   what a status other than 2xx proves
 //! state     what the exchanges of one connection share
-//! secrets   masks what the server quotes of our credentials
+//! secrets   masks what the server quotes of our `credentials`
 //! threads   the exchanges' threads: bounded, and joined at the end
-//! exchange  whether a body has left, and how to cut one exchange off
-//! pool      connections for reuse, which `dial` opens and `socket` reads and writes
+//! exchange  how to cut one exchange off
 //! ```
 
-mod address;
 mod contents;
+mod cookies;
 mod credentials;
-mod dial;
 mod exchange;
 mod fetch;
+mod helper;
 mod http_sse;
 mod link;
 mod listen;
-mod pool;
 mod post;
-#[allow(dead_code, reason = "only some builds hand a transport to another process")]
-pub(crate) mod recipe;
 mod refusal;
-mod response;
 mod secrets;
-mod socket;
 mod state;
 mod stream;
 mod threads;
-#[cfg(feature = "tls")]
-mod tls;
 mod token;
 
 use std::error::Error;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Fault, Inbox, Link, Transport};
-use crate::error::ErrorKind;
-use address::Address;
-use credentials::Credentials;
+use super::net::{Address, Dialer, Network, Pool, http, misconfigured, text_of, transient};
+use super::{Fault, Inbox, Link, Process, Transport};
+pub(crate) use credentials::Site;
+pub(crate) use helper::HeaderHelper;
 use link::HttpLink;
-use pool::ConnectionPool;
+#[cfg(feature = "oauth")]
+pub(crate) use secrets::KnownSecrets;
 use state::LinkState;
-use token::TokenSource;
+pub(crate) use token::Provider;
+use token::{BearerToken, TokenSource};
+#[cfg(feature = "oauth")]
+pub(crate) use token::{Credential, Rejection, sensitive};
 
 /// How often a wait checks whether its caller has given up, since nothing wakes it for that.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -64,10 +61,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Calls run concurrently. A call is `NotSent` only if its body never left, or if the server
 /// refused it in a way that proves it did not run. `docs/http.md` lists every case.
 ///
-/// A bad URL, header or CA file fails the first call, with [`ErrorKind::StartFailed`].
+/// A bad URL, header or CA file fails the first call, with [`StartFailed`](crate::ErrorKind::StartFailed).
 /// [`check`](Self::check) finds it sooner.
 ///
-/// Keep the log targets `ureq` and `ureq_proto` below `trace`. At that level the HTTP library
+/// Keep the log target `ureq_proto` below `trace`. At that level the HTTP library
 /// prints all that it sends, credentials included.
 ///
 /// ```no_run
@@ -82,14 +79,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 #[must_use]
 pub struct Http {
-    url: String,
-    headers: Vec<(String, String)>,
+    pub(crate) url: String,
+    pub(crate) headers: Vec<(String, String)>,
     tokens: Option<Arc<TokenSource>>,
-    /// Set for a transport that another process described, to which our proxy variables do not apply.
-    ignores_proxy: bool,
-    prefers_sse: bool,
-    #[cfg(feature = "tls")]
-    ca_files: Vec<std::path::PathBuf>,
+    pub(crate) network: Network,
+    /// Set for a transport that another process described, to which our variables do not apply.
+    pub(crate) ignores_variables: bool,
+    pub(crate) prefers_sse: bool,
     /// Until when a `Retry-After` that answered a handshake holds up the next one.
     retry_handshake_at: Arc<Mutex<Instant>>,
 }
@@ -102,10 +98,9 @@ impl Http {
             url: url.into(),
             headers: Vec::new(),
             tokens: None,
-            ignores_proxy: false,
+            network: Network::default(),
+            ignores_variables: false,
             prefers_sse: false,
-            #[cfg(feature = "tls")]
-            ca_files: Vec::new(),
             retry_handshake_at: Arc::new(Mutex::new(Instant::now())),
         }
     }
@@ -124,14 +119,18 @@ impl Http {
     /// wait for it until their deadlines, and are `NotSent`. If it blocks for longer than the
     /// client's start timeout, the next request calls it again, up to four times at once.
     ///
-    /// Its error fails them as [`ErrorKind::Unauthorized`], and is in their chain of sources.
+    /// Its error fails them as [`Unauthorized`](crate::ErrorKind::Unauthorized), and is in their chain of sources.
     pub fn bearer_token<E: Into<Box<dyn Error + Send + Sync>>>(
-        mut self,
+        self,
         provider: impl Fn() -> Result<String, E> + Send + Sync + 'static,
     ) -> Self {
-        let provider = Arc::new(move || provider().map_err(Into::into));
-        self.tokens = Some(Arc::new(TokenSource::new(provider)));
-        self
+        self.provider(Arc::new(BearerToken(provider)))
+    }
+
+    /// Adds the headers that a program prints as a JSON object, within 10 s. It runs when a
+    /// [token's provider](Self::bearer_token) would be called, and takes the place of one.
+    pub fn header_helper(self, program: Process) -> Self {
+        self.provider(Arc::new(HeaderHelper(program)))
     }
 
     /// Tries HTTP+SSE first, as `"type": "sse"` in a config file asks. If the URL turns out to have
@@ -141,14 +140,25 @@ impl Http {
         self
     }
 
-    /// Trusts the certificates in a PEM file, besides Mozilla's roots. Each start reads it anew.
-    #[cfg(feature = "tls")]
-    pub fn ca_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
-        self.ca_files.push(path.into());
+    /// Trusts the certificates in a PEM file, besides Mozilla's roots and the system's. Each start
+    /// reads it anew.
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.network.ca_files.push(path.into());
         self
     }
 
-    /// Finds a bad URL, header or CA file before the first call does. It sends nothing.
+    /// Presents a certificate to the server, and to its OAuth issuer. Both files are PEM, may be the
+    /// same one, and are read anew at each start.
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+    ) -> Self {
+        self.network.identity = Some((chain.into(), key.into()));
+        self
+    }
+
+    /// Finds a bad URL, header or certificate file before the first call does. It sends nothing.
     ///
     /// ```
     /// let server = steadfast::Http::new("http://localhost/mcp").header("Content-Length", "0");
@@ -156,17 +166,26 @@ impl Http {
     /// assert_eq!(flaw.to_string(), "the header content-length is the transport's own");
     /// ```
     pub fn check(&self) -> Result<(), Fault> {
-        self.prepare().map(drop)
+        self.site().map(drop)
     }
 
-    fn prepare(&self) -> Result<(Address, Credentials, ConnectionPool), Fault> {
-        let home = Address::parse(&self.url).map_err(misconfigured)?;
-        let credentials = Credentials::new(&home, &self.headers, self.tokens.clone())?;
-        let config = pool::config(&home);
-        let config = if self.ignores_proxy { config.proxy(None) } else { config };
-        #[cfg(feature = "tls")]
-        let config = config.tls_config(tls::config(&self.ca_files)?);
-        Ok((home, credentials, ConnectionPool::new(config.build())))
+    pub(crate) fn provider(mut self, provider: Arc<dyn Provider>) -> Self {
+        self.tokens = Some(Arc::new(TokenSource::new(provider)));
+        self
+    }
+
+    #[allow(dead_code, reason = "only OAuth and the daemon ask")]
+    pub(crate) fn given_provider(&self) -> Option<&dyn std::any::Any> {
+        self.tokens.as_ref().map(|tokens| &*tokens.provider as _)
+    }
+
+    pub(crate) fn resolved_network(&self) -> Network {
+        let network = self.network.clone();
+        if self.ignores_variables { network } else { network.with_variables() }
+    }
+
+    pub(crate) fn site(&self) -> Result<Site, Fault> {
+        Site::new(&self.url, &self.headers, self.resolved_network())
     }
 }
 
@@ -177,7 +196,8 @@ impl Transport for Http {
 
     /// Only the origin, since services put API keys in the path as well as in the query.
     fn name(&self) -> String {
-        Address::parse(&self.url).map_or_else(|_| "an invalid URL".into(), |home| home.origin())
+        Address::parse(&self.url)
+            .map_or_else(|_| "an invalid URL".into(), |home| home.origin().into())
     }
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
@@ -197,15 +217,6 @@ impl fmt::Debug for Http {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Http").field("origin", &self.name()).finish_non_exhaustive()
     }
-}
-
-fn misconfigured(flaw: impl Into<String>) -> Fault {
-    Fault::new(ErrorKind::StartFailed, flaw).permanent()
-}
-
-/// A failure that may pass. The pause keeps a call from using up its attempts in one instant.
-fn transient(what: impl Into<String>) -> Fault {
-    Fault::lost(what).retry_after(Duration::from_millis(250))
 }
 
 /// Ends the work of an exchange that nobody waits for.

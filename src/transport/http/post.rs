@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::http::header::{ACCEPT, CONTENT_TYPE};
+use super::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use parking_lot::Mutex;
 use serde_json::json;
-use ureq::http::header::{ACCEPT, CONTENT_TYPE};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::exchange::Exchange;
-use super::fetch::{Fetch, SESSION_ID, VERSION};
+use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
 use super::refusal::Refusal;
-use super::response::Fetched;
 use super::{Fault, LinkState, credentials, http_sse, stream};
 use crate::error::{ErrorKind, RpcError};
 use crate::transport::Outgoing;
-use crate::wire::RequestId;
 use crate::wire::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, MODERN, UNSUPPORTED_VERSION};
+use crate::wire::{Frame, RequestId};
 
 const HANDSHAKE: [&str; 3] = ["server/discover", "initialize", "notifications/initialized"];
 
@@ -24,7 +24,8 @@ pub(super) struct Post {
     /// Empty for an answer to the server.
     pub(super) method: String,
     headers: HeaderMap,
-    body: Vec<u8>,
+    /// Given up once the server has responded, since it may be large.
+    body: Mutex<Option<Arc<Frame>>>,
 }
 
 impl Post {
@@ -48,7 +49,12 @@ impl Post {
         }
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        Ok(Self { id: message.id(), method, headers, body: message.body().to_vec() })
+        Ok(Self {
+            id: message.id(),
+            method,
+            headers,
+            body: Mutex::new(Some(message.shared_frame())),
+        })
     }
 
     pub(super) fn is_modern(&self) -> bool {
@@ -79,17 +85,18 @@ impl Post {
                     exchange.settle();
                 }
                 // A connection can be reused only once its body has been read.
-                _ = accepted.read(1024);
+                _ = accepted.response.read(1024);
                 // In HTTP+SSE a call is in progress until its reply comes on the shared stream.
                 _ = exchange.over().recv();
             }
             // The exchange was cut, and whoever cut it reports the call's delivery.
             Err(_) if !exchange.is_open() => {}
             Err(fault) => {
+                let was_kept = exchange.is_kept();
                 exchange.settle();
                 // A server that was told to stop may well end the stream without a reply.
                 if matches!(fault.kind(), ErrorKind::ConnectionLost | ErrorKind::InvalidReply)
-                    && !exchange.is_kept()
+                    && !was_kept
                 {
                     link.count_failure(&fault);
                 }
@@ -105,10 +112,15 @@ impl Post {
         if endpoint.is_some() && self.method == "server/discover" {
             return Err(Fault::new(ErrorKind::InvalidReply, "HTTP+SSE has no modern era"));
         }
-        let address = endpoint.or(link.redirected_url.get()).unwrap_or(&link.home);
-        let (headers, body) = (&self.headers, Some(self.body.as_slice()));
+        let address = endpoint.or(link.redirected_url.get()).unwrap_or(&link.site.home);
+        let frame = self.body.lock().clone();
+        let (headers, body) = (&self.headers, frame.as_deref().map(Frame::body));
         let fetch = Fetch { method: Method::POST, address, headers, body, call: self.call() };
-        match fetch.run(link, exchange)? {
+        let answer = fetch.run(link, exchange)?;
+        drop(frame);
+        // Only a handshake is posted again after this.
+        self.body.lock().take_if(|_| !self.is_handshake());
+        match answer {
             Ok(accepted) if self.id.is_none() || endpoint.is_some() => {
                 return Ok(Some(accepted));
             }
@@ -148,17 +160,17 @@ impl Post {
     ) -> Result<(), Fault> {
         if self.is_handshake()
             && fetched.same_origin
-            && fetched.address.differs_by_slash(&link.home)
+            && fetched.address.differs_by_slash(&link.site.home)
         {
             link.redirected_url.get_or_init(|| fetched.address.clone());
         }
         if self.method == "initialize"
             && fetched.same_origin
-            && let Some(id) = fetched.response.headers().get(SESSION_ID)
+            && let Some(id) = fetched.response.headers.get(SESSION_ID)
         {
             link.id.get_or_init(|| id.clone());
         }
-        if fetched.is_event_stream() {
+        if fetched.response.is_event_stream() {
             return stream::await_reply(
                 link,
                 exchange,
@@ -167,7 +179,7 @@ impl Post {
                 self.is_handshake(),
             );
         }
-        let body = fetched.read(link.inbox.max_message_size())?;
+        let body = fetched.response.read(link.inbox.max_message_size())?;
         if link.deliver_reply(&body, self.id) {
             return Ok(());
         }
@@ -186,7 +198,7 @@ impl Post {
         refusal: &Refusal,
     ) -> Result<(), Fault> {
         if refusal.is_lost_session(self.id) {
-            exchange.mark_not_run();
+            exchange.control.exposure.note_not_run();
             link.give_up(refusal.lost_session());
             return Err(refusal.lost_session());
         }
@@ -205,7 +217,7 @@ impl Post {
         if refusal.is_401_before_dispatch(self.call()) {
             return Err(fault);
         }
-        if status == StatusCode::UNAUTHORIZED && link.credentials.tokens.is_some() {
+        if status == StatusCode::UNAUTHORIZED && link.tokens.is_some() && refusal.advice.is_none() {
             // The call may have run, so the client decides whether to resend it with a new token.
             fault = fault.retry_after(Duration::ZERO);
         }

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use super::http::{HeaderMap, StatusCode};
 use serde::de::IgnoredAny;
-use ureq::http::StatusCode;
-use ureq::http::header::{CONTENT_ENCODING, RETRY_AFTER, WWW_AUTHENTICATE};
 
 use super::contents::Contents;
 use super::exchange::Exchange;
-use super::response::{Fetched, text_of};
-use super::{Fault, LinkState, transient};
+use super::fetch::Fetched;
+use super::token::Rejection;
+use super::{Fault, LinkState, text_of, transient};
 use crate::error::{ErrorKind, RpcError};
 use crate::wire::{self, RequestId};
 
@@ -30,8 +31,9 @@ pub(super) struct Refusal {
     /// The JSON-RPC error in the body, whatever its id, without secrets.
     pub(super) error: Option<RpcError>,
     pub(super) retry_after: Option<Duration>,
-    /// Whether it says that the token is invalid, or lacks a scope.
-    pub(super) wants_another_token: bool,
+    /// What the user can do about it.
+    pub(super) advice: Option<String>,
+    challenges: Vec<String>,
     had_session_id: bool,
     summary: String,
 }
@@ -39,25 +41,23 @@ pub(super) struct Refusal {
 impl Refusal {
     pub(super) fn read(link: &LinkState, exchange: &Exchange, mut fetched: Fetched) -> Self {
         // A stream may never end.
-        let readable = !fetched.is_event_stream()
-            && !fetched.response.headers().contains_key(CONTENT_ENCODING);
-        let body = readable.then(|| fetched.read(link.inbox.max_message_size()).ok()).flatten();
+        let readable = !fetched.response.is_event_stream();
+        let body =
+            readable.then(|| fetched.response.read(link.inbox.max_message_size()).ok()).flatten();
         // A body of no stated length seems whole when its connection is cut.
         let body = body.filter(|body| exchange.is_open() && !may_hide_a_reply(body));
         Self::new(link, &fetched, body)
     }
 
     pub(super) fn new(link: &LinkState, fetched: &Fetched, body: Option<Vec<u8>>) -> Self {
-        let (status, headers) = (fetched.status(), fetched.response.headers());
+        let (status, headers) = (fetched.response.status, &fetched.response.headers);
         let secrets = link.secrets();
         let mut summary = format!("the server answered {status}");
-        let challenges = headers.get_all(WWW_AUTHENTICATE).iter().map(text_of);
-        let challenges = challenges.collect::<Vec<_>>().join(", ");
-        let wants_another_token = status == StatusCode::UNAUTHORIZED
-            || (status == StatusCode::FORBIDDEN && challenges.contains("insufficient_scope"));
-        let challenges = secrets.mask(&challenges).replace(char::is_control, " ");
-        if !challenges.is_empty() {
-            summary += &format!(", and asks for {challenges:.CHALLENGE_SHOWN$}");
+        let challenges = headers.get_all(WWW_AUTHENTICATE).iter();
+        let challenges: Vec<_> = challenges.map(|it| text_of(it).into_owned()).collect();
+        let shown = secrets.mask(&challenges.join(", ")).replace(char::is_control, " ");
+        if !shown.is_empty() {
+            summary += &format!(", and asks for {shown:.CHALLENGE_SHOWN$}");
         }
         let text = body.as_deref().unwrap_or_default().trim_ascii();
         let error = error_in(secrets.mask_error(text).as_deref().unwrap_or(text));
@@ -69,7 +69,18 @@ impl Refusal {
         }
         let retry_after = headers.get(RETRY_AFTER).and_then(|it| pause(it.to_str().ok()?));
         let had_session_id = fetched.had_session_id;
-        Self { status, body, error, retry_after, wants_another_token, had_session_id, summary }
+        Self { status, body, error, retry_after, advice: None, challenges, had_session_id, summary }
+    }
+
+    /// What it says of a credential, if that is invalid or lacks a scope.
+    pub(super) fn rejection(&self, refused: &HeaderMap) -> Option<Rejection> {
+        let lacks_scope = self.status == StatusCode::FORBIDDEN
+            && self.challenges.iter().any(|it| it.contains("insufficient_scope"));
+        (lacks_scope || self.status == StatusCode::UNAUTHORIZED).then(|| Rejection {
+            refused: refused.clone(),
+            challenges: self.challenges.clone(),
+            lacks_scope,
+        })
     }
 
     pub(super) fn replies_to(&self, id: Option<RequestId>) -> bool {
@@ -102,7 +113,10 @@ impl Refusal {
     }
 
     pub(super) fn fault(&self) -> Fault {
-        let summary = self.summary.clone();
+        let summary = Vec::from_iter(
+            [&self.summary].into_iter().chain(&self.advice).filter(|it| !it.is_empty()).cloned(),
+        )
+        .join("\n");
         match (self.status.as_u16(), self.retry_after) {
             (401 | 403, _) => Fault::new(ErrorKind::Unauthorized, summary),
             (429, pause) => {

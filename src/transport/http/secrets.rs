@@ -10,16 +10,16 @@ const URL_ELICITATION_REQUIRED: i64 = -32042;
 const SHORTEST_SECRET: usize = 4;
 
 /// The longest first, so that one which holds another is masked whole.
-pub(super) struct KnownSecrets(Vec<String>);
+pub(crate) struct KnownSecrets(Vec<String>);
 
 impl KnownSecrets {
-    pub(super) fn new(all: impl Iterator<Item = String>) -> Self {
+    pub(crate) fn new(all: impl Iterator<Item = String>) -> Self {
         let mut secrets: Vec<_> = all.filter(|secret| secret.len() >= SHORTEST_SECRET).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self(secrets)
     }
 
-    pub(super) fn mask(&self, text: &str) -> String {
+    pub(crate) fn mask(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 

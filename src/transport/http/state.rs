@@ -3,15 +3,16 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::http::{HeaderMap, HeaderValue};
 use parking_lot::{Mutex, RwLock};
-use ureq::http::HeaderValue;
 
 use super::contents::Contents;
+use super::cookies::Cookies;
 use super::exchange::{Exchange, Role};
-use super::response::text_of;
 use super::secrets::KnownSecrets;
 use super::threads::{ExchangeThreads, MAX_THREADS};
-use super::{Address, ConnectionPool, Credentials, Fault, Http, Inbox, cut_off, transient};
+use super::token::TokenSource;
+use super::{Address, Fault, Http, Inbox, Site, cut_off, text_of, transient};
 use crate::sync;
 use crate::wire::RequestId;
 
@@ -24,9 +25,9 @@ const LONGEST_HANDSHAKE_DELAY: Duration = Duration::from_secs(30);
 pub(super) struct LinkState {
     pub(super) inbox: Inbox,
     pub(super) start_timeout: Duration,
-    pub(super) home: Address,
-    pub(super) credentials: Credentials,
-    pub(super) pool: ConnectionPool,
+    pub(super) site: Site,
+    pub(super) tokens: Option<Arc<TokenSource>>,
+    pub(super) cookies: Cookies,
     pub(super) threads: Arc<ExchangeThreads>,
     /// The `Mcp-Session-Id` that came with the reply to `initialize`.
     pub(super) id: OnceLock<HeaderValue>,
@@ -39,8 +40,8 @@ pub(super) struct LinkState {
     pub(super) redirected_url: OnceLock<Address>,
     /// Read-locked while an exchange starts, so that `close` cannot miss one.
     pub(super) closed: RwLock<bool>,
-    /// The last value of `Authorization` that came from the token provider.
-    bearer: Mutex<Option<HeaderValue>>,
+    /// The last headers that came from the provider.
+    credential: Mutex<Option<HeaderMap>>,
     failure_run: Mutex<Option<FailureRun>>,
     /// Why the transport itself ended the connection, and how long calls get to finish.
     pub(super) end: Mutex<Option<(Fault, Duration)>>,
@@ -55,20 +56,19 @@ struct FailureRun {
 
 impl LinkState {
     pub(super) fn new(http: &Http, inbox: Inbox) -> Result<Self, Fault> {
-        let (home, credentials, pool) = http.prepare()?;
         Ok(Self {
             start_timeout: inbox.start_deadline().saturating_duration_since(Instant::now()),
             inbox,
-            home,
-            credentials,
-            pool,
+            site: http.site()?,
+            tokens: http.tokens.clone(),
+            cookies: Cookies::default(),
             threads: Arc::default(),
             id: OnceLock::new(),
             version: Mutex::default(),
             endpoint: OnceLock::new(),
             redirected_url: OnceLock::new(),
             closed: RwLock::default(),
-            bearer: Mutex::default(),
+            credential: Mutex::default(),
             failure_run: Mutex::default(),
             end: Mutex::default(),
             retry_handshake_at: http.retry_handshake_at.clone(),
@@ -82,19 +82,16 @@ impl LinkState {
         limit: usize,
         work: impl FnOnce(&Arc<Self>, &Exchange) + Send + 'static,
     ) -> Result<Option<Arc<Exchange>>, Fault> {
-        let exchange = Arc::new(Exchange::new(role, self.pool.take()));
+        let exchange = Arc::new(Exchange::new(role));
         let (link, own) = (self.clone(), exchange.clone());
-        let spawned = self.threads.spawn(&exchange, limit, move || {
+        let work = move || {
             if let Err(panic) = sync::contain(|| work(&link, &own)) {
                 own.cut();
                 link.give_up(Fault::lost(format!("the transport panicked: {panic}")));
             }
-            if let Some(agent) = own.release() {
-                link.pool.put_back(agent);
-            }
             own.settle();
-        })?;
-        Ok(spawned.then_some(exchange))
+        };
+        Ok(self.threads.start(&exchange, limit, Box::new(work))?.then_some(exchange))
     }
 
     /// Starts a GET stream, unless the link is closed.
@@ -111,33 +108,45 @@ impl LinkState {
 
     /// Notes a token that is about to be sent. A new one may have other rights, so it drops the
     /// lists that were cached under the last.
-    pub(super) fn note_bearer(&self, bearer: &HeaderValue) {
-        let last = self.bearer.lock().replace(bearer.clone());
-        if last.is_some_and(|last| last != bearer) {
+    pub(super) fn note_credential(&self, credential: &HeaderMap) {
+        let mut last = self.credential.lock();
+        if last.as_ref() != Some(credential) && last.replace(credential.clone()).is_some() {
+            drop(last);
             self.inbox.gap();
         }
     }
 
     /// Hands what the server sent to the client, and settles the exchanges that it replies to.
     pub(super) fn deliver(&self, json: &[u8]) {
-        self.deliver_parsed(json, Contents::of(json));
+        if !self.deliver_result(json, |_| true) {
+            self.deliver_parsed(json, Contents::of(json));
+        }
     }
 
     /// Like `deliver`, but only if `json` replies to the request `id`. Returns whether it does.
     pub(super) fn deliver_reply(&self, json: &[u8], id: Option<RequestId>) -> bool {
-        let contents = Contents::of(json);
-        let is_reply = contents.replies_to(id);
-        is_reply.then(|| self.deliver_parsed(json, contents)).is_some()
+        self.deliver_result(json, |replied| Some(replied) == id) || {
+            let contents = Contents::of(json);
+            contents.replies_to(id).then(|| self.deliver_parsed(json, contents)).is_some()
+        }
+    }
+
+    /// The usual case, in one pass: a lone result, which needs no masking.
+    fn deliver_result(&self, json: &[u8], is_wanted: impl Fn(RequestId) -> bool) -> bool {
+        self.inbox.result_if(json, &mut |id| is_wanted(id).then(|| self.note_reply(id)).is_some())
     }
 
     fn deliver_parsed(&self, json: &[u8], Contents { replied, has_data }: Contents) {
-        if !replied.is_empty() {
-            *self.failure_run.lock() = None;
-        }
         let clean = if has_data { None } else { self.secrets().mask_error(json) };
         let mask = |noise: &[u8]| self.secrets().mask_noise(noise);
+        replied.into_iter().for_each(|id| self.note_reply(id));
         self.inbox.message_with_mask(clean.as_deref().unwrap_or(json), &mask);
-        replied.into_iter().filter_map(|id| self.threads.find(id)).for_each(|it| it.settle());
+    }
+
+    /// Before the caller wakes, so that its next call does not spawn a thread in this one's place.
+    fn note_reply(&self, id: RequestId) {
+        *self.failure_run.lock() = None;
+        self.threads.find(id).inspect(|exchange| exchange.settle());
     }
 
     /// Counts a failed exchange, which must be settled, and asks for a new handshake after several.
@@ -181,6 +190,8 @@ impl LinkState {
     pub(super) fn secrets(&self) -> KnownSecrets {
         let id = self.id.get().map(|id| text_of(id).into_owned());
         let in_endpoint = self.endpoint.get().into_iter().flat_map(Address::secrets);
-        KnownSecrets::new(in_endpoint.chain(id).chain(self.credentials.secrets()))
+        let tokens = self.tokens.iter().flat_map(|tokens| tokens.recent());
+        let given = self.site.secrets().into_iter().chain(self.cookies.secrets());
+        KnownSecrets::new(in_endpoint.chain(id).chain(tokens).chain(given))
     }
 }

@@ -1,18 +1,17 @@
 //! Event streams: reading one, and resuming the one that answers a call.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use super::http::header::ACCEPT;
+use super::http::{HeaderMap, HeaderValue, Method};
 use serde::de::IgnoredAny;
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
-use ureq::http::header::ACCEPT;
-use ureq::http::{HeaderMap, HeaderValue, Method};
 
 use super::exchange::Exchange;
-use super::fetch::without_body;
+use super::fetch::{Fetched, without_body};
 use super::refusal::Refusal;
-use super::response::Fetched;
 use super::{Fault, LinkState, transient};
 use crate::error::ErrorKind;
 use crate::wire::{excerpt, too_large};
@@ -23,7 +22,7 @@ pub(super) const USUAL_RETRY: Duration = Duration::from_millis(250);
 const SHORTEST_RETRY: Duration = Duration::from_millis(10);
 const RESUMPTION_ATTEMPTS: u32 = 3;
 
-type Source = BufReader<ureq::BodyReader<'static>>;
+type Source = BufReader<Box<dyn Read + Send>>;
 
 /// One stream, which may span several connections.
 pub(super) struct EventStream<'a> {
@@ -74,7 +73,7 @@ impl<'a> EventStream<'a> {
             headers.insert("last-event-id", cursor);
         }
         Ok(match without_body(self.link, self.exchange, Method::GET, headers)? {
-            Ok(other) if !other.is_event_stream() => {
+            Ok(other) if !other.response.is_event_stream() => {
                 Err(Refusal::read(self.link, self.exchange, other))
             }
             outcome => outcome,
@@ -83,7 +82,7 @@ impl<'a> EventStream<'a> {
 
     pub(super) fn attach(&mut self, fetched: Fetched) -> Source {
         self.decoder.reconnect();
-        BufReader::new(fetched.response.into_body().into_reader())
+        BufReader::new(fetched.response.body)
     }
 
     pub(super) fn next(&mut self, source: &mut Source) -> Result<MessageEvent, Fault> {

@@ -1,14 +1,14 @@
-//! The threads of one connection, one for each exchange.
+//! The threads of one connection. Each runs one exchange at a time, and ends when it finds none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::exchange::{Exchange, Role};
-use super::{Fault, transient};
-use crate::sync::{self, JoinHandle};
+use super::{Fault, Pool, transient};
+use crate::sync::threads::Thread;
 use crate::wire::RequestId;
 
 /// Calls beyond this wait for their turn.
@@ -18,102 +18,136 @@ pub(super) const MAX_CALLS: usize = 256;
 pub(super) const MAX_THREADS: usize = MAX_CALLS + 64;
 /// Subscriptions do not end by themselves, so they do not count towards the other limits.
 pub(super) const MAX_SUBSCRIPTIONS: usize = 256;
-/// How many streams may stay open after their reply, in the hope that the server ends them.
-const MAX_LINGERING: usize = 8;
+/// How many threads may be busy with an exchange that is settled. Such a one is about to end, or
+/// waits in the hope that the server ends its stream.
+const MAX_SETTLED: usize = 8;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+
+type Work = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 pub(super) struct ExchangeThreads {
+    pub(super) pool: Arc<Pool>,
     table: Mutex<ThreadTable>,
-    thread_ended: Condvar,
+    work_came: Condvar,
+    exchange_ended: Condvar,
 }
 
 #[derive(Default)]
 struct ThreadTable {
-    spawned: u64,
-    /// The oldest first.
-    running: BTreeMap<u64, (Arc<Exchange>, JoinHandle<()>)>,
-    /// The last thread to end. The next one to end joins it.
-    last_ended: Option<JoinHandle<()>>,
+    started: u64,
+    /// Those that are queued or have a thread, the oldest first.
+    exchanges: BTreeMap<u64, Arc<Exchange>>,
+    subscriptions: usize,
+    /// There is a thread for each: a new one, an idle one, or one whose exchange is settled.
+    queue: VecDeque<(u64, Work)>,
+    /// The threads that run no exchange.
+    idle: usize,
+    threads: Vec<Thread>,
+    is_closed: bool,
 }
 
 impl ThreadTable {
-    /// How many threads count towards the limit of an exchange in this role.
+    /// How many exchanges count towards the limit of one in this role.
     fn in_use(&self, role: Role) -> usize {
-        let roles = self.running.values().map(|(exchange, _)| exchange.role);
-        roles.filter(|other| other.is_subscription() == role.is_subscription()).count()
+        match role.is_subscription() {
+            true => self.subscriptions,
+            false => self.exchanges.len() - self.subscriptions,
+        }
+    }
+
+    /// Whether a thread is about to be free for one more exchange, if need be by cutting its own.
+    fn frees_thread(&self) -> bool {
+        let Some(promised) = self.queue.len().checked_sub(self.idle) else { return true };
+        let settled: Vec<_> = self.exchanges.values().filter(|it| it.is_settled()).collect();
+        if settled.len() < promised + MAX_SETTLED {
+            return false;
+        }
+        let lingering = settled.iter().filter(|it| it.control.has_connection());
+        let ending = settled.len().saturating_sub(lingering.clone().count());
+        lingering.take((promised + 1).saturating_sub(ending)).for_each(|it| _ = it.cut());
+        true
     }
 }
 
 impl ExchangeThreads {
-    /// Starts `work` on a thread, unless `limit` threads of its kind are running.
-    pub(super) fn spawn(
+    /// Starts `work` on a thread, unless there are `limit` exchanges of its kind.
+    pub(super) fn start(
         self: &Arc<Self>,
         exchange: &Arc<Exchange>,
         limit: usize,
-        work: impl FnOnce() + Send + 'static,
+        work: Work,
     ) -> Result<bool, Fault> {
-        let lingering = self.exchanges().into_iter().rev().filter(|other| other.is_lingering());
-        lingering.skip(MAX_LINGERING).for_each(|other| _ = other.cut());
-
-        // Held over the spawn, so that the thread finds its own entry when it ends.
         let mut table = self.table.lock();
         if table.in_use(exchange.role) >= limit {
             return Ok(false);
         }
-        let (threads, number) = (self.clone(), table.spawned);
-        let thread = sync::spawn("http", move || {
-            work();
-            threads.finish(number);
-        });
-        let thread =
-            thread.map_err(|error| transient(format!("cannot spawn a thread: {error}")))?;
-        table.spawned += 1;
-        table.running.insert(number, (exchange.clone(), thread));
+        if !table.frees_thread() {
+            let threads = self.clone();
+            let thread = Thread::spawn("http", move || threads.serve())
+                .map_err(|error| transient(format!("cannot spawn a thread: {error}")))?;
+            table.threads.retain(|thread| !thread.try_join());
+            table.threads.push(thread);
+            table.idle += 1;
+        }
+        let number = table.started;
+        table.started += 1;
+        table.subscriptions += usize::from(exchange.role.is_subscription());
+        table.exchanges.insert(number, exchange.clone());
+        table.queue.push_back((number, work));
+        drop(table);
+        self.work_came.notify_one();
         Ok(true)
     }
 
-    fn finish(&self, number: u64) {
+    fn serve(&self) {
         let mut table = self.table.lock();
-        let thread = table.running.remove(&number).map(|(_, thread)| thread);
-        let previous = std::mem::replace(&mut table.last_ended, thread);
+        loop {
+            let wait = |it: &mut ThreadTable| it.queue.is_empty() && !it.is_closed;
+            self.work_came.wait_while_for(&mut table, wait, IDLE_TIMEOUT);
+            table.idle -= 1;
+            let Some((number, work)) = table.queue.pop_front() else { break };
+            MutexGuard::unlocked(&mut table, work);
+            let ended = table.exchanges.remove(&number);
+            table.subscriptions -= usize::from(ended.is_some_and(|it| it.role.is_subscription()));
+            table.idle += 1;
+            self.exchange_ended.notify_all();
+        }
         drop(table);
-        self.thread_ended.notify_all();
-        previous.map(JoinHandle::join);
+        self.pool.close_stale();
     }
 
-    /// Waits up to `span` until fewer than `limit` threads count against this role.
+    /// Waits up to `span` until fewer than `limit` exchanges count against this role.
     pub(super) fn await_room(&self, role: Role, limit: usize, span: Duration) {
         let mut table = self.table.lock();
-        self.thread_ended.wait_while_for(&mut table, |it| it.in_use(role) >= limit, span);
+        self.exchange_ended.wait_while_for(&mut table, |it| it.in_use(role) >= limit, span);
     }
 
-    /// Waits up to `span` for all threads to end.
-    pub(super) fn join(&self, span: Duration) {
-        let mut table = self.table.lock();
-        self.thread_ended.wait_while_for(&mut table, |it| !it.running.is_empty(), span);
-        let last_ended = table.last_ended.take();
+    /// Waits up to `span` for all threads to end, and closes the idle connections.
+    pub(super) fn close(&self, span: Duration) {
+        let (mut table, deadline) = (self.table.lock(), Instant::now() + span);
+        table.is_closed = true;
+        let threads = std::mem::take(&mut table.threads);
         drop(table);
-        last_ended.map(JoinHandle::join);
+        self.work_came.notify_all();
+        threads.iter().for_each(|thread| _ = thread.join_until(deadline));
+        self.pool.close();
     }
 
     pub(super) fn exchanges(&self) -> Vec<Arc<Exchange>> {
-        self.table.lock().running.values().map(|(exchange, _)| exchange.clone()).collect()
+        self.table.lock().exchanges.values().cloned().collect()
     }
 
     pub(super) fn find(&self, id: RequestId) -> Option<Arc<Exchange>> {
-        let table = self.table.lock();
-        let mut exchanges = table.running.values().map(|(exchange, _)| exchange);
-        exchanges.find(|exchange| exchange.id() == Some(id)).cloned()
+        self.table.lock().exchanges.values().find(|exchange| exchange.id() == Some(id)).cloned()
     }
 
     /// Marks this moment, for [`has_call_from_before`](Self::has_call_from_before).
     pub(super) fn mark(&self) -> u64 {
-        self.table.lock().spawned
+        self.table.lock().started
     }
 
     pub(super) fn has_call_from_before(&self, mark: u64) -> bool {
-        let table = self.table.lock();
-        let mut older = table.running.range(..mark).map(|(_, (exchange, _))| exchange);
-        older.any(|exchange| exchange.is_awaited())
+        self.table.lock().exchanges.range(..mark).any(|(_, exchange)| exchange.is_awaited())
     }
 }

@@ -1,5 +1,6 @@
-//! Bearer tokens: one call of the provider at a time, shared by all who need its result.
+//! Credentials that change: one call of their provider at a time, shared by all who need its result.
 
+use std::any::Any;
 use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -7,17 +8,71 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, bounded, select};
 use parking_lot::Mutex;
-use ureq::http::HeaderValue;
 
 use super::exchange::Exchange;
-use super::{Fault, cut_off};
+use super::http::header::AUTHORIZATION;
+use super::http::{HeaderMap, HeaderValue};
+use super::{Fault, Site, cut_off};
 use crate::error::ErrorKind;
 use crate::sync;
 
 /// How many calls of a provider may hang before it is called no more.
 const MAX_RUNNING: usize = 4;
 
-type Provider = dyn Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send + Sync;
+pub(crate) trait Provider: Any + Send + Sync {
+    /// `rejection` is what the server said to the last credential, if it refused that.
+    fn provide(&self, site: &Site, rejection: Option<&Rejection>) -> Result<Credential, Fault>;
+
+    /// Whether it is told of a 403 for a scope at once, and is awaited when the link closes.
+    fn keeps_state(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Credential {
+    pub(crate) headers: HeaderMap,
+    /// When the provider is to be asked again.
+    pub(crate) until: Option<Instant>,
+    /// What the user must do, if the provider has nothing better than what was refused. It may be empty.
+    pub(crate) advice: Option<String>,
+}
+
+#[derive(Clone)]
+#[cfg_attr(not(feature = "oauth"), allow(dead_code))]
+pub(crate) struct Rejection {
+    pub(crate) refused: HeaderMap,
+    /// The values of `WWW-Authenticate`.
+    pub(crate) challenges: Vec<String>,
+    /// Whether the credential is valid, and only lacks a scope.
+    pub(crate) lacks_scope: bool,
+}
+
+impl Credential {
+    pub(crate) fn bearer(token: &str) -> Result<Self, Fault> {
+        let is_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        let value = sensitive(&format!("Bearer {token}")).filter(|_| is_word);
+        let value = value
+            .ok_or_else(|| failed("its token is empty, or is not one word of visible ASCII"))?;
+        Ok(Self { headers: HeaderMap::from_iter([(AUTHORIZATION, value)]), ..Self::default() })
+    }
+}
+
+/// A user's function.
+pub(super) struct BearerToken<F>(pub(super) F);
+
+impl<F, E> Provider for BearerToken<F>
+where
+    F: Fn() -> Result<String, E> + Send + Sync + 'static,
+    E: Into<Box<dyn Error + Send + Sync>>,
+{
+    fn provide(&self, _: &Site, _: Option<&Rejection>) -> Result<Credential, Fault> {
+        match self.0().map_err(Into::into) {
+            Ok(token) => Credential::bearer(token.trim()),
+            Err(error) => Err(failed(&error.to_string()).with_source(NoToken(error))),
+        }
+    }
+}
 
 /// Wraps a provider's error, since an [`RpcError`](crate::RpcError) as a fault's direct source
 /// would be taken for the server's reply.
@@ -26,23 +81,25 @@ type Provider = dyn Fn() -> Result<String, Box<dyn Error + Send + Sync>> + Send 
 struct NoToken(#[source] Box<dyn Error + Send + Sync>);
 
 pub(super) struct TokenSource {
-    provider: Arc<Provider>,
+    pub(super) provider: Arc<dyn Provider>,
     /// The newest first. A server may yet quote the others, in its answer to a slow call.
     grants: Mutex<[Option<Arc<Grant>>; 16]>,
 }
 
 /// One call of the provider.
 pub(super) struct Grant {
-    token: OnceLock<Result<String, Fault>>,
+    token: OnceLock<Result<Credential, Fault>>,
     pending: Receiver<()>,
-    retired: AtomicBool,
+    rejection: OnceLock<Rejection>,
+    /// Whether the provider was told of a rejection.
+    follows_rejection: bool,
     since: Instant,
     /// Whether no token has been taken into use since this call began.
     awaited: AtomicBool,
 }
 
 impl TokenSource {
-    pub(super) fn new(provider: Arc<Provider>) -> Self {
+    pub(super) fn new(provider: Arc<dyn Provider>) -> Self {
         Self { provider, grants: Mutex::default() }
     }
 
@@ -50,6 +107,7 @@ impl TokenSource {
     /// A provider that has run for longer than `timeout` is called again.
     pub(super) fn grant(
         &self,
+        site: &Site,
         refused: Option<&Arc<Grant>>,
         timeout: Duration,
     ) -> Result<Arc<Grant>, Fault> {
@@ -65,12 +123,13 @@ impl TokenSource {
             _ if is_stuck(newest) && running < MAX_RUNNING => false,
             // Even a failed refresh is shared, or each refused caller would ask for its own.
             Some(refused) => !Arc::ptr_eq(newest, refused),
-            None => !newest.retired.load(Relaxed) && !matches!(newest.token.get(), Some(Err(_))),
+            None => newest.is_current(),
         });
         if let Some(usable) = usable {
             return Ok(usable.clone());
         }
-        let grant = self.ask()?;
+        let grant =
+            self.ask(site, grants[0].as_ref().and_then(|it| it.rejection.get().cloned()))?;
         // The oldest makes room, unless its provider still runs and so must be counted.
         let oldest =
             grants.iter().rposition(|it| it.as_ref().is_none_or(|it| it.token.get().is_some()));
@@ -79,28 +138,53 @@ impl TokenSource {
         Ok(grant)
     }
 
+    /// The provider's answer to the rejection of `refused`.
+    pub(super) fn renew(
+        &self,
+        site: &Site,
+        mut refused: Arc<Grant>,
+        rejection: Rejection,
+        (exchange, timeout): (&Exchange, Duration),
+    ) -> Result<Arc<Grant>, Fault> {
+        loop {
+            refused.reject(rejection.clone());
+            let next = self.grant(site, Some(&refused), timeout)?;
+            // It may have been asked only because its time had come, and have given the same again.
+            if next.credential(exchange)?.headers != rejection.refused || next.follows_rejection {
+                return Ok(next);
+            }
+            refused = next;
+        }
+    }
+
     pub(super) fn recent(&self) -> Vec<String> {
         let grants = self.grants.lock();
-        grants.iter().flatten().filter_map(|grant| grant.token.get()?.clone().ok()).collect()
+        let given = grants.iter().flatten().filter_map(|grant| grant.token.get()?.as_ref().ok());
+        given.flat_map(|it| super::credentials::secrets_in(&it.headers)).collect()
+    }
+
+    /// A refresh that is broken off by the end of the process would cost the user a login.
+    pub(super) fn await_provider(&self, deadline: Instant) {
+        let newest = self.grants.lock()[0].clone().filter(|_| self.provider.keeps_state());
+        newest.inspect(|grant| _ = grant.pending.recv_deadline(deadline));
     }
 
     /// The thread is never joined, since the provider may block for ever.
-    fn ask(&self) -> Result<Arc<Grant>, Fault> {
+    fn ask(&self, site: &Site, rejection: Option<Rejection>) -> Result<Arc<Grant>, Fault> {
         let (running, pending) = bounded(0);
         let grant = Arc::new(Grant {
             token: OnceLock::new(),
             pending,
-            retired: false.into(),
+            rejection: OnceLock::new(),
+            follows_rejection: rejection.is_some(),
             since: Instant::now(),
             awaited: true.into(),
         });
-        let (provider, shared) = (self.provider.clone(), grant.clone());
+        let (provider, shared, site) = (self.provider.clone(), grant.clone(), site.clone());
         sync::spawn("token", move || {
-            shared.token.get_or_init(|| match sync::contain(|| provider()) {
-                Ok(Ok(token)) => usable(token.trim()),
-                Ok(Err(error)) => Err(failed(&error.to_string()).with_source(NoToken(error))),
-                Err(panic) => Err(Fault::panicked("the token provider", &panic)),
-            });
+            let provided = sync::contain(|| provider.provide(&site, rejection.as_ref()));
+            let panicked = |panic: String| Err(Fault::panicked("the token provider", &panic));
+            shared.token.get_or_init(|| provided.unwrap_or_else(panicked));
             drop(running);
         })
         .map_err(|error| failed(&format!("cannot spawn a thread: {error}")).with_source(error))?;
@@ -113,27 +197,27 @@ impl Grant {
         self.awaited.load(Relaxed) && matches!(self.token.get(), Some(Ok(_)))
     }
 
+    fn is_current(&self) -> bool {
+        let is_fresh = |it: &Credential| it.until.is_none_or(|until| Instant::now() < until);
+        self.rejection.get().is_none()
+            && self.token.get().is_none_or(|it| it.as_ref().is_ok_and(is_fresh))
+    }
+
     /// Makes the next request ask the provider again.
-    pub(super) fn retire(&self) {
-        self.retired.store(true, Relaxed);
+    pub(super) fn reject(&self, rejection: Rejection) {
+        _ = self.rejection.set(rejection);
     }
 
-    /// Waits for the value of `Authorization`, for as long as the exchange is wanted.
-    pub(super) fn header(&self, exchange: &Exchange) -> Result<HeaderValue, Fault> {
-        select! {
-            recv(self.pending) -> _ => {}
-            recv(exchange.over()) -> _ => {}
+    /// Waits for the provider, for as long as the exchange is wanted.
+    pub(super) fn credential(&self, exchange: &Exchange) -> Result<&Credential, Fault> {
+        if self.token.get().is_none() {
+            select! {
+                recv(self.pending) -> _ => {}
+                recv(exchange.over()) -> _ => {}
+            }
         }
-        let token = self.token.get().ok_or_else(cut_off)?.as_ref().map_err(Fault::clone)?;
-        sensitive(&format!("Bearer {token}")).ok_or_else(cut_off)
+        self.token.get().ok_or_else(cut_off)?.as_ref().map_err(Fault::clone)
     }
-}
-
-fn usable(token: &str) -> Result<String, Fault> {
-    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(failed("its token is empty, or is not one word of visible ASCII"));
-    }
-    Ok(token.to_owned())
 }
 
 fn failed(why: &str) -> Fault {
@@ -141,7 +225,7 @@ fn failed(why: &str) -> Fault {
 }
 
 /// A header's value that `Debug` hides, or `None` if `text` cannot be one.
-pub(super) fn sensitive(text: &str) -> Option<HeaderValue> {
+pub(crate) fn sensitive(text: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).ok()?;
     value.set_sensitive(true);
     Some(value)

@@ -164,7 +164,7 @@ impl Process {
         })
     }
 
-    fn command(&self) -> Result<Command, Fault> {
+    pub(super) fn command(&self) -> Result<Command, Fault> {
         let directory = self.current_dir.as_deref().unwrap_or(Path::new("."));
         if !directory.is_dir() {
             let flaw = if directory.exists() { "is not a directory" } else { "does not exist" };

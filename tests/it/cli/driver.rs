@@ -12,6 +12,8 @@ use crate::support::{PATIENCE, Rig, eventually};
 
 pub fn steadfast(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_steadfast"));
+    // A refusal is noted in the store of logins, which must not be the user's.
+    command.env("STEADFAST_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/state"));
     command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
@@ -117,7 +119,11 @@ impl Running {
     }
 
     pub fn answer(&self) -> Value {
-        serde_json::from_str(&self.stdout.recv_timeout(PATIENCE).unwrap()).unwrap()
+        serde_json::from_str(&self.line()).unwrap()
+    }
+
+    pub fn line(&self) -> String {
+        self.stdout.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("{}", rest(&self.stderr)))
     }
 
     pub fn pid(&self) -> Pid {

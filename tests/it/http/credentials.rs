@@ -364,7 +364,7 @@ fn a_password_in_the_url_becomes_basic_authentication() {
 struct Log(Mutex<String>);
 
 impl log::Log for Log {
-    /// ureq's own `trace` is a dump of the wire.
+    /// The HTTP library's own `trace` is a dump of the wire.
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
         metadata.level() < log::Level::Trace || !metadata.target().starts_with("ureq")
     }
@@ -415,7 +415,7 @@ fn secrets_stay_out_of_errors_events_logs_and_debug_even_if_the_server_quotes_th
     }
     output += &format!("{:?}", events.try_iter().collect::<Vec<_>>());
     output += &LOG.0.lock();
-    assert!(output.contains("Bearer ***") && output.contains("\nureq::"), "{output}");
+    assert!(output.contains("Bearer ***") && output.contains("\nsteadfast"), "{output}");
     assert!(!output.contains("SECRET") && !output.contains("session1"), "{output}");
 }
 
@@ -427,7 +427,7 @@ fn bad_settings_are_named_without_their_secrets_and_nothing_is_sent() {
         (Http::new("SECRET"), "must begin with http:// or https://"),
         (Http::new("http:///SECRET"), "has no host"),
         (at(":99999/SECRET"), "port is out of range"),
-        (Http::new(mock.url() + "?key=SECRET x"), "the URL is invalid"),
+        (Http::new("http://a b/SECRET"), "the URL is invalid"),
         (mock.http().header("X-Key", "SECRET\r\nX-Evil: 1"), "x-key has a line break"),
         (mock.http().header("X-Key: SECRET", ""), "header number 1 is invalid"),
         (mock.http().header("Content-Length", "1"), "content-length is the transport's own"),

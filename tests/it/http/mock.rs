@@ -31,6 +31,7 @@ pub struct Seen {
     /// By names in lower case.
     pub headers: BTreeMap<String, String>,
     pub json: Value,
+    pub body: String,
     /// Which connection it came on.
     pub connection: usize,
 }
@@ -247,7 +248,8 @@ fn read_head(reader: &mut impl BufRead) -> Option<Seen> {
 fn read_body(reader: &mut impl Read, seen: Seen) -> Option<Seen> {
     let mut body = vec![0; seen.length()];
     reader.read_exact(&mut body).ok()?;
-    Some(Seen { json: serde_json::from_slice(&body).unwrap_or_default(), ..seen })
+    let json = serde_json::from_slice(&body).unwrap_or_default();
+    Some(Seen { json, body: String::from_utf8_lossy(&body).into(), ..seen })
 }
 
 /// One request, and the means to answer it.
@@ -283,9 +285,9 @@ impl Visit<'_> {
         rpc_error(&self.json["id"], code, message)
     }
 
-    pub fn write(&mut self, text: &str) {
+    pub fn write(&mut self, bytes: &(impl AsRef<[u8]> + ?Sized)) {
         self.touched = true;
-        _ = (&**self.socket).write_all(text.as_bytes());
+        _ = (&**self.socket).write_all(bytes.as_ref());
     }
 
     pub fn respond(&mut self, status: u16, headers: &[&str], body: &str) {

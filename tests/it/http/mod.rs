@@ -5,6 +5,7 @@ mod delivery;
 mod handshake;
 mod late;
 pub mod mock;
+mod network;
 mod streams;
 mod wire;
 

@@ -182,3 +182,20 @@ fn another_client_collects_the_task_of_an_unknown_key() {
         assert_eq!(stage.seen("tools/call").len(), 1);
     }
 }
+
+#[test]
+fn an_error_in_answer_to_a_replay_leaves_the_doubt_and_a_callers_own_key_is_not_shadowed() {
+    use crate::mcp_protocol::stage::{Act, LEGACY, Stage};
+    let rig = Rig::new(&[]);
+    let stage = Stage::on(LEGACY, "tools/call", |it| {
+        if it.server == 1 { Act::Crash } else { Act::Fail(-32000) }
+    });
+    let (journal, client) =
+        (open(&rig), stage.builder().attempts(1).idempotency_argument("charge", "key").build());
+    assert_eq!(
+        [(); 2].map(|()| charge(&journal, &client, "k").unwrap_err().delivery()),
+        [Unknown, Answered]
+    );
+    let entry = journal.entry("k").unwrap().unwrap();
+    assert_eq!((entry.state, entry.idempotency_key), (KeyState::Unknown, None));
+}

@@ -78,3 +78,15 @@ fn with_the_same_server_no_line_is_sent_after_a_crash() {
     assert_eq!([&refused["delivery"], &refused["kind"]], ["not_sent", "server_replaced"]);
     assert_eq!((rig.runs("c"), rig.starts().len()), (0, 1));
 }
+
+#[test]
+fn a_line_that_is_refused_has_the_verdict_of_its_key() {
+    let rig = Rig::new(&[]);
+    let batch = |line: Value| {
+        run_with_input(on(&rig, &["batch", "--journal", &rig.path("db")]), line.to_string())
+    };
+    batch(json!({ "id": 1, "tool": "charge", "arguments": crashing("a") })).exits(4);
+    batch(json!({ "id": 1, "tool": "charge", "arguments": 5 })).exits(4).says("line 1, key");
+    batch(json!({ "id": 2, "tool": "charge", "arguments": 5 })).exits(3);
+    batch(json!({ "id": 1, "tool": "put" })).exits(2);
+}

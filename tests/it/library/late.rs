@@ -64,6 +64,7 @@ fn a_late_error_is_an_answer_with_the_names_of_its_call() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn once_a_local_server_is_reaped_its_calls_can_no_longer_take_effect() {
     let bench = Bench::new(&[]);
     let error = held(&bench, None);
@@ -105,4 +106,14 @@ fn beyond_the_limit_the_oldest_record_ends() {
     let mut ended = errors.iter().filter_map(|it| it.late_reply::<()>(Duration::ZERO));
     assert!(failure(ended.next().unwrap(), Unknown, Timeout, &[]).may_still_take_effect());
     assert!(ended.next().is_none());
+}
+
+#[test]
+fn a_call_can_still_take_effect_while_a_process_outside_the_group_can_read_it() {
+    let bench =
+        Bench::on(crate::support::Rig::new(&[]).with_held("grandchild-reads", "go"), |it| it);
+    bench.stop_reading();
+    let call = bench.write("k");
+    bench.signal(Signal::KILL);
+    assert!(failure(call.join().unwrap(), Unknown, ConnectionLost, &[]).may_still_take_effect());
 }

@@ -185,3 +185,20 @@ fn the_first_result_from_a_server_that_replaced_a_lost_one_says_so() {
         assert_eq!(marks, [false, false, true, false]);
     }
 }
+
+#[test]
+fn all_rounds_of_a_call_have_one_idempotency_argument() {
+    let stage = Stage::on(MODERN, "tools/call", |seen| match seen.params.get("requestState") {
+        None => Act::Reply(json!({ "resultType": "input_required", "requestState": "s" })),
+        Some(_) => Act::Usual,
+    });
+    let client = stage.builder().idempotency_argument("t", "key").build();
+    let mut host = Host::greet(Proxy::new(client), MODERN, json!({}));
+    let second = json!({ "name": "t", "arguments": {}, "requestState": "s" });
+    [tool("t"), second, tool("t")]
+        .into_iter()
+        .for_each(|round| _ = host.result("tools/call", round));
+    let keys =
+        [0, 1, 2].map(|index| stage.nth("tools/call", index).params["arguments"]["key"].take());
+    assert!(keys[0].is_string() && keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
+}

@@ -32,7 +32,7 @@ fn a_flaw_names_file_server_and_key_and_spares_the_others() {
             "experimental_environment",
             "this machine",
         ),
-        (r#""url": "http://[::1]", "http_headers_helper": "a""#, "http_headers_helper", "shell"),
+        (r#""url": "http://[::1]", "http_headers_helper": 1"#, "http_headers_helper", "text"),
         (r#""command": "a", "type": "http""#, "url", "missing"),
         (r#""url": "http://[::1]:99999/SECRET""#, "url", "port"),
         (r#""url": "ws://127.0.0.1/SECRET""#, "url", "http://"),

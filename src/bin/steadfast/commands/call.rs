@@ -49,7 +49,7 @@ impl Call {
         let arguments = arguments::values(&self.arguments)?;
         // It outlives the server, whose last reply may come as it is stopped.
         let journal =
-            self.journal.as_ref().map(Journal::open).transpose().map_err(Failure::of_journal)?;
+            self.journal.as_ref().map(Journal::open).transpose().map_err(Failure::of_opening)?;
         Runner::run(&self.server, |runner| {
             let (client, tool) = runner.route(&self.tool).map_err(Failure::usage)?;
             let result = runner.call(|options| match journal.as_ref().zip(self.key.as_ref()) {

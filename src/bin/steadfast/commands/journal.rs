@@ -93,7 +93,7 @@ impl Journal {
 fn open(file: &Path) -> Result<journal::Journal, Failure> {
     let missing = |error: io::Error| Failure::usage(format!("{}: {error}", file.display()));
     file.metadata().map_err(missing)?;
-    journal::Journal::open(file).map_err(Failure::of_journal)
+    journal::Journal::open(file).map_err(Failure::of_opening)
 }
 
 fn list(journal: &journal::Journal, as_json: bool) -> Result<(), Failure> {
@@ -119,9 +119,7 @@ fn list(journal: &journal::Journal, as_json: bool) -> Result<(), Failure> {
 fn describe(
     Entry { key, server, tool, state, updated, task_id, idempotency_key, .. }: Entry,
 ) -> Value {
-    let mut time = String::new();
-    // This fails after the year 9999.
-    _ = std::fmt::write(&mut time, format_args!("{}", humantime::format_rfc3339_seconds(updated)));
+    let time = crate::units::time(updated);
     json!({
         "key": key, "server": server, "tool": tool, "state": state, "updated": time,
         "task_id": task_id, "idempotency_key": idempotency_key,

@@ -1,5 +1,6 @@
 //! The commands. Each has its arguments, its help and its `run` in a module of its own.
 
+mod auth;
 mod batch;
 mod call;
 mod completions;
@@ -24,6 +25,7 @@ pub enum Command {
     Call(call::Call),
     Batch(batch::Batch),
     Journal(journal::Journal),
+    Auth(auth::Auth),
     Proxy(proxy::Proxy),
     Resources(resources::Resources),
     Read(read::Read),
@@ -42,6 +44,7 @@ impl Command {
             Self::Call(command) => command.run(),
             Self::Batch(command) => command.run(),
             Self::Journal(command) => command.run(),
+            Self::Auth(command) => command.run(),
             Self::Proxy(command) => command.run(),
             Self::Resources(command) => command.run(),
             Self::Read(command) => command.run(),

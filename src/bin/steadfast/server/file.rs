@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use steadfast::mcp;
 use steadfast::registry::{Config, ConfigError, Registry, ServerConfig};
 
 use super::{Inputs, Options};
 use crate::print;
 use crate::status::Failure;
 
-pub fn builder(file: &Path, inputs: &Inputs, name: Option<&str>) -> Result<mcp::Builder, Failure> {
+pub fn server(file: &Path, inputs: &Inputs, name: Option<&str>) -> Result<ServerConfig, Failure> {
     let config = inputs.read_config(file)?;
     if let Some(server) = name.and_then(|name| config.server(name)) {
         warn(server);
-        return Ok(server.builder()?);
+        return Ok(server.clone());
     }
     let flaw = name.map_or("this command needs --server NAME".into(), |name| {
         format!("there is no server {name:?}")

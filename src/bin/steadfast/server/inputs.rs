@@ -32,20 +32,22 @@ impl Inputs {
         }
         for word in &self.input_file {
             let (id, path) = split(word, "--input-file takes ID=PATH")?;
-            let mut text = String::new();
-            File::open(path)
-                .and_then(|file| file.take(MAX_FILE).read_to_string(&mut text))
-                .map_err(|error| {
-                    Failure::usage(format!("--input-file {id}: cannot read it: {error}"))
-                })?;
-            if text.len() as u64 == MAX_FILE {
-                return Err(Failure::usage(format!("--input-file {id}: it is larger than 1 MiB")));
-            }
-            reader = reader
-                .input(id, text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+            reader = reader.input(id, read_secret(&format!("--input-file {id}"), path.as_ref())?);
         }
         Ok(reader.read(file)?)
     }
+}
+
+/// A file's text, without its final line breaks.
+pub fn read_secret(flag: &str, path: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE).read_to_string(&mut text))
+        .map_err(|error| Failure::usage(format!("{flag}: cannot read it: {error}")))?;
+    if text.len() as u64 == MAX_FILE {
+        return Err(Failure::usage(format!("{flag}: it is larger than 1 MiB")));
+    }
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
 }
 
 /// The error does not quote the word, which may be a secret.

@@ -1,4 +1,4 @@
-//! Where the server is: a program, a URL or a file. Errors show no URL and no header's value.
+//! Where the server is: a program, a URL or a file.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgGroup, Args};
 use steadfast::{Executor, Http, Process, mcp};
 
+use super::remote::Remote;
 use super::{Inputs, file};
 use crate::status::Failure;
 
@@ -31,10 +32,6 @@ pub struct Location {
     #[arg(long, group = "server", help_heading = HEADING)]
     url: Option<String>,
 
-    /// Send this header with every request to the URL; repeatable
-    #[arg(long, value_name = "'NAME: VALUE'", conflicts_with_all = ["command", "config"], help_heading = HEADING)]
-    header: Vec<String>,
-
     /// Start the server's program through this executor, such as 'codex exec-server --listen stdio'
     #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config"], help_heading = HEADING)]
     executor: Option<String>,
@@ -49,6 +46,9 @@ pub struct Location {
 
     #[command(flatten)]
     pub(super) inputs: Inputs,
+
+    #[command(flatten)]
+    remote: Remote,
 
     /// After --, the server's program and its arguments
     #[arg(last = true, group = "server", value_name = "COMMAND")]
@@ -68,12 +68,25 @@ impl Location {
         self.config.as_deref().filter(|_| self.server_name.is_none())
     }
 
+    /// The server, for a command that needs one at a URL. `None` if none was named.
+    pub fn http(&self) -> Result<Option<Http>, Failure> {
+        let http = match (&self.config, &self.url) {
+            (Some(path), _) => {
+                file::server(path, &self.inputs, self.server_name.as_deref())?.http()?
+            }
+            (_, Some(url)) => Some(self.remote.http(url)?),
+            _ if self.command.is_empty() => return Ok(None),
+            _ => None,
+        };
+        http.map(Some).ok_or_else(|| Failure::usage("only a server at a URL has a login"))
+    }
+
     pub fn builder(&self) -> Result<mcp::Builder, Failure> {
         if let Some(path) = &self.config {
-            return file::builder(path, &self.inputs, self.server_name.as_deref());
+            return Ok(file::server(path, &self.inputs, self.server_name.as_deref())?.builder()?);
         }
         match (&self.url, self.command.split_first()) {
-            (Some(url), _) => Ok(mcp::Client::builder(http(url, &self.header)?)),
+            (Some(url), _) => Ok(mcp::Client::builder(self.remote.http(url)?)),
             (None, Some((program, args))) if !program.is_empty() => {
                 let server = Process::new(program).args(args);
                 Ok(match &self.executor {
@@ -93,27 +106,5 @@ fn executor(line: &str) -> Result<Process, Failure> {
     match words.split_first() {
         Some((program, args)) if !program.is_empty() => Ok(Process::new(program).args(args)),
         _ => Err(Failure::usage("--executor names no program")),
-    }
-}
-
-/// A bad URL or header is a usage error here. At the call it would be `NotSent`, which invites a retry.
-fn http(url: &str, headers: &[String]) -> Result<Http, Failure> {
-    let mut http = Http::new(url);
-    for (position, line) in (1..).zip(headers) {
-        let (name, value) = header(line)
-            .map_err(|why| Failure::usage(format!("--header number {position} {why}")))?;
-        http = http.header(name, value);
-    }
-    http.check().map_err(|flaw| Failure::usage(flaw.to_string()))?;
-    Ok(http)
-}
-
-fn header(line: &str) -> Result<(&str, &str), &'static str> {
-    let (name, value) = line.split_once(':').ok_or("is not of the form 'NAME: VALUE'")?;
-    // Without quotes the value becomes a word of its own, which `call` might send as an argument.
-    if value.trim().is_empty() {
-        Err("has no value; quote all of 'NAME: VALUE'")
-    } else {
-        Ok((name, value))
     }
 }

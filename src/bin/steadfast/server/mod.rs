@@ -4,10 +4,11 @@ mod file;
 mod inputs;
 mod location;
 mod options;
+mod remote;
 mod runner;
 mod wait;
 
 pub use inputs::Inputs;
-pub use location::{merged_usage, usage};
+pub use location::{Location, merged_usage, usage};
 pub use options::Options;
 pub use runner::{Runner, Servers};

@@ -28,14 +28,23 @@ impl Answer {
         if error.delivery() == Delivery::Unknown {
             details["may_still_take_effect"] = error.may_still_take_effect().into();
         }
-        Self::new(id, "error", details, error.delivery().into())
+        // A key that was used for something else stays so.
+        let is_misuse =
+            (error.kind(), error.delivery()) == (ErrorKind::InvalidInput, Delivery::NotSent);
+        Self::new(
+            id,
+            "error",
+            details,
+            if is_misuse { Status::Usage } else { error.delivery().into() },
+        )
     }
 
-    /// For a line that holds no call.
-    pub fn refusal(id: &RawValue, message: &str) -> Self {
-        let (delivery, kind) = (Delivery::NotSent, ErrorKind::InvalidRequest);
-        let details = json!({ "delivery": delivery, "kind": kind, "message": message });
-        Self::new(id, "error", details, Status::NotSent)
+    /// For a line that is not run. Its key may have, in an earlier batch.
+    pub fn refusal(id: &RawValue, message: &str, may_have_run: bool) -> Self {
+        let delivery = if may_have_run { Delivery::Unknown } else { Delivery::NotSent };
+        let details =
+            json!({ "delivery": delivery, "kind": ErrorKind::InvalidRequest, "message": message });
+        Self::new(id, "error", details, delivery.into())
     }
 
     fn new(id: &RawValue, member: &str, value: impl Display, status: Status) -> Self {

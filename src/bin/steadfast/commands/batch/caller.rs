@@ -19,8 +19,8 @@ pub struct Caller<'a> {
 
 impl Caller<'_> {
     /// The key of a line, if there is a journal.
-    pub fn key(&self, id: &RawValue, call: &Call<'_>) -> Result<Option<String>, String> {
-        match (self.journal, call.key) {
+    pub fn key(&self, id: &RawValue, key: Option<&RawValue>) -> Result<Option<String>, String> {
+        match (self.journal, key) {
             (None, Some(_)) => Err("`key` needs --journal".into()),
             (journal, key) => journal.map(|_| line::key(key.unwrap_or(id))).transpose(),
         }
@@ -37,11 +37,7 @@ impl Caller<'_> {
             let options = call.timeout.into_iter().fold(options, CallOptions::timeout);
             let options =
                 call.meta.into_iter().fold(options, |options, it| options.meta(it.0, it.1));
-            let options = match self.bind(&client, options.clone()) {
-                // The line's verdict is then its key's, and not that of the failed start.
-                Err(_) if self.may_have_run(key) => options,
-                bound => bound?,
-            };
+            let options = self.bind(&client, options)?;
             match self.journal.zip(key) {
                 Some((journal, key)) => {
                     journal.call_tool_raw(&client, key, tool, call.arguments, &options)
@@ -51,9 +47,9 @@ impl Caller<'_> {
         }))
     }
 
-    fn may_have_run(&self, key: Option<&str>) -> bool {
-        let Some((journal, key)) = self.journal.zip(key) else { return false };
-        !journal.entry(key).is_ok_and(|entry| entry.is_none_or(|it| it.state == KeyState::NotSent))
+    /// What an earlier run has left of a key. One that cannot be read is unknown.
+    pub fn state(&self, key: &str) -> Option<KeyState> {
+        self.journal?.entry(key).map_or(Some(KeyState::Unknown), |entry| Some(entry?.state))
     }
 
     fn bind(&self, client: &mcp::Client, options: CallOptions) -> Result<CallOptions, Error> {

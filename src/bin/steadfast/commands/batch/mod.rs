@@ -17,7 +17,7 @@ use std::{io, thread};
 use clap::Args;
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
 use parking_lot::Mutex;
-use steadfast::journal::Journal;
+use steadfast::journal::{Journal, KeyState};
 
 use crate::print;
 use crate::server::{self, Runner};
@@ -59,7 +59,8 @@ pub struct Batch {
     journal: Option<PathBuf>,
 
     /// Once the server has been replaced, send no further line
-    #[arg(long)]
+    // A rerun would have another server, which knows nothing of the lines that are done.
+    #[arg(long, conflicts_with = "journal")]
     same_server: bool,
 
     #[command(flatten)]
@@ -70,7 +71,7 @@ impl Batch {
     pub fn run(self) -> Outcome {
         // It outlives the server, whose last replies may come as it is stopped.
         let journal =
-            self.journal.as_ref().map(Journal::open).transpose().map_err(Failure::of_journal)?;
+            self.journal.as_ref().map(Journal::open).transpose().map_err(Failure::of_opening)?;
         Runner::run(&self.server, |runner| {
             let guards = self.same_server.then(Mutex::default);
             let caller = Caller { runner, journal: journal.as_ref(), guards };
@@ -86,7 +87,7 @@ impl Batch {
                 input::spawn_reader(feed, self.server.max_message_size)
             })
             .map_err(|error| Failure::new(Status::NotSent, format!("cannot begin: {error}")))?;
-            jobs.totals.into_inner().outcome()
+            jobs.totals.into_inner().outcome(&jobs.caller)
         })
     }
 }
@@ -102,13 +103,7 @@ struct Jobs<'a> {
 impl Jobs<'_> {
     fn work(&self) {
         while let Some(line) = self.next_line() {
-            // A call whose answer nobody can read is better not made.
-            let answer = if print::stdout_is_closed() {
-                self.totals.lock().stop(CLOSED.into());
-                Answer::refusal(line::parse(&line).0, CLOSED)
-            } else {
-                self.answer(&line)
-            };
+            let answer = self.answer(&line);
             self.totals.lock().record(line.number, answer.status);
             if let Err(error) = print::stdout(&answer.text) {
                 self.totals.lock().stop(format!("cannot write to stdout: {error}"));
@@ -133,21 +128,28 @@ impl Jobs<'_> {
 
     fn answer(&self, line: &InputLine) -> Answer {
         let (id, call) = line::parse(line);
-        let outcome = call.and_then(|call| {
-            let key = self.caller.key(id, &call)?;
-            let outcome = self.caller.call(call, key.as_deref())?;
-            if let (Some(key), Err(error)) = (key, &outcome)
-                && Status::from(error.delivery()) == Status::Unknown
-            {
-                self.totals.lock().doubt(line.number, key);
-            }
-            Ok(outcome)
-        });
-        match outcome {
+        let key = self.caller.key(id, call.as_ref().ok().and_then(|call| call.key));
+        let outcome = if print::stdout_is_closed() {
+            // A call whose answer nobody can read is better not made.
+            self.totals.lock().stop(CLOSED.into());
+            Err(CLOSED.into())
+        } else {
+            call.and_then(|call| self.caller.call(call, key.clone()?.as_deref()))
+        };
+        let key = key.unwrap_or_default();
+        let answer = match outcome {
             Ok(Ok(result)) => Answer::result(id, &result),
             Ok(Err(error)) => Answer::error(id, &error),
-            Err(why) => Answer::refusal(id, &format!("line {}: {why}", line.number)),
+            Err(why) => {
+                let state = key.as_ref().and_then(|key| self.caller.state(key));
+                let may_have_run = state.is_some_and(|state| state != KeyState::NotSent);
+                Answer::refusal(id, &format!("line {}: {why}", line.number), may_have_run)
+            }
+        };
+        if let Some(key) = key.filter(|_| answer.status == Status::Unknown) {
+            self.totals.lock().doubt(line.number, key);
         }
+        answer
     }
 }
 
@@ -180,8 +182,12 @@ impl Totals {
         self.stop = None;
     }
 
-    fn outcome(self) -> Outcome {
-        let (named, more) = self.in_doubt;
+    fn outcome(self, caller: &Caller<'_>) -> Outcome {
+        let (mut named, more) = self.in_doubt;
+        // A late reply may have settled it since.
+        named.retain(|_, key| {
+            matches!(caller.state(key), Some(KeyState::Unknown | KeyState::Running))
+        });
         if !named.is_empty() {
             let lines = named.iter().map(|(line, key)| format!("\n  line {line}, key {key:?}"));
             let more = (more > 0).then(|| format!("\n  and {more} more"));
@@ -191,13 +197,14 @@ impl Totals {
         let Some(reason) = self.cut_short else {
             return Ok(self.status.unwrap_or(Status::Success));
         };
-        // The rest of the input counts as not sent.
+        // The rest of the input counts as not sent, unless an earlier run may have sent it.
+        let rest = if caller.journal.is_some() { Status::Failed } else { Status::NotSent };
         Err(match self.status {
             Some(status) => Failure::new(
-                status.and(Status::NotSent),
+                status.and(rest),
                 format!("{reason}; nothing after line {} was started", self.last_line),
             ),
-            None => Failure::new(Status::NotSent, format!("{reason}; no line was started")),
+            None => Failure::new(rest, format!("{reason}; no line was started")),
         })
     }
 }

@@ -1,0 +1,72 @@
+//! An [`Http`] as data, from which another process can build the same transport.
+
+use std::{io, path};
+
+use serde::{Deserialize, Serialize};
+
+use super::command::Command;
+use crate::Http;
+use crate::transport::http::HeaderHelper;
+use crate::transport::net::{Address, Network};
+
+/// It holds secrets, so it is not `Debug`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct HttpRecipe {
+    pub(super) url: String,
+    headers: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    prefers_sse: bool,
+    #[serde(default)]
+    network: Network,
+    helper: Option<Command>,
+    #[cfg(feature = "oauth")]
+    oauth: Option<crate::oauth::Settings>,
+}
+
+impl HttpRecipe {
+    /// `None` if it depends on a function or a store in this process.
+    pub(super) fn of(http: &Http) -> Option<io::Result<Self>> {
+        let mut recipe = Self {
+            url: http.url.clone(),
+            headers: http.headers.clone(),
+            prefers_sse: http.prefers_sse,
+            network: http.resolved_network(),
+            helper: None,
+            #[cfg(feature = "oauth")]
+            oauth: None,
+        };
+        let mut helper = None;
+        match http.given_provider() {
+            #[cfg(feature = "oauth")]
+            Some(it) if it.is::<crate::oauth::OAuth>() => {
+                recipe.oauth = Some(it.downcast_ref::<crate::oauth::OAuth>()?.portable()?);
+            }
+            Some(other) => helper = Some(&other.downcast_ref::<HeaderHelper>()?.0),
+            None => {}
+        }
+        let resolve = || {
+            recipe.helper = helper.map(Command::resolved).transpose()?;
+            let identity = recipe.network.identity.iter_mut().flat_map(|it| [&mut it.0, &mut it.1]);
+            for file in recipe.network.ca_files.iter_mut().chain(identity) {
+                *file = path::absolute(&file)?;
+            }
+            Ok(recipe)
+        };
+        Some(resolve())
+    }
+
+    pub(super) fn has_proxy(&self) -> bool {
+        Address::parse(&self.url).is_ok_and(|home| self.network.has_proxy_for(&home))
+    }
+
+    pub(super) fn transport(&self) -> Http {
+        let mut http = Http::new(&self.url);
+        (http.headers, http.prefers_sse) = (self.headers.clone(), self.prefers_sse);
+        (http.network, http.ignores_variables) = (self.network.clone(), true);
+        #[cfg(feature = "oauth")]
+        if let Some(settings) = &self.oauth {
+            http = http.oauth(settings.clone().into_oauth());
+        }
+        self.helper.iter().fold(http, |http, helper| http.header_helper(helper.process()))
+    }
+}

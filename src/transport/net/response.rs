@@ -1,0 +1,176 @@
+//! A response, whose connection goes back to the pool at the end of its body.
+
+use std::borrow::Cow;
+use std::io::ErrorKind::{ConnectionAborted, ConnectionReset, UnexpectedEof};
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use flate2::read::MultiGzDecoder;
+use ureq_proto::BodyMode;
+use ureq_proto::client::state::{RecvBody, RecvResponse};
+use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult};
+
+use super::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use super::http::{HeaderMap, HeaderValue, StatusCode};
+use super::pool::Connection;
+use super::{Control, Pool, transient};
+use crate::error::{ErrorKind, Fault};
+use crate::wire::too_large;
+
+/// Any other word is taken for a mistake, such as `utf-8`, and the body is read as it is.
+const UNDECODABLE: [&str; 4] = ["br", "compress", "deflate", "zstd"];
+
+pub(crate) struct Response {
+    pub(crate) status: StatusCode,
+    pub(crate) headers: HeaderMap,
+    /// That of the body on the wire, if it was stated.
+    pub(crate) length: Option<u64>,
+    /// Decoded, unless it is [undecodable](Self::check_encoding).
+    pub(crate) body: Box<dyn Read + Send>,
+}
+
+impl Response {
+    pub(super) fn receive(
+        mut call: Call<RecvResponse>,
+        mut connection: Connection,
+        pool: Option<Arc<Pool>>,
+        control: Arc<Control>,
+    ) -> io::Result<Self> {
+        connection.unread = 0..0;
+        let (head, ()) = loop {
+            let (used, head) =
+                call.try_response(connection.input(), false).map_err(io::Error::other)?;
+            connection.unread.start += used;
+            match head {
+                Some(head) => break head.into_parts(),
+                None if used > 0 || connection.fill()? => {}
+                None => return Err(disconnected()),
+            }
+        };
+        let mut body = Body { call: None, connection: Some(connection), pool, control };
+        match call.proceed() {
+            Some(RecvResponseResult::RecvBody(call)) => body.call = Some(call),
+            Some(RecvResponseResult::Cleanup(call)) => body.end(!call.must_close_connection()),
+            _ => body.end(false),
+        }
+        let length = body.call.as_ref().map_or(Some(0), |call| match call.body_mode() {
+            BodyMode::LengthDelimited(length) => Some(length),
+            _ => None,
+        });
+        let body: Box<dyn Read + Send> = match encoding(&head.headers).as_str() {
+            "gzip" | "x-gzip" if length != Some(0) => Box::new(MultiGzDecoder::new(body)),
+            _ => Box::new(body),
+        };
+        Ok(Self { status: head.status, headers: head.headers, length, body })
+    }
+
+    pub(crate) fn is_event_stream(&self) -> bool {
+        let given = self.headers.get(CONTENT_TYPE).map(text_of);
+        let essence = given.as_deref().and_then(|given| given.split(';').next());
+        essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"))
+    }
+
+    pub(crate) fn check_encoding(&self) -> Result<(), Fault> {
+        let given = encoding(&self.headers);
+        let mut names = given.split(',').map(str::trim);
+        match names.find(|name| UNDECODABLE.contains(name) && self.length != Some(0)) {
+            Some(name) => {
+                let why = format!("the response is encoded as {name}, which was not asked for");
+                Err(Fault::new(ErrorKind::InvalidReply, why))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The whole body. One that announces more than `limit` bytes is not read at all.
+    pub(crate) fn read(&mut self, limit: usize) -> Result<Vec<u8>, Fault> {
+        self.check_encoding()?;
+        let length = self.length.unwrap_or_default();
+        if length > limit as u64 {
+            return Err(too_large("the response", limit));
+        }
+        let mut bytes = Vec::new();
+        // With no limit to speak of, the length may be more than there is memory.
+        _ = bytes.try_reserve_exact(length as usize);
+        let read =
+            self.body.by_ref().take((limit as u64).saturating_add(1)).read_to_end(&mut bytes);
+        read.map_err(|error| {
+            transient(format!("the reply broke off: {error}")).with_source(error)
+        })?;
+        if bytes.len() > limit { Err(too_large("the response", limit)) } else { Ok(bytes) }
+    }
+}
+
+struct Body {
+    /// `None` after the end.
+    call: Option<Call<RecvBody>>,
+    connection: Option<Connection>,
+    pool: Option<Arc<Pool>>,
+    control: Arc<Control>,
+}
+
+impl Body {
+    fn end(&mut self, is_reusable: bool) {
+        self.call = None;
+        if let Some(connection) = self.connection.take()
+            && self.control.release()
+            && let Some(pool) =
+                self.pool.as_ref().filter(|_| is_reusable && connection.input().is_empty())
+        {
+            pool.put_back(connection);
+        }
+    }
+}
+
+impl Read for Body {
+    fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
+        while let (Some(call), Some(connection), [_, ..]) =
+            (&mut self.call, &mut self.connection, &output)
+        {
+            let (used, made) = call.read(connection.input(), output).map_err(io::Error::other)?;
+            connection.unread.start += used;
+            let ends_at_close = call.body_mode() == BodyMode::CloseDelimited;
+            if call.can_proceed() && !ends_at_close {
+                let next = self.call.take().and_then(Call::<RecvBody>::proceed);
+                self.end(matches!(next, Some(RecvBodyResult::Cleanup(it)) if !it.must_close_connection()));
+            } else if used == 0 && made == 0 {
+                let has_more = connection.fill().or_else(|error| match error.kind() {
+                    UnexpectedEof | ConnectionAborted | ConnectionReset => Ok(false),
+                    _ => Err(error),
+                })?;
+                match has_more {
+                    true => {}
+                    // Some servers close right after the size of the last chunk.
+                    false if ends_at_close || call.is_ended_chunked() => self.end(false),
+                    false => return Err(disconnected()),
+                }
+            }
+            if made > 0 {
+                return Ok(made);
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        self.end(false);
+    }
+}
+
+fn encoding(headers: &HeaderMap) -> String {
+    headers
+        .get(CONTENT_ENCODING)
+        .map(|it| text_of(it).trim().to_ascii_lowercase())
+        .unwrap_or_default()
+}
+
+fn disconnected() -> io::Error {
+    io::Error::new(UnexpectedEof, "the server closed the connection")
+}
+
+/// `HeaderValue::to_str` would give up at the first byte that is not ASCII.
+pub(crate) fn text_of(value: &HeaderValue) -> Cow<'_, str> {
+    String::from_utf8_lossy(value.as_bytes())
+}
