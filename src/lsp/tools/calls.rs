@@ -5,14 +5,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Tool;
-use super::cursor::Cursor;
-use super::listing::Listing;
+use super::call_site::{is_call, is_only_a_name};
+use super::cursor::{Cursor, DEFINITION};
+use super::listing::{Listing, some_places};
 use super::outline::{Described, Symbol};
 use super::position::Position;
-use super::syntax::is_inside;
-use super::uses::Coverage;
+use super::syntax::{is_inside, word_at};
+use super::uses::{Coverage, is_import};
 use crate::lsp::client::Scope;
-use crate::lsp::workspace::{Location, Pool, Role, ToolCall};
+use crate::lsp::workspace::{Location, Pool, Role, ToolCall, or_nothing};
 use crate::protocol::Fault;
 use crate::{CallOptions, Error, RpcError};
 
@@ -92,9 +93,17 @@ pub(super) fn callers(
         let mut calls = call.hierarchy(&cursor, Direction::Incoming)?.unwrap_or_default();
         // A server's hierarchy can cover less of the repository than its references do.
         let known = Coverage::of(calls.iter().map(|it| &it.location));
-        uses.found.retain(|it| !known.covers(it) && call.has_arguments(it));
-        for sites in uses.found.chunk_by(|a, b| a.file_path == b.file_path) {
+        uses.found.retain(|it| !known.covers(it) && !is_import(call, it));
+        let (sites, mut others): (Vec<_>, Vec<_>) =
+            uses.found.into_iter().partition(|it| call.is_between(it, is_call));
+        for sites in sites.chunk_by(|a, b| a.file_path == b.file_path) {
             calls.extend(call.callers_at(sites)?);
+        }
+        others.retain(|it| !call.is_between(it, |before, _| is_only_a_name(before)));
+        if !others.is_empty() {
+            let places = some_places(&others);
+            call.remarks
+                .push(format!("it is also used without a call, which may lead to one: {places}"));
         }
         Ok(call.list(sorted(calls), uses.unresolved, tool.limit))
     })
@@ -174,12 +183,6 @@ impl ToolCall<'_, '_> {
         Ok(Some(calls))
     }
 
-    fn has_arguments(&mut self, name: &Location) -> bool {
-        let Some(text) = self.text(&name.file_path) else { return false };
-        name.span(&text)
-            .is_some_and(|it| text.body()[it.end..].trim_start_matches(' ').starts_with('('))
-    }
-
     /// For places in one file, each with the innermost function around it.
     fn callers_at(&mut self, sites: &[Location]) -> Result<Vec<Call>, Fault> {
         let file = &sites[0].file_path;
@@ -204,7 +207,8 @@ impl ToolCall<'_, '_> {
 
     /// Asks for the definition of each name in the function's body that has arguments.
     fn callees_in_text(&mut self, cursor: &Cursor) -> Result<Vec<Call>, Fault> {
-        let (mut calls, mut places) = (Vec::new(), self.definitions(&cursor.at)?);
+        let defined = or_nothing(self.request(Role::Read, DEFINITION, &cursor.params))?;
+        let (mut calls, mut places) = (Vec::new(), self.places(DEFINITION, defined)?);
         // At a definition, clangd goes to the declaration instead.
         places.push(cursor.at.clone());
         for place in places {
@@ -220,7 +224,7 @@ impl ToolCall<'_, '_> {
             let prose = self.syntax(file).prose(text.body());
             let body = text.body().get(name.end..whole.end).unwrap_or_default();
             for (at, _) in body.match_indices('(') {
-                let word = text.word(name.end + body[..at].trim_end_matches(' ').len());
+                let word = word_at(text.body(), name.end + body[..at].trim_end_matches(' ').len());
                 if word.is_empty() || word.start < name.end || is_inside(&prose, word.start) {
                     continue;
                 }

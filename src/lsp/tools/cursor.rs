@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 
 use super::outline::Entry;
 use super::position::Position;
-use super::syntax::{Syntax, is_inside, is_word};
+use super::syntax::{Syntax, is_inside, word_at};
 use crate::lsp::client::{Text, uri};
 use crate::lsp::invalid;
 use crate::lsp::workspace::{Location, Role, Target, ToolCall, first_few, or_nothing};
 use crate::protocol::Fault;
 
 pub(super) const DEFINITION: &str = "textDocument/definition";
+pub(super) const IMPLEMENTATION: &str = "textDocument/implementation";
 pub(super) const HOVER: &str = "textDocument/hover";
 
 pub(super) struct Cursor {
@@ -50,11 +51,20 @@ impl ToolCall<'_, '_> {
                 return Err(invalid(why));
             }
         };
+        self.cursor_at(file, text, offset)
+    }
+
+    pub(super) fn cursor_at(
+        &self,
+        file: &Path,
+        text: Arc<Text>,
+        offset: usize,
+    ) -> Result<Cursor, Fault> {
         let position = text.position(offset, self.server.encoding());
-        let (word, syntax) = (text.word(offset), self.syntax(file));
+        let (word, syntax) = (word_at(text.body(), offset), self.syntax(file));
         Ok(Cursor {
             params: json!({ "textDocument": uri::document(file)?, "position": position }),
-            word: text.body()[word.clone()].trim_matches(|c| !is_word(c)).to_owned(),
+            word: syntax.bare(&text.body()[word.clone()]).to_owned(),
             at: Location::of(file, &text, word),
             is_in_prose: is_inside(&syntax.prose(text.body()), offset),
             text,
@@ -63,6 +73,16 @@ impl ToolCall<'_, '_> {
 
     pub(super) fn syntax(&self, file: &Path) -> Syntax {
         Syntax::of(self.launch.definition.language(file).unwrap_or_default())
+    }
+
+    pub(super) fn is_in(&self, language: &str, place: &Location) -> bool {
+        self.launch.definition.language(&place.file_path) == Some(language)
+    }
+
+    /// Whether the text before a place and the text after it pass a test.
+    pub(super) fn is_between(&mut self, at: &Location, test: impl Fn(&str, &str) -> bool) -> bool {
+        let Some(text) = self.text(&at.file_path) else { return false };
+        at.span(&text).is_some_and(|it| test(&text.body()[..it.start], &text.body()[it.end..]))
     }
 
     /// Tells a symbol about which an answer is rightly empty from a place that has none.
@@ -94,6 +114,14 @@ impl ToolCall<'_, '_> {
         };
         let answer = or_nothing(self.request(Role::Lookup, DEFINITION, &params))?;
         self.places(DEFINITION, answer)
+    }
+
+    /// Empty if the server cannot tell, or does not have the file open.
+    pub(super) fn implementations_at(&mut self, at: &Location) -> Result<Vec<Location>, Fault> {
+        match self.params_at(at).filter(|_| self.can("/implementationProvider")) {
+            Some(params) => or_nothing(self.request_places(Role::Lookup, IMPLEMENTATION, &params)),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Where the file declares the one symbol of this name. A whole path wins over the end of one.

@@ -11,6 +11,7 @@ macro_rules! request {
     };
 }
 
+mod call_site;
 pub(super) mod calls;
 mod catalogue;
 mod cursor;

@@ -7,7 +7,6 @@ use gen_lsp_types as lsp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::syntax::{is_word, whole_words};
 use crate::lsp::client::uri;
 use crate::lsp::workspace::{Location, Role, ToolCall, or_nothing};
 use crate::protocol::Fault;
@@ -219,9 +218,11 @@ impl ToolCall<'_, '_> {
     pub(super) fn name_within(&mut self, declared: &Location, name: &str) -> Option<Location> {
         let (text, name) = (self.text(&declared.file_path)?, plain_names(name).pop()?);
         let span = declared.span(&text)?;
-        let found = whole_words(&text.body()[span.clone()], &name)
+        let syntax = self.syntax(&declared.file_path);
+        let found = syntax
+            .whole_words(&text.body()[span.clone()], &name)
             .next()
-            .filter(|_| name.chars().all(is_word))?;
+            .filter(|_| name.chars().all(|it| syntax.is_word(it)))?;
         Some(Location::of(
             &declared.file_path,
             &text,

@@ -20,26 +20,43 @@ pub(crate) struct Syntax {
     /// Whether a `{` begins a hole of one word, as in Rust's format strings.
     has_word_holes: bool,
     has_regexes: bool,
+    /// Whether quotes may be only text between tags, where a `{` begins code.
+    has_markup: bool,
+    has_dollar_names: bool,
     pub(crate) ignores_case: bool,
 }
 
 pub(crate) fn is_word(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
+    character.is_alphanumeric() || unicode_ident::is_xid_continue(character)
 }
 
-/// Where `name` stands as a whole word.
-pub(crate) fn whole_words<'a>(
-    text: &'a str,
-    name: &'a str,
-) -> impl Iterator<Item = Range<usize>> + 'a {
-    let all = memchr::memmem::find_iter(text.as_bytes(), name).filter(|_| !name.is_empty());
-    all.map(|at| at..at + name.len())
-        .filter(|it| !text[..it.start].ends_with(is_word) && !text[it.end..].starts_with(is_word))
+/// The word that touches `offset`, with any `$` that is part of it or marks it.
+pub(crate) fn word_at(text: &str, offset: usize) -> Range<usize> {
+    let is_part = |character| is_word(character) || character == '$';
+    let (before, after) = text.split_at(offset);
+    before.trim_end_matches(is_part).len()..text.len() - after.trim_start_matches(is_part).len()
 }
 
-/// Whether an offset lies in one of these sorted spans.
+/// Whether a string may be code to a server, as a key, an exported name or a type is.
+pub(crate) fn may_be_code(prose: &[u8]) -> bool {
+    /// It bounds the work for each mention.
+    const LONGEST: usize = 1000;
+    let is_sentence = || {
+        let is_letter = u8::is_ascii_alphanumeric;
+        prose.windows(3).any(|it| is_letter(&it[0]) && it[1] == b' ' && is_letter(&it[2]))
+    };
+    prose.first().is_some_and(|it| b"\"'`".contains(it))
+        && prose.len() <= LONGEST
+        && (!is_sentence() || prose.contains(&b'{') && !prose.contains(&b'\n'))
+}
+
+/// The one of these sorted spans in which an offset lies.
+pub(crate) fn span_around(spans: &[Range<usize>], offset: usize) -> Option<&Range<usize>> {
+    spans.get(spans.partition_point(|it| it.end <= offset)).filter(|it| it.start <= offset)
+}
+
 pub(crate) fn is_inside(spans: &[Range<usize>], offset: usize) -> bool {
-    spans.get(spans.partition_point(|it| it.end <= offset)).is_some_and(|it| it.start <= offset)
+    span_around(spans, offset).is_some()
 }
 
 impl Syntax {
@@ -53,10 +70,12 @@ impl Syntax {
         match language {
             "c" | "cpp" => Self { blocks: &[BLOCK, ("R\"(", ")\"")], ..c },
             "go" => Self { blocks: &[BLOCK, ("`", "`")], ..c },
-            "java" | "gleam" | "zig" => Self { long_quotes: triple, ..c },
+            "java" => Self { long_quotes: triple, has_dollar_names: true, ..c },
+            "gleam" | "zig" => Self { long_quotes: triple, ..c },
             "csharp" => Self { holes: &["{"], hole_marks: "$", ..c },
             "swift" => Self { long_quotes: triple, holes: &["\\("], ..c },
-            "dart" | "kotlin" | "scala" => Self { long_quotes: triple, holes: &["${", "$"], ..c },
+            "dart" => Self { has_dollar_names: true, ..Self::of("kotlin") },
+            "kotlin" | "scala" => Self { long_quotes: triple, holes: &["${", "$"], ..c },
             "php" => Self { holes: &["{", "$"], ..c },
             "css" | "less" | "scss" => Self { holes: &["#{", "@{"], ..c },
             "javascript" | "javascriptreact" | "typescript" | "typescriptreact" => Self {
@@ -64,6 +83,8 @@ impl Syntax {
                 holes: &["${"],
                 hole_marks: "`",
                 has_regexes: true,
+                has_markup: language.ends_with("react"),
+                has_dollar_names: true,
                 ..c
             },
             "rust" => Self {
@@ -90,6 +111,30 @@ impl Syntax {
             "fortran" => Self { line_comments: &["!"], ignores_case: true, ..plain() },
             _ => Self::default(),
         }
+    }
+
+    pub(crate) fn is_word(&self, character: char) -> bool {
+        is_word(character) || character == '$' && self.has_dollar_names
+    }
+
+    /// Without the quotes or marks around it.
+    pub(crate) fn bare<'a>(&self, name: &'a str) -> &'a str {
+        name.trim_matches(|it| !self.is_word(it))
+    }
+
+    /// Where `name` stands as a whole word.
+    pub(crate) fn whole_words<'a>(
+        &self,
+        text: &'a str,
+        name: &'a str,
+    ) -> impl Iterator<Item = Range<usize>> + use<'a> {
+        // In Dart a `$` is part of names, but in a string it also stands before one.
+        let dollar_joins = self.has_dollar_names && !self.holes.contains(&"$");
+        let joins = move |it| is_word(it) || it == '$' && dollar_joins;
+        let all = memchr::memmem::find_iter(text.as_bytes(), name).filter(|_| !name.is_empty());
+        all.map(|at| at..at + name.len()).filter(move |it| {
+            !text[..it.start].ends_with(joins) && !text[it.end..].starts_with(joins)
+        })
     }
 
     /// The comments and the text of the strings, in order.
@@ -160,6 +205,7 @@ impl Syntax {
         let is_marked =
             prefix.chain(quote.as_bytes()).any(|it| self.hole_marks.as_bytes().contains(it));
         let holes = if is_marked || self.hole_marks.is_empty() { self.holes } else { &[] };
+        let may_be_markup = self.has_markup && !spans_lines && !expects_value(&text[..start]);
         let (mut parts, mut from, mut at) = (Vec::new(), start, start + quote.len());
         while let Some(rest) = text.get(at..).filter(|rest| !rest.is_empty()) {
             let hole = holes.iter().find(|hole| rest.starts_with(hole.as_bytes()));
@@ -175,6 +221,10 @@ impl Syntax {
                     Some(hole) => hole.len() - 1 + bracket_length(&rest[hole.len() - 1..])?,
                     None => 1 + word_length(&rest[1..]),
                 };
+                from = at;
+            } else if let Some(length) = may_be_markup.then(|| braces_in_line(rest)).flatten() {
+                parts.push(from..at);
+                at += length;
                 from = at;
             } else if rest[0] == b'\n' && !spans_lines {
                 return Some(start + 1);
@@ -203,7 +253,14 @@ fn bracket_length(text: &[u8]) -> Option<usize> {
     end.map(|end| end + 1)
 }
 
-/// Whether a `/` after this begins a regular expression, and does not divide.
+/// The length of the braces that begin here, if they end soon and on this line.
+fn braces_in_line(text: &[u8]) -> Option<usize> {
+    const LONGEST: usize = 1000;
+    let near = text.starts_with(b"{").then(|| &text[..text.len().min(LONGEST)])?;
+    bracket_length(near).filter(|length| !near[..*length].contains(&b'\n'))
+}
+
+/// Whether a value comes next, so that a `/` begins a regular expression and does not divide.
 fn expects_value(before: &[u8]) -> bool {
     let before = before.trim_ascii_end();
     before.last().is_none_or(|last| b"(,=:[!&|?{;".contains(last))
@@ -236,7 +293,7 @@ mod tests {
     use super::*;
 
     const LANGUAGES: [&str; 8] =
-        ["c", "go", "javascript", "php", "python", "rust", "shellscript", "swift"];
+        ["c", "go", "javascriptreact", "php", "python", "rust", "shellscript", "swift"];
 
     #[test]
     fn every_use_is_code_and_every_other_word_is_not() {
@@ -246,6 +303,7 @@ mod tests {
             ("typescript", "`NOT ${USE({ a: `${USE}` })}\nNOT` '${NOT}' /* NOT\n */ USE // NOT"),
             ("typescript", "x = /[/'`]NOT\\/\\*/.test(USE) / USE / 2; USE"),
             ("typescriptreact", "<p>it's {USE} isn't http://a {USE}</p> <br /> {USE} <br />"),
+            ("typescriptreact", "<p>a \"NOT {b.USE()}\"</p>; f('{NOT}' + '{'); USE // NOT }"),
             ("rust", "fn f<'a>(x: &'a USE) { '\"'; USE; '\\''; \"NOT\n{USE:?} {{NOT}}\" } // NOT"),
             ("rust", "r#\"NOT \" NOT\"# USE r\"NOT\\\" USE r\"{USE}\""),
             ("c", "1'000 + USE + 1'000; '\"'; USE; \"NOT\" /* NOT */\n#include \"NOT.h\""),
@@ -261,6 +319,19 @@ mod tests {
                     assert_eq!(is_prose, expected, "{}", &text[..at + 3]);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn a_name_ends_where_its_language_ends_it() {
+        for (language, text, name, count) in [
+            ("typescript", "user user$ $user `${user}`", "user", 2),
+            ("java", "user user$ a.user$", "user$", 2),
+            ("dart", "'$user$user'", "user", 2),
+            ("php", "$user", "user", 1),
+            ("python", "नमस नमस्ते", "नमस", 1),
+        ] {
+            assert_eq!(Syntax::of(language).whole_words(text, name).count(), count, "{text}");
         }
     }
 

@@ -19,6 +19,7 @@ mod readiness;
 mod repository;
 mod requests;
 mod sync;
+mod tracked;
 mod view;
 
 pub(crate) use call::{ToolCall, first_few};

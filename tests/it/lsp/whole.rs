@@ -1,9 +1,14 @@
 //! An answer about a symbol's uses is whole, or says what it lacks.
 
+use std::process::Command;
+
 use serde_json::json;
 use steadfast::Delivery::Answered;
 use steadfast::ErrorKind;
-use steadfast::lsp::{FindReferencesRequest, GotoDefinitionRequest, Position, SymbolsRequest};
+use steadfast::lsp::{
+    CalleesRequest, CallersRequest, FindReferencesRequest, GotoDefinitionRequest, HoverRequest,
+    ImplementationsRequest, Position, SymbolsRequest,
+};
 
 use super::project::Project;
 use super::{REFERENCES, TEXT, assert_error, references, rename};
@@ -35,6 +40,44 @@ fn every_file_that_mentions_the_name_is_renamed_unless_it_has_its_own() {
     assert_eq!((edited.files.len(), edited.old_name.as_deref()), (4, Some("old")));
     assert_eq!(project.occurrences(&USERS, "newer").len(), 5);
     assert_eq!([project.read("other.w"), project.read("built/e.w")], ["own old\n", "old\n"]);
+}
+
+#[test]
+fn a_tracked_file_is_not_ignored_and_the_repository_runs_no_program() {
+    let project = Project::mocked(json!({ "linked": true }));
+    project.write(".gitignore", "built\nnode_modules\n");
+    let files = ["built/tracked.w", "node_modules/tracked.w", "built/other.w"];
+    files.iter().for_each(|name| project.write(name, "old\n"));
+    for arguments in [
+        &["init", "--quiet"][..],
+        &["add", "--force", files[0], files[1]],
+        &["config", "core.fsmonitor", "touch ran; false"],
+    ] {
+        let mut git = Command::new("git");
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(&project.root);
+        assert!(git.args(arguments).status().unwrap().success());
+    }
+    project.pool().call(&rename()).unwrap();
+    assert_eq!(files.map(|name| project.read(name)), ["newer\n", "old\n", "old\n"]);
+    assert!(!project.root.join("ran").exists());
+}
+
+#[test]
+fn the_tools_agree_about_a_place_with_no_symbol() {
+    let able = json!({ "hoverProvider": true, "implementationProvider": true });
+    let project = Project::mocked(json!({ "capabilities": able }));
+    project.write("a.w", "dark\n");
+    let (pool, at) = (project.pool(), || Position::new("a.w", 1, 0));
+    for error in [
+        pool.call(&FindReferencesRequest::new(at())).unwrap_err(),
+        pool.call(&GotoDefinitionRequest::new(at())).unwrap_err(),
+        pool.call(&HoverRequest::new(at())).unwrap_err(),
+        pool.call(&ImplementationsRequest::new(at())).unwrap_err(),
+        pool.call(&CallersRequest::new(at())).unwrap_err(),
+        pool.call(&CalleesRequest::new(at())).unwrap_err(),
+    ] {
+        assert_error(error, ErrorKind::InvalidInput, Answered, "no symbol is at");
+    }
 }
 
 #[test]

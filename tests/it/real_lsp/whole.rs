@@ -1,12 +1,16 @@
 //! Real servers in repositories of which they see only a part.
 
+mod go;
+mod python;
+mod typescript;
+
 use std::os::unix::fs::symlink;
 
 use serde_json::json;
 use steadfast::ErrorKind;
 use steadfast::lsp::{
-    DiagnosticsRequest, FindReferencesRequest, ImplementationsRequest, Position, RenameRequest,
-    SymbolsRequest,
+    DiagnosticsRequest, FindReferencesRequest, ImplementationsRequest, Location, Position,
+    RenameRequest, SymbolsRequest,
 };
 
 use super::pool;
@@ -39,6 +43,26 @@ fn assert_refuses(project: &Project, at: Position, place: &str) {
         format!("{file}:{line}:{}", character + 1).contains(place)
     };
     assert!(places.iter().any(is_listed), "{places:?}");
+}
+
+/// Each place as `file:line`.
+fn lines<'a>(project: &Project, all: impl IntoIterator<Item = &'a Location>) -> Vec<String> {
+    project.places(all).into_iter().map(|(file, line, _)| format!("{file}:{line}")).collect()
+}
+
+/// What stops a rename.
+#[track_caller]
+fn left_behind(project: &Project, at: Position) -> Vec<String> {
+    let (pool, rename) = (pool(project), RenameRequest::new(at, "surface").dry_run(true));
+    assert_eq!(pool.call(&rename).unwrap_err().kind(), ErrorKind::EditFailed);
+    lines(project, &pool.call(&rename.allow_partial(true)).unwrap().edits.unresolved)
+}
+
+#[track_caller]
+fn implementations(project: &Project, at: Position) -> Vec<String> {
+    let found = pool(project).call(&ImplementationsRequest::new(at)).unwrap();
+    assert_eq!(found.unresolved, []);
+    lines(project, &found.items)
 }
 
 const ONLY_SRC: (&str, &str) = ("pyproject.toml", "[tool.pyright]\ninclude = ['src']\n");

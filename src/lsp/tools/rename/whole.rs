@@ -9,10 +9,9 @@ use serde_json::Value;
 use super::proposal::Proposal;
 use crate::lsp::edit::{Plan, unwritten};
 use crate::lsp::invalid;
-use crate::lsp::tools::cursor::Cursor;
-use crate::lsp::tools::syntax::whole_words;
+use crate::lsp::tools::cursor::{Cursor, HOVER};
 use crate::lsp::tools::uses::{Coverage, Judge, Members, Mentions, NO_NAME, Uses};
-use crate::lsp::workspace::{Location, MAX_ROUNDS, ToolCall, or_nothing};
+use crate::lsp::workspace::{Location, MAX_ROUNDS, Role, ToolCall, or_nothing};
 use crate::protocol::Fault;
 
 pub(super) struct Rename<'a> {
@@ -25,6 +24,8 @@ pub(super) struct Rename<'a> {
     /// With the overrides. Empty for a library's symbol, which keeps its name: the most that
     /// changes is an alias.
     definitions: Vec<Location>,
+    /// Other definitions that may have to keep one name with these.
+    doubtful: Vec<Location>,
 }
 
 impl<'a> Rename<'a> {
@@ -35,6 +36,7 @@ impl<'a> Rename<'a> {
         references: &[Location],
         new_name: &'a str,
     ) -> Result<Self, Fault> {
+        call.show_every_project(cursor, mentions)?;
         let (name, mut judge) = (mentions.name.as_str(), Judge::new(call, cursor, mentions));
         let (mut definitions, mut references) =
             (judge.named_definitions(call)?, references.to_vec());
@@ -44,8 +46,11 @@ impl<'a> Rename<'a> {
         if !definitions.iter().all(|it| mentions.sources.contains(&it.file_path)) {
             definitions.clear();
         }
-        definitions.extend(Members::of(call, mentions, &definitions)?.related());
-        Ok(Self { cursor, name, new_name, judge, references, definitions })
+        let related = Members::of(call, mentions, &definitions)?.related(call)?;
+        let mut doubtful = call.related_parameters(mentions, &definitions)?;
+        definitions.extend(related.found);
+        doubtful.extend(related.unresolved);
+        Ok(Self { cursor, name, new_name, judge, references, definitions, doubtful })
     }
 
     /// Returns the edit, and the mentions that it leaves behind and that are or may be uses.
@@ -91,19 +96,39 @@ impl<'a> Rename<'a> {
         if self.definitions.is_empty() {
             return Ok(proposal);
         }
-        let covered = Coverage::of(&proposal.places(call));
-        // As in `const { old } = await import(..)`, where the answer is about the local name.
-        let is_local = !self.definitions.iter().any(|it| covered.covers(it));
         let (aliases, binding) =
             ([format!("{old} as {new}"), format!("{new} as {old}")], format!("{old}: {new}"));
         let asked = lsp::Position::deserialize(&place["position"]).unwrap_or_default();
+        let keeps_key = |it: &lsp::TextEdit| {
+            it.new_text == binding && (it.range.start..=it.range.end).contains(&asked)
+        };
+        let is_key_renamed =
+            proposal.edits().any(|it| keeps_key(it)) && self.is_pattern(call, place, &proposal)?;
         for edit in proposal.edits() {
-            let is_asked = is_local && (edit.range.start..=edit.range.end).contains(&asked);
-            if aliases.contains(&edit.new_text) || is_asked && edit.new_text == binding {
+            if aliases.contains(&edit.new_text) || is_key_renamed && keeps_key(edit) {
                 edit.new_text = new.to_owned();
             }
         }
         Ok(proposal)
+    }
+
+    /// Whether a shorthand reads the symbol by its key, as in `const { old } = value`. The server's
+    /// edit is then about the local name. The key of a literal is another symbol.
+    fn is_pattern(
+        &self,
+        call: &mut ToolCall<'_, '_>,
+        place: &Value,
+        proposal: &Proposal,
+    ) -> Result<bool, Fault> {
+        if !call.server.merges_open_documents() {
+            let covered = Coverage::of(&proposal.places(call));
+            return Ok(!self.definitions.iter().any(|it| covered.covers(it)));
+        }
+        // Whether TypeScript's edit also has the definition depends on the projects it has loaded.
+        let hover = or_nothing(call.request(Role::Lookup, HOVER, place))?;
+        let text = hover["contents"]["value"].as_str().unwrap_or_default();
+        let signature = text.lines().find(|it| !it.is_empty() && !it.starts_with("```"));
+        Ok(signature.is_some_and(|it| !it.starts_with("(property)") && !it.starts_with("(method)")))
     }
 
     /// A shorthand of which one edit renames the key and the other the value stays a shorthand.
@@ -141,16 +166,19 @@ impl<'a> Rename<'a> {
     /// pyright finds uses outside its index, but does not rename them. Python has no shorthand in
     /// which one name stands for two symbols, so there the edit of a use is the new name.
     fn is_python(&self, call: &ToolCall<'_, '_>) -> bool {
-        call.launch.definition.language(&self.cursor.at.file_path) == Some("python")
+        call.is_in("python", &self.cursor.at)
     }
 
     fn leftovers(&mut self, call: &mut ToolCall<'_, '_>, plan: &Plan) -> Result<Uses, Fault> {
         let covered = Coverage::of(plan.replacements().map(|it| &it.location));
         // An edit such as `{ old: new }` keeps the old name for those who use it.
-        let renamed =
-            plan.replacements().filter(|it| whole_words(&it.new_text, self.name).next().is_none());
+        let syntax = call.syntax(&self.cursor.at.file_path);
+        let renamed = plan
+            .replacements()
+            .filter(|it| syntax.whole_words(&it.new_text, self.name).next().is_none());
         let own = Coverage::of(renamed.map(|it| &it.location).chain(&self.definitions));
         let mut left = self.judge.leftovers(call, &covered, own)?;
+        left.unresolved.extend(self.doubtful.iter().filter(|it| !covered.covers(it)).cloned());
         // An override is a definition of its own, and only the references link it with the symbol.
         let skipped = self.references.iter().filter(|it| !covered.reaches(&it.file_path));
         match self.is_python(call) {

@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Instant;
 
+use super::Uses;
 use super::coverage::Coverage;
 use super::mentions::Mentions;
-use super::{OUT_OF_TIME, Uses};
 use crate::lsp::tools::cursor::Cursor;
 use crate::lsp::tools::syntax::is_word;
-use crate::lsp::workspace::{Location, Role, ToolCall, or_nothing};
+use crate::lsp::workspace::{Location, ToolCall};
 use crate::protocol::Fault;
 
 /// How far before a name the start of its import is looked for, in bytes.
@@ -21,12 +21,19 @@ pub(crate) struct Judge<'a> {
     mentions: &'a Mentions,
     /// What the server has said so far.
     definitions: HashMap<Location, Vec<Location>>,
+    implementations: Option<Coverage>,
     give_up_at: Instant,
 }
 
 impl<'a> Judge<'a> {
     pub(crate) fn new(call: &ToolCall<'_, '_>, cursor: &'a Cursor, mentions: &'a Mentions) -> Self {
-        Self { cursor, mentions, definitions: HashMap::new(), give_up_at: call.half_time() }
+        Self {
+            cursor,
+            mentions,
+            definitions: HashMap::new(),
+            implementations: None,
+            give_up_at: call.half_time(),
+        }
     }
 
     /// The symbol's definitions, without those of which its name is only an alias.
@@ -35,15 +42,17 @@ impl<'a> Judge<'a> {
         call: &mut ToolCall<'_, '_>,
     ) -> Result<Vec<Location>, Fault> {
         let mut all = self.definitions(call, &self.cursor.at)?;
-        all.retain(|it| {
-            let spelled = call.spelling(it).unwrap_or_default();
-            spelled.trim_matches(|c| !is_word(c)).eq_ignore_ascii_case(&self.mentions.name)
-        });
+        all.retain(|it| self.spells_name(call, it));
         Ok(all)
     }
 
-    /// Of the mentions in code that are not `covered`, those that are defined at one of the `own`
-    /// places, and those that cannot be shown to be another symbol.
+    fn spells_name(&self, call: &mut ToolCall<'_, '_>, at: &Location) -> bool {
+        let spelled = call.spelling(at).unwrap_or_default();
+        call.syntax(&at.file_path).bare(&spelled).eq_ignore_ascii_case(&self.mentions.name)
+    }
+
+    /// Of the mentions that are not `covered`, those that are defined at one of the `own` places,
+    /// and those in code that cannot be shown to be another symbol.
     pub(crate) fn leftovers(
         &mut self,
         call: &mut ToolCall<'_, '_>,
@@ -52,13 +61,15 @@ impl<'a> Judge<'a> {
     ) -> Result<Uses, Fault> {
         let all = self.mentions.in_code.values().flatten();
         let left: Vec<_> = all.filter(|it| !covered.covers(it)).collect();
+        let all = self.mentions.quoted.values().flatten();
+        let quoted: Vec<_> = all.filter(|it| !covered.covers(it)).collect();
         // A file that the references cover is still closed, and an edit may not cover it.
         let mut closed = call.nearest(&self.cursor.at.file_path, self.mentions);
-        let files: BTreeSet<_> = left.iter().map(|it| &it.file_path).collect();
+        let files: BTreeSet<_> = left.iter().chain(&quoted).map(|it| &it.file_path).collect();
         closed.retain(|it| files.contains(it) && call.lsp.documents.get(it).is_none());
         call.show_until(&Vec::from_iter(closed), self.give_up_at)?;
         for mention in &left {
-            if self.is_variant(call, mention, covered)? {
+            if self.is_variant(call, mention, covered, &own)? {
                 own.add(mention);
             }
         }
@@ -67,8 +78,17 @@ impl<'a> Judge<'a> {
             let definitions = self.definitions(call, mention)?;
             if own.covers(mention) || definitions.iter().any(|it| own.covers(it)) {
                 uses.found.push(mention.clone());
-            } else if !self.is_another_symbol(call, mention, &definitions, covered)? {
+            } else if !self.is_another_symbol(call, mention, &definitions, covered)?
+                || self.shares_uses(call, mention, covered, &own)?
+            {
                 uses.unresolved.push(mention.clone());
+            }
+        }
+        for mention in quoted {
+            // The name of a module leads to its whole file, which may hold the symbol.
+            let definitions = self.definitions(call, mention)?;
+            if definitions.iter().any(|it| own.covers(it) && self.spells_name(call, it)) {
+                uses.found.push(mention.clone());
             }
         }
         Ok(uses)
@@ -82,7 +102,7 @@ impl<'a> Judge<'a> {
         if let Some(known) = self.definitions.get(at) {
             return Ok(known.clone());
         }
-        let found = if self.has_time(call) { call.definitions(at)? } else { Vec::new() };
+        let found = if call.has_time(self.give_up_at) { call.definitions(at)? } else { Vec::new() };
         self.definitions.insert(at.clone(), found.clone());
         Ok(found)
     }
@@ -92,26 +112,17 @@ impl<'a> Judge<'a> {
         call: &mut ToolCall<'_, '_>,
         at: &Location,
     ) -> Result<Vec<Location>, Fault> {
-        match call.params_at(at).filter(|_| call.can("/referencesProvider") && self.has_time(call))
-        {
-            Some(params) => or_nothing(call.references(Role::Lookup, &params, true)),
-            None => Ok(Vec::new()),
-        }
-    }
-
-    fn has_time(&self, call: &mut ToolCall<'_, '_>) -> bool {
-        let has_time = Instant::now() <= self.give_up_at;
-        call.gaps.extend((!has_time).then(|| OUT_OF_TIME.to_owned()));
-        has_time
+        if call.has_time(self.give_up_at) { call.references_at(at) } else { Ok(Vec::new()) }
     }
 
     /// Whether it defines the symbol once more, for another platform. It then stands beside a
-    /// definition and begins as that does, and the code that they share uses both.
+    /// definition, and the code that they share uses both.
     fn is_variant(
         &mut self,
         call: &mut ToolCall<'_, '_>,
         mention: &Location,
         covered: &Coverage,
+        own: &Coverage,
     ) -> Result<bool, Fault> {
         let start = |it: &Location| {
             let line = it.source_line.as_deref().unwrap_or_default();
@@ -123,9 +134,62 @@ impl<'a> Judge<'a> {
                 && start(own) == start(mention)
                 && !start(own).starts_with(char::is_whitespace)
         };
-        Ok(self.definitions(call, &self.cursor.at)?.iter().any(is_alike)
-            && !covered.reaches(&mention.file_path)
-            && self.references(call, mention)?.iter().any(|it| covered.covers(it)))
+        if self.definitions(call, &self.cursor.at)?.iter().any(is_alike) {
+            return Ok(!covered.reaches(&mention.file_path)
+                && self.references(call, mention)?.iter().any(|it| covered.covers(it)));
+        }
+        // A method of Go also shares the uses of each interface that it fits.
+        Ok(call.is_in("go", mention)
+            && !start(mention).starts_with("func (")
+            && self.is_beside(call, mention)?
+            && self.shares_uses(call, mention, covered, own)?)
+    }
+
+    fn is_beside(&mut self, call: &mut ToolCall<'_, '_>, at: &Location) -> Result<bool, Fault> {
+        let own = self.definitions(call, &self.cursor.at)?;
+        Ok(own.iter().any(|it| it.file_path.parent() == at.file_path.parent()))
+    }
+
+    /// Whether it is a definition that the answer did not see, and that has a use of the symbol
+    /// among its own.
+    fn shares_uses(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+        mention: &Location,
+        covered: &Coverage,
+        own: &Coverage,
+    ) -> Result<bool, Fault> {
+        let is_outermost = mention.source_line.as_ref().is_some_and(|it| it.trim_start() == it);
+        // Each costs a search. Outside Go, what is nested or in another directory is no variant.
+        if covered.reaches(&mention.file_path)
+            || !(call.is_in("go", mention) || is_outermost && self.is_beside(call, mention)?)
+            || !self.definitions(call, mention)?.iter().any(|it| it.touches(mention))
+        {
+            return Ok(false);
+        }
+        for shared in self.references(call, mention)?.iter().filter(|it| covered.covers(it)) {
+            call.show(std::slice::from_ref(&shared.file_path))?;
+            // A shorthand stands for two symbols, and leads to both.
+            let defined = self.definitions(call, shared)?;
+            if defined.iter().any(|it| own.covers(it))
+                && !defined.iter().any(|it| it.touches(mention))
+            {
+                return Ok(!self.is_known_implementation(call, mention)?);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The server has seen such a one, and has left it out on purpose.
+    fn is_known_implementation(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+        mention: &Location,
+    ) -> Result<bool, Fault> {
+        if self.implementations.is_none() {
+            self.implementations = Some(Coverage::of(&call.implementations_at(&self.cursor.at)?));
+        }
+        Ok(self.implementations.as_ref().is_some_and(|it| it.covers(mention)))
     }
 
     fn is_another_symbol(
@@ -163,7 +227,7 @@ impl<'a> Judge<'a> {
 }
 
 /// Whether a name is one that a statement imports as it is, and not as an alias of another.
-pub(super) fn is_import(call: &mut ToolCall<'_, '_>, at: &Location) -> bool {
+pub(crate) fn is_import(call: &mut ToolCall<'_, '_>, at: &Location) -> bool {
     let Some(text) = call.text(&at.file_path) else { return false };
     let Some(span) = at.span(&text) else { return false };
     let line = text.excerpt(span.start);
@@ -183,7 +247,7 @@ fn ends_in_import(before: &str) -> bool {
         if rest[trimmed.len()..].contains('\n') && !trimmed.ends_with([',', '{', '(', '\\']) {
             break;
         }
-        rest = trimmed.trim_end_matches(is_word);
+        rest = trimmed.trim_end_matches(|it| is_word(it) || it == '$');
         match &trimmed[rest.len()..] {
             "import" | "use" | "using" => return true,
             "export" => return in_braces,
@@ -207,6 +271,7 @@ mod tests {
             "from a import (\r\n    b as c,\r\n    ",
             "import d, { type b,\n ",
             "export type {",
+            "import { $a, b$, ",
             "use a::{b, ",
         ] {
             assert!(super::ends_in_import(before), "{before}");

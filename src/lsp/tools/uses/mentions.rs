@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::lsp::client::Text;
-use crate::lsp::tools::syntax::{is_inside, whole_words};
+use crate::lsp::tools::syntax::{may_be_code, span_around};
 use crate::lsp::workspace::{Location, ToolCall, read_bytes, read_text};
 use crate::protocol::Fault;
 
@@ -18,12 +18,30 @@ pub(crate) struct Mentions {
     pub(crate) in_code: BTreeMap<PathBuf, Vec<Location>>,
     /// In comments and strings.
     pub(crate) in_prose: Vec<Location>,
+    /// Those in strings that only a server can tell from uses.
+    pub(crate) quoted: BTreeMap<PathBuf, Vec<Location>>,
+}
+
+impl Mentions {
+    /// Those in a file that a server may take for uses.
+    pub(crate) fn candidates(&self, file: &Path) -> impl Iterator<Item = &Location> {
+        self.in_code.get(file).into_iter().chain(self.quoted.get(file)).flatten()
+    }
 }
 
 impl ToolCall<'_, '_> {
     /// Searches the repository, and `also` even if that is no part of it.
     pub(crate) fn mentions(&mut self, name: &str, also: &Path) -> Result<Mentions, Fault> {
         let sources = self.sources()?;
+        self.mentions_in(sources, name, also)
+    }
+
+    pub(crate) fn mentions_in(
+        &mut self,
+        sources: BTreeSet<PathBuf>,
+        name: &str,
+        also: &Path,
+    ) -> Result<Mentions, Fault> {
         let (mut found, mut count) = (Mentions { name: name.into(), ..Mentions::default() }, 0);
         // First, so that it is searched even if the limit is reached.
         let others = sources.iter().map(PathBuf::as_path).filter(|it| *it != also);
@@ -33,20 +51,25 @@ impl ToolCall<'_, '_> {
             let fold =
                 |text: String| if syntax.ignores_case { text.to_ascii_lowercase() } else { text };
             let name = fold(name.to_owned());
-            let may_match = |text| whole_words(&fold(text), &name).next().is_some();
+            let may_match = |text| syntax.whole_words(&fold(text), &name).next().is_some();
             let Some(text) = self.read_if(file, may_match) else { continue };
             let (body, prose) = (fold(text.body().to_owned()), syntax.prose(text.body()));
-            for span in whole_words(&body, &name) {
+            for span in syntax.whole_words(&body, &name) {
                 count += 1;
                 if count > MAX_MENTIONS {
                     self.gaps.push(format!("{name} is mentioned over {MAX_MENTIONS} times"));
                     break 'files;
                 }
-                let list = match is_inside(&prose, span.start) {
-                    true => &mut found.in_prose,
-                    false => found.in_code.entry(file.to_owned()).or_default(),
+                let (around, place) =
+                    (span_around(&prose, span.start), Location::of(file, &text, span));
+                let Some(around) = around else {
+                    found.in_code.entry(file.to_owned()).or_default().push(place);
+                    continue;
                 };
-                list.push(Location::of(file, &text, span));
+                if body.as_bytes().get(around.clone()).is_some_and(may_be_code) {
+                    found.quoted.entry(file.to_owned()).or_default().push(place.clone());
+                }
+                found.in_prose.push(place);
             }
         }
         Ok(Mentions { sources, ..found })

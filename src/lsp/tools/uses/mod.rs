@@ -4,10 +4,13 @@
 //! for the name. Each file with a mention that the answer lacks is opened, and the server is asked
 //! again. `leftovers` then judges each mention that is still outside the answer.
 
+mod aliases;
+mod classes;
 mod coverage;
 mod leftovers;
 mod mentions;
 mod overrides;
+mod parameters;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -17,12 +20,11 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 pub(super) use coverage::Coverage;
-pub(super) use leftovers::Judge;
+pub(super) use leftovers::{Judge, is_import};
 pub(super) use mentions::Mentions;
 pub(super) use overrides::Members;
 
 use super::cursor::Cursor;
-use super::syntax::is_word;
 use crate::lsp::workspace::{
     KEPT_OPEN, Location, MAX_OPENED, MAX_ROUNDS, MAX_SHOWN, Role, ToolCall, or_nothing, read_text,
 };
@@ -32,10 +34,10 @@ pub(super) const NO_NAME: &str = "there is no name here to search the repository
 const OUT_OF_TIME: &str = "there was no time to check every mention; allow a longer timeout";
 
 #[derive(Default)]
-pub(super) struct Uses {
-    pub(super) found: Vec<Location>,
+pub(crate) struct Uses {
+    pub(crate) found: Vec<Location>,
     /// Mentions in code that may or may not be uses.
-    pub(super) unresolved: Vec<Location>,
+    pub(crate) unresolved: Vec<Location>,
 }
 
 impl ToolCall<'_, '_> {
@@ -53,7 +55,7 @@ impl ToolCall<'_, '_> {
         }
         let (covered, mut judge) = (Coverage::of(&found), Judge::new(self, cursor, &mentions));
         let own = judge.named_definitions(self)?;
-        let imports = found.iter().filter(|it| leftovers::is_import(self, it));
+        let imports = found.iter().filter(|it| is_import(self, it));
         // The cursor too, since at a definition clangd gives only the declaration.
         let bindings = Coverage::of(imports.chain(&own).chain([&cursor.at]));
         let left = judge.leftovers(self, &covered, bindings)?;
@@ -62,6 +64,7 @@ impl ToolCall<'_, '_> {
         }
         let is_wanted = |it: &Location| with_declaration || !own.iter().any(|own| own.touches(it));
         found.extend(left.found.into_iter().filter(is_wanted));
+        self.follow_aliases(&mut found, &mentions)?;
         found.sort();
         Ok(Uses { found, unresolved: left.unresolved })
     }
@@ -94,12 +97,7 @@ impl ToolCall<'_, '_> {
         let give_up_at = self.half_time();
         for _ in 0..MAX_ROUNDS {
             let covered = Coverage::of(&found);
-            let lacks = |file: &PathBuf| {
-                mentions
-                    .in_code
-                    .get(file)
-                    .is_some_and(|all| !all.iter().all(|it| covered.covers(it)))
-            };
+            let lacks = |file: &PathBuf| !mentions.candidates(file).all(|it| covered.covers(it));
             let mut wanted: BTreeSet<_> = shown.iter().filter(|it| lacks(it)).collect();
             wanted.extend(&project);
             // The scan for changes covers only the root, so the server may have older text of these.
@@ -119,10 +117,30 @@ impl ToolCall<'_, '_> {
         Ok((found, mentions))
     }
 
+    /// TypeScript looks into the projects of the open files, and an earlier call may have left
+    /// open one that this call had no need to open.
+    pub(super) fn show_every_project(
+        &mut self,
+        cursor: &Cursor,
+        mentions: &Mentions,
+    ) -> Result<(), Fault> {
+        if !self.server.merges_open_documents() {
+            return Ok(());
+        }
+        let files = Vec::from_iter(self.nearest(&cursor.at.file_path, mentions));
+        self.show_until(&files, self.half_time())
+    }
+
+    /// If not, that is a gap.
+    pub(super) fn has_time(&mut self, give_up_at: Instant) -> bool {
+        let has_time = Instant::now() <= give_up_at;
+        self.gaps.extend((!has_time).then(|| OUT_OF_TIME.to_owned()));
+        has_time
+    }
+
     fn show_until(&mut self, files: &[PathBuf], give_up_at: Instant) -> Result<(), Fault> {
         for batch in files.chunks(KEPT_OPEN) {
-            if Instant::now() > give_up_at {
-                self.gaps.push(OUT_OF_TIME.to_owned());
+            if !self.has_time(give_up_at) {
                 break;
             }
             self.show(batch)?;
@@ -158,6 +176,14 @@ impl ToolCall<'_, '_> {
         self.request_places(role, "textDocument/references", &params)
     }
 
+    /// Empty if the server cannot tell, or does not have the file open.
+    fn references_at(&mut self, at: &Location) -> Result<Vec<Location>, Fault> {
+        match self.params_at(at).filter(|_| self.can("/referencesProvider")) {
+            Some(params) => or_nothing(self.references(Role::Lookup, &params, true)),
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// The server knows best where a name ends, and may take a keyword for the name after it.
     fn name_of(&mut self, cursor: &Cursor, found: &[Location]) -> String {
         let here = found.iter().find(|it| it.touches(&cursor.at));
@@ -165,16 +191,23 @@ impl ToolCall<'_, '_> {
             |it: &&Location| (&it.file_path, it.line) == (&cursor.at.file_path, cursor.at.line);
         let place = here.or_else(|| found.iter().find(on_line));
         let spelled = place.and_then(|it| self.spelling(it)).unwrap_or_default();
-        let name = spelled.trim_matches(|c| !is_word(c));
-        let is_name = !name.is_empty() && name.chars().all(|c| is_word(c) || c == '-');
+        let syntax = self.syntax(&cursor.at.file_path);
+        let name = syntax.bare(&spelled);
+        let is_name = !name.is_empty() && name.chars().all(|c| syntax.is_word(c) || c == '-');
         if is_name { name } else { &cursor.word }.to_owned()
     }
 
-    /// The files with a mention in code that the server can read. At the limit, the nearest win.
+    /// The files that the server can read and that may have a use. At the limit, those with a
+    /// mention in code win, and then the nearest.
     fn nearest(&self, file: &Path, mentions: &Mentions) -> BTreeSet<PathBuf> {
         let readable = |it: &&PathBuf| self.launch.definition.language(it).is_some();
-        let mut files: Vec<_> = mentions.in_code.keys().filter(readable).cloned().collect();
-        files.sort_by_key(|it| Reverse(it.iter().zip(file).take_while(|(a, b)| a == b).count()));
+        let only_quoted = mentions.quoted.keys().filter(|it| !mentions.in_code.contains_key(*it));
+        let mut files: Vec<_> =
+            mentions.in_code.keys().chain(only_quoted).filter(readable).cloned().collect();
+        files.sort_by_key(|it| {
+            let shared = it.iter().zip(file).take_while(|(a, b)| a == b).count();
+            Reverse((mentions.in_code.contains_key(it), shared))
+        });
         files.into_iter().take(MAX_SHOWN).collect()
     }
 
