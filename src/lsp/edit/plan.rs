@@ -35,13 +35,21 @@ pub(crate) struct Step {
     pub(crate) uri: lsp::Uri,
     pub(crate) version: Option<i32>,
     pub(crate) edits: Vec<TextEdit>,
+    /// Whether the server had the file closed when it made this. It may have been opened since.
+    pub(crate) was_closed: bool,
+}
+
+impl Step {
+    pub(crate) fn new(uri: lsp::Uri, edits: Vec<TextEdit>) -> Self {
+        Self { uri, version: None, edits, was_closed: false }
+    }
 }
 
 pub(crate) fn steps(edit: lsp::WorkspaceEdit) -> Result<Vec<Step>, String> {
     // A server that sends both forms means the same by them.
     let Some(changes) = edit.document_changes.filter(|changes| !changes.is_empty()) else {
         let changes = edit.changes.into_iter().flatten();
-        return Ok(changes.map(|(uri, edits)| Step { uri, version: None, edits }).collect());
+        return Ok(changes.map(|(uri, edits)| Step::new(uri, edits)).collect());
     };
     let plain = |edit| match edit {
         lsp::Edit::TextEdit(edit) => Ok(edit),
@@ -53,6 +61,7 @@ pub(crate) fn steps(edit: lsp::WorkspaceEdit) -> Result<Vec<Step>, String> {
             uri: change.text_document.text_document_identifier.uri,
             version: change.text_document.version,
             edits: change.edits.into_iter().map(plain).collect::<Result<_, _>>()?,
+            was_closed: false,
         }),
         _ => Err("it would create, move or delete a file, which is not supported".to_owned()),
     };
@@ -196,7 +205,8 @@ fn draft(
     old: Arc<Text>,
     steps: &[Step],
 ) -> Result<Draft, String> {
-    let open = call.lsp.documents.get(path).filter(|_| call.server.takes_documents());
+    let was_open = call.server.takes_documents() && !steps.iter().any(|step| step.was_closed);
+    let open = call.lsp.documents.get(path).filter(|_| was_open);
     let unchanged = match &open {
         Some(document) => document.text == old,
         None => call.sync.disk.is_unchanged(path, call.sync.started),

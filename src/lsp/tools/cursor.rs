@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::outline::Entry;
 use super::position::Position;
 use super::syntax::{Syntax, is_inside, word_at};
+use super::uses::is_import;
 use crate::lsp::client::{Text, uri};
 use crate::lsp::invalid;
 use crate::lsp::workspace::{Location, Role, Target, ToolCall, first_few, or_nothing};
@@ -108,7 +109,32 @@ impl ToolCall<'_, '_> {
         if is_empty && !self.is_symbol(cursor)? { Err(cursor.no_symbol()) } else { Ok(()) }
     }
 
+    /// The names that declare the symbol here. Empty if the server does not have the file open.
     pub(super) fn definitions(&mut self, at: &Location) -> Result<Vec<Location>, Fault> {
+        let mut all = Vec::new();
+        for place in self.ask_definitions(at)? {
+            // From a shorthand, TypeScript goes only as far as the import.
+            let is_halfway =
+                place.file_path == at.file_path && !place.touches(at) && is_import(self, &place);
+            let further = if is_halfway { self.ask_definitions(&place)? } else { Vec::new() };
+            if further.is_empty() {
+                all.push(self.parameter_name(&place).unwrap_or(place));
+            }
+            all.extend(further);
+        }
+        Ok(all)
+    }
+
+    /// pyright gives the place of a parameter with its type and its default.
+    fn parameter_name(&mut self, place: &Location) -> Option<Location> {
+        let text = self.is_in("python", place).then(|| self.text(&place.file_path))??;
+        let span = place.span(&text)?;
+        let name = word_at(text.body(), span.start);
+        let rest = text.body().get(name.end..span.end)?.trim_start();
+        rest.starts_with([':', '=']).then(|| Location::of(&place.file_path, &text, name))
+    }
+
+    fn ask_definitions(&mut self, at: &Location) -> Result<Vec<Location>, Fault> {
         let Some(params) = self.params_at(at).filter(|_| self.can("/definitionProvider")) else {
             return Ok(Vec::new());
         };

@@ -5,6 +5,7 @@ use super::cursor::{Cursor, IMPLEMENTATION};
 use super::listing::Listing;
 use super::outline::Symbol;
 use super::position::Position;
+use super::syntax::word_at;
 use super::uses::{Coverage, Members, Uses};
 use crate::lsp::client::Scope;
 use crate::lsp::workspace::{Location, Pool, Role, ToolCall, or_nothing};
@@ -187,7 +188,9 @@ impl ToolCall<'_, '_> {
         let line = text.whole_lines(start..start).start;
         let receiver = text.body()[line..start].trim_end().strip_suffix(')')?;
         let end = line + receiver.find('[').unwrap_or(receiver.len());
-        receiver.starts_with("func (").then(|| Location::of(&name.file_path, &text, text.word(end)))
+        receiver
+            .starts_with("func (")
+            .then(|| Location::of(&name.file_path, &text, word_at(text.body(), end)))
     }
 
     /// pyright cannot be asked. These are the overrides of a member, or the subclasses of a class.
@@ -197,6 +200,11 @@ impl ToolCall<'_, '_> {
         let own = self.definitions(&cursor.at)?;
         let mentions = self.mentions(&cursor.word, &cursor.at.file_path)?;
         let mut below = Members::of(self, &mentions, &own)?.below();
+        let bases = Vec::from_iter(own.iter().flat_map(|it| self.base_names(it)));
+        if bases.iter().any(|it| self.spelling(it).as_deref() == Some("Protocol")) {
+            let why = "a class can fit a Protocol without naming it, so ask about its methods";
+            self.gaps.push(why.to_owned());
+        }
         for uses in uses.found.chunk_by(|a, b| a.file_path == b.file_path) {
             let outline = self.outline_if_able(&uses[0].file_path)?.into_iter();
             for class in outline.map(|it| it.symbol).filter(|it| it.kind == "class") {

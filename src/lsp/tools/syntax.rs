@@ -20,6 +20,8 @@ pub(crate) struct Syntax {
     /// Whether a `{` begins a hole of one word, as in Rust's format strings.
     has_word_holes: bool,
     has_regexes: bool,
+    /// Whether the braces in a `/**` comment hold types and links.
+    has_jsdoc: bool,
     /// Whether quotes may be only text between tags, where a `{` begins code.
     has_markup: bool,
     has_dollar_names: bool,
@@ -35,19 +37,6 @@ pub(crate) fn word_at(text: &str, offset: usize) -> Range<usize> {
     let is_part = |character| is_word(character) || character == '$';
     let (before, after) = text.split_at(offset);
     before.trim_end_matches(is_part).len()..text.len() - after.trim_start_matches(is_part).len()
-}
-
-/// Whether a string may be code to a server, as a key, an exported name or a type is.
-pub(crate) fn may_be_code(prose: &[u8]) -> bool {
-    /// It bounds the work for each mention.
-    const LONGEST: usize = 1000;
-    let is_sentence = || {
-        let is_letter = u8::is_ascii_alphanumeric;
-        prose.windows(3).any(|it| is_letter(&it[0]) && it[1] == b' ' && is_letter(&it[2]))
-    };
-    prose.first().is_some_and(|it| b"\"'`".contains(it))
-        && prose.len() <= LONGEST
-        && (!is_sentence() || prose.contains(&b'{') && !prose.contains(&b'\n'))
 }
 
 /// The one of these sorted spans in which an offset lies.
@@ -83,6 +72,7 @@ impl Syntax {
                 holes: &["${"],
                 hole_marks: "`",
                 has_regexes: true,
+                has_jsdoc: true,
                 has_markup: language.ends_with("react"),
                 has_dollar_names: true,
                 ..c
@@ -135,6 +125,25 @@ impl Syntax {
         all.map(|at| at..at + name.len()).filter(move |it| {
             !text[..it.start].ends_with(joins) && !text[it.end..].starts_with(joins)
         })
+    }
+
+    /// Whether what stands at `offset` of a comment or a string may be code to a server, as a key,
+    /// an exported name or a type is.
+    pub(crate) fn may_be_code(&self, prose: &[u8], offset: usize) -> bool {
+        /// It bounds the work for each mention.
+        const LONGEST: usize = 1000;
+        if self.has_jsdoc && prose.starts_with(b"/**") {
+            let before = prose.iter().take(offset).rev().take(LONGEST);
+            let count = |brace| before.clone().filter(|it| **it == brace).count();
+            return count(b'{') > count(b'}');
+        }
+        let is_sentence = || {
+            let is_letter = u8::is_ascii_alphanumeric;
+            prose.windows(3).any(|it| is_letter(&it[0]) && it[1] == b' ' && is_letter(&it[2]))
+        };
+        (prose.first().is_some_and(|it| b"\"'`".contains(it)) || prose.starts_with(b"# type:"))
+            && prose.len() <= LONGEST
+            && (!is_sentence() || prose.contains(&b'{') && !prose.contains(&b'\n'))
     }
 
     /// The comments and the text of the strings, in order.
@@ -222,7 +231,9 @@ impl Syntax {
                     None => 1 + word_length(&rest[1..]),
                 };
                 from = at;
-            } else if let Some(length) = may_be_markup.then(|| braces_in_line(rest)).flatten() {
+            } else if let Some(length) =
+                may_be_markup.then(|| braces_in_line(rest, text[start])).flatten()
+            {
                 parts.push(from..at);
                 at += length;
                 from = at;
@@ -253,11 +264,14 @@ fn bracket_length(text: &[u8]) -> Option<usize> {
     end.map(|end| end + 1)
 }
 
-/// The length of the braces that begin here, if they end soon and on this line.
-fn braces_in_line(text: &[u8]) -> Option<usize> {
+/// The length of the braces that begin here, if they end soon, on this line, and before the string
+/// that `quote` would end.
+fn braces_in_line(text: &[u8], quote: u8) -> Option<usize> {
     const LONGEST: usize = 1000;
     let near = text.starts_with(b"{").then(|| &text[..text.len().min(LONGEST)])?;
-    bracket_length(near).filter(|length| !near[..*length].contains(&b'\n'))
+    let braces = &near[..bracket_length(near)?];
+    let are_quotes_paired = memchr::memchr_iter(quote, braces).count() % 2 == 0;
+    (are_quotes_paired && !braces.contains(&b'\n')).then_some(braces.len())
 }
 
 /// Whether a value comes next, so that a `/` begins a regular expression and does not divide.

@@ -25,6 +25,8 @@ pub(crate) struct ToolCall<'a, 'b> {
     pub(crate) gaps: Vec<String>,
     /// What else a reader of the answer should know.
     pub(crate) remarks: Vec<String>,
+    /// Whether the server has answered more than lookups.
+    pub(super) is_answered: bool,
     /// Closed files that this call has read.
     pub(super) texts: HashMap<PathBuf, Arc<Text>>,
 }

@@ -86,8 +86,19 @@ impl PooledServer {
             // If this connection still stands, no newer process has replaced that state.
             attempt.check()?;
             let sync = &mut *state.lock();
-            let (gaps, remarks, texts) = Default::default();
-            work(&mut ToolCall { attempt, launch, lsp, server, sync, scope, gaps, remarks, texts })
+            let (gaps, remarks, is_answered, texts) = Default::default();
+            work(&mut ToolCall {
+                attempt,
+                launch,
+                lsp,
+                server,
+                sync,
+                scope,
+                gaps,
+                remarks,
+                is_answered,
+                texts,
+            })
         })
     }
 }

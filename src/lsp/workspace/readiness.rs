@@ -85,7 +85,8 @@ impl ToolCall<'_, '_> {
 
     /// Returns once the server has read everything that was sent before.
     pub(crate) fn ping(&mut self) -> Result<(), Fault> {
-        let ping = self.lsp.probe();
+        let mut ping = self.lsp.probe();
+        ping.set_idempotent(true);
         let within = match self.sync.answers_pings {
             _ if self.server.reports.lock().has_ready_signal() => None,
             Some(true) => None,
@@ -93,7 +94,7 @@ impl ToolCall<'_, '_> {
             Some(false) => Some(LATER_PING),
             None => Some(FIRST_PING),
         };
-        let Some(within) = within else { return any_answer(self.attempt.lookup(&ping)) };
+        let Some(within) = within else { return any_answer(self.exchange(Role::Lookup, &ping)) };
         let pending = self.attempt.preparing(|attempt| attempt.send(&ping))?;
         let reply = self.attempt.wait(&pending, within);
         let answered = !matches!(reply, Ok(None));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::call::ToolCall;
 use crate::lsp::{decode, not_ready};
@@ -17,7 +18,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// What a request means for its call.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
-    /// It only prepares the call, and does not count towards the call's delivery.
+    /// It only prepares the call, which can still fail as not sent.
     Lookup,
     Read,
     Write,
@@ -40,10 +41,7 @@ impl ToolCall<'_, '_> {
         request.set_idempotent(role != Role::Write);
         let mut tries = 0;
         loop {
-            let reply = match role {
-                Role::Lookup => self.attempt.lookup(&request),
-                Role::Read | Role::Write => self.attempt.request(&request),
-            };
+            let reply = self.exchange(role, &request);
             tries += 1;
             match reply {
                 Err(fault) if fault.rpc().is_some_and(is_retriable) => {
@@ -57,6 +55,21 @@ impl ToolCall<'_, '_> {
                 reply => return decode(method, &reply?),
             }
         }
+    }
+
+    /// A lookup that gets an error is taken to have cut its call short, but a tool may go on and
+    /// end with a refusal of its own. So after the first answer, every request counts.
+    pub(super) fn exchange(
+        &mut self,
+        role: Role,
+        request: &Request,
+    ) -> Result<Box<RawValue>, Fault> {
+        if role == Role::Lookup && !self.is_answered {
+            return self.attempt.lookup(request);
+        }
+        let reply = self.attempt.request(request);
+        self.is_answered |= reply.as_ref().err().is_none_or(|fault| fault.rpc().is_some());
+        reply
     }
 
     /// Sends a request again if the server turns out to have been busy when it answered.

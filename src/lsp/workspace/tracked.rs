@@ -25,37 +25,48 @@ impl Drop for Git {
 }
 
 impl ToolCall<'_, '_> {
-    /// Empty if Git is missing, or does not take this for a repository.
+    /// If Git cannot tell, a note says so.
     pub(super) fn tracked_but_matched(&mut self) -> Result<Vec<PathBuf>, Fault> {
-        let Some((mut git, mut output)) = self.start_git() else { return Ok(Vec::new()) };
-        let give_up_at = self.half_time().min(Instant::now() + MAX_TIME);
-        loop {
-            let is_running = matches!(git.0.try_wait(), Ok(None));
-            let is_long = output.metadata().is_ok_and(|it| it.len() > MAX_BYTES);
-            if is_long || is_running && Instant::now() > give_up_at {
-                self.gaps.push("Git did not list the ignored files that it tracks".to_owned());
-                return Ok(Vec::new());
-            } else if !is_running {
-                break;
-            }
-            self.attempt.pause(PAUSE)?;
+        let store = self.launch.repository.join(".git");
+        // In a linked work tree it is a file. With no index, nothing is tracked.
+        if !store.is_file() && !store.join("index").exists() {
+            return Ok(Vec::new());
         }
-        let mut list = Vec::new();
-        if let Err(error) =
-            output.rewind().and_then(|()| output.take(MAX_BYTES).read_to_end(&mut list))
-        {
-            self.gaps.push(format!("cannot read what Git has listed: {error}"));
-        }
+        let Some(list) = self.ask_git()? else {
+            let note = "`git ls-files` failed, so tracked files that match an ignore pattern were \
+                        not searched";
+            self.remarks.push(note.to_owned());
+            return Ok(Vec::new());
+        };
         let names =
             list.split(|it| *it == 0).filter_map(|it| str::from_utf8(it).ok()).map(Path::new);
         let is_below = |it: &&Path| it.components().all(|it| matches!(it, Component::Normal(_)));
         Ok(names.filter(is_below).map(|it| self.launch.repository.join(it)).collect())
     }
 
+    fn ask_git(&mut self) -> Result<Option<Vec<u8>>, Fault> {
+        let Some((mut git, mut output)) = self.start_git() else { return Ok(None) };
+        let give_up_at = self.half_time().min(Instant::now() + MAX_TIME);
+        loop {
+            let status = git.0.try_wait();
+            let is_short = output.metadata().is_ok_and(|it| it.len() <= MAX_BYTES);
+            match status {
+                Ok(None) if is_short && Instant::now() <= give_up_at => {
+                    self.attempt.pause(PAUSE)?
+                }
+                Ok(Some(status)) if is_short && status.success() => break,
+                _ => return Ok(None),
+            }
+        }
+        let mut list = Vec::new();
+        let read = output.rewind().and_then(|()| output.take(MAX_BYTES).read_to_end(&mut list));
+        Ok(read.ok().map(|_| list))
+    }
+
     /// Its output goes to a file, since a pipe cannot be read with a deadline on every system.
     fn start_git(&self) -> Option<(Git, File)> {
         let (top, env) = (&self.launch.repository, &self.launch.env);
-        let path = env.get("PATH").filter(|_| top.join(".git").exists())?;
+        let path = env.get("PATH")?;
         let program = lookup::directories(path).find_map(|it| lookup::runnable(it.join("git")))?;
         let output = tempfile::tempfile().ok()?;
         let child = Command::new(program)

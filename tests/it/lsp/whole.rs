@@ -60,6 +60,11 @@ fn a_tracked_file_is_not_ignored_and_the_repository_runs_no_program() {
     project.pool().call(&rename()).unwrap();
     assert_eq!(files.map(|name| project.read(name)), ["newer\n", "old\n", "old\n"]);
     assert!(!project.root.join("ran").exists());
+
+    project.write("a.w", TEXT);
+    project.write(".git/index", "broken");
+    let notes = project.pool().call(&references()).unwrap().notes;
+    assert!(matches!(&notes[..], [it] if it.contains("were not searched")), "{notes:?}");
 }
 
 #[test]

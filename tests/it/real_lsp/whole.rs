@@ -7,11 +7,11 @@ mod typescript;
 use std::os::unix::fs::symlink;
 
 use serde_json::json;
-use steadfast::ErrorKind;
 use steadfast::lsp::{
     DiagnosticsRequest, FindReferencesRequest, ImplementationsRequest, Location, Position,
     RenameRequest, SymbolsRequest,
 };
+use steadfast::{Delivery, ErrorKind};
 
 use super::pool;
 use crate::lsp::project::Project;
@@ -54,7 +54,8 @@ fn lines<'a>(project: &Project, all: impl IntoIterator<Item = &'a Location>) -> 
 #[track_caller]
 fn left_behind(project: &Project, at: Position) -> Vec<String> {
     let (pool, rename) = (pool(project), RenameRequest::new(at, "surface").dry_run(true));
-    assert_eq!(pool.call(&rename).unwrap_err().kind(), ErrorKind::EditFailed);
+    let error = pool.call(&rename).unwrap_err();
+    assert_eq!((error.kind(), error.delivery()), (ErrorKind::EditFailed, Delivery::Answered));
     lines(project, &pool.call(&rename.allow_partial(true)).unwrap().edits.unresolved)
 }
 

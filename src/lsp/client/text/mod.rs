@@ -180,13 +180,6 @@ impl Text {
         line.is_none_or(|line| line.start == self.body.len() && names_characters)
     }
 
-    /// The identifier that touches `offset`, by the rules that most languages share.
-    pub(crate) fn word(&self, offset: usize) -> Range<usize> {
-        let part = |character: char| character.is_alphanumeric() || "_$".contains(character);
-        let (before, after) = self.body.split_at(offset);
-        before.trim_end_matches(part).len()..self.body.len() - after.trim_start_matches(part).len()
-    }
-
     /// The line of `offset`, or of a long one the part around it.
     pub(crate) fn excerpt(&self, offset: usize) -> &str {
         let line = self.whole_lines(offset..offset);

@@ -72,7 +72,7 @@ pub(super) fn run(
         let params = json!({ "textDocument": document, "options": config.options(old.body()) });
         let (answer, mut plan) = (call.request(Role::Write, FORMATTING, &params)?, Plan::default());
         let edits = call.edits(&old, answer)?;
-        plan.add(call, vec![Step { uri: document.uri, version: None, edits }])?;
+        plan.add(call, vec![Step::new(document.uri, edits)])?;
         // Some formatters have a style of their own, and ignore the options.
         let deviant = plan.texts().map(Text::body).find(|new| !config.allows(new));
         if let Some(got) = deviant.and_then(Indentation::of) {

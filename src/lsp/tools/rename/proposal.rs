@@ -34,7 +34,13 @@ impl Proposal {
             return Err(not_ready("the server reloaded the workspace; no file was changed"));
         }
         let parts = offered.into_iter().flatten().chain(answer).map(steps);
-        parts.collect::<Result<_, _>>().map(Self).map_err(|why| refusal(invalid(why)))
+        let mut parts: Vec<_> =
+            parts.collect::<Result<_, _>>().map_err(|why| refusal(invalid(why)))?;
+        for step in parts.iter_mut().flatten() {
+            let file = uri::to_nearby_path(&step.uri, &call.launch.root);
+            step.was_closed = file.is_some_and(|it| call.lsp.documents.get(&it).is_none());
+        }
+        Ok(Self(parts))
     }
 
     /// Replaces what stands at these sorted places.
@@ -51,11 +57,7 @@ impl Proposal {
                 let [start, end] = [span.start, span.end].map(|at| text.position(at, encoding));
                 lsp::TextEdit { range: lsp::Range { start, end }, new_text: new_text.to_owned() }
             });
-            steps.push(Step {
-                uri: uri::document(file)?.uri,
-                version: None,
-                edits: edits.collect(),
-            });
+            steps.push(Step::new(uri::document(file)?.uri, edits.collect()));
         }
         Ok(Self(vec![steps]))
     }

@@ -19,6 +19,8 @@ pub(super) struct Rename<'a> {
     name: &'a str,
     new_name: &'a str,
     judge: Judge<'a>,
+    /// The mentions in comments and strings that may be uses.
+    quoted: Coverage,
     /// Those of the server's references that spell the name.
     references: Vec<Location>,
     /// With the overrides. Empty for a library's symbol, which keeps its name: the most that
@@ -46,11 +48,12 @@ impl<'a> Rename<'a> {
         if !definitions.iter().all(|it| mentions.sources.contains(&it.file_path)) {
             definitions.clear();
         }
-        let related = Members::of(call, mentions, &definitions)?.related(call)?;
-        let mut doubtful = call.related_parameters(mentions, &definitions)?;
-        definitions.extend(related.found);
-        doubtful.extend(related.unresolved);
-        Ok(Self { cursor, name, new_name, judge, references, definitions, doubtful })
+        let members = Members::of(call, mentions, &definitions)?.related(call)?;
+        let parameters = call.related_parameters(mentions, &definitions)?;
+        definitions.extend([members.found, parameters.found].concat());
+        let doubtful = [members.unresolved, parameters.unresolved].concat();
+        let quoted = Coverage::of(mentions.quoted.values().flatten());
+        Ok(Self { cursor, name, new_name, quoted, judge, references, definitions, doubtful })
     }
 
     /// Returns the edit, and the mentions that it leaves behind and that are or may be uses.
@@ -159,6 +162,12 @@ impl<'a> Rename<'a> {
                 more.places(call).iter().for_each(|it| covered.add(it));
                 all.join(more, |a, b| self.settle(a, b));
             }
+        }
+        // TypeScript leaves out `Type["name"]` if its file has the name nowhere else.
+        if call.server.merges_open_documents() {
+            let is_left = |it: &&Location| self.quoted.covers(it) && !covered.covers(it);
+            let left = Vec::from_iter(missed.iter().filter(is_left).cloned());
+            all.join(Proposal::replacing(call, &left, self.new_name)?, |a, b| self.settle(a, b));
         }
         Ok(all)
     }

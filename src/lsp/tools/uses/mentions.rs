@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::lsp::client::Text;
-use crate::lsp::tools::syntax::{may_be_code, span_around};
+use crate::lsp::tools::syntax::span_around;
 use crate::lsp::workspace::{Location, ToolCall, read_bytes, read_text};
 use crate::protocol::Fault;
 
@@ -18,7 +18,7 @@ pub(crate) struct Mentions {
     pub(crate) in_code: BTreeMap<PathBuf, Vec<Location>>,
     /// In comments and strings.
     pub(crate) in_prose: Vec<Location>,
-    /// Those in strings that only a server can tell from uses.
+    /// Those of them that only a server can tell from uses.
     pub(crate) quoted: BTreeMap<PathBuf, Vec<Location>>,
 }
 
@@ -60,13 +60,13 @@ impl ToolCall<'_, '_> {
                     self.gaps.push(format!("{name} is mentioned over {MAX_MENTIONS} times"));
                     break 'files;
                 }
-                let (around, place) =
-                    (span_around(&prose, span.start), Location::of(file, &text, span));
-                let Some(around) = around else {
+                let (start, place) = (span.start, Location::of(file, &text, span));
+                let Some(around) = span_around(&prose, start) else {
                     found.in_code.entry(file.to_owned()).or_default().push(place);
                     continue;
                 };
-                if body.as_bytes().get(around.clone()).is_some_and(may_be_code) {
+                let part = body.as_bytes().get(around.clone()).unwrap_or_default();
+                if syntax.may_be_code(part, start - around.start) {
                     found.quoted.entry(file.to_owned()).or_default().push(place.clone());
                 }
                 found.in_prose.push(place);

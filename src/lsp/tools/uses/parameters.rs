@@ -1,6 +1,7 @@
 //! Links the parameters of Python methods that override each other. A call passes a keyword to
 //! whichever of them it reaches.
 
+use super::Uses;
 use super::classes::head;
 use super::mentions::Mentions;
 use super::overrides::Members;
@@ -14,9 +15,9 @@ impl ToolCall<'_, '_> {
         &mut self,
         mentions: &Mentions,
         definitions: &[Location],
-    ) -> Result<Vec<Location>, Fault> {
+    ) -> Result<Uses, Fault> {
         let Some(home) = definitions.first().filter(|it| self.is_in("python", it)) else {
-            return Ok(Vec::new());
+            return Ok(Uses::default());
         };
         let outline = self.outline_if_able(&home.file_path)?.into_iter().map(|it| it.symbol);
         // A call of a class names the class whose constructor it reaches.
@@ -24,15 +25,17 @@ impl ToolCall<'_, '_> {
             .filter(|it| it.kind == "method" && it.holds(home))
             .filter(|it| !["__init__", "__new__"].contains(&it.name.as_str()))
             .find(|it| self.is_parameter(home, &it.location));
-        let Some(method) = method else { return Ok(Vec::new()) };
+        let Some(method) = method else { return Ok(Uses::default()) };
         let methods = self.mentions_in(mentions.sources.clone(), &method.name, &home.file_path)?;
         let related = Members::of(self, &methods, &[method.location])?.related(self)?;
-        let mut parameters = Vec::new();
-        for method in related.found.iter().chain(&related.unresolved) {
-            let all = mentions.in_code.get(&method.file_path).into_iter().flatten();
-            parameters.extend(all.filter(|it| self.is_parameter(it, method)).cloned());
-        }
-        Ok(parameters)
+        let [found, unresolved] = [related.found, related.unresolved].map(|methods| {
+            let parameter = |method: &Location| {
+                let all = mentions.in_code.get(&method.file_path)?;
+                all.iter().find(|it| self.is_parameter(it, method)).cloned()
+            };
+            methods.iter().filter_map(parameter).collect()
+        });
+        Ok(Uses { found, unresolved })
     }
 
     /// Whether it is one after the first, which is never passed by keyword, and has no star.

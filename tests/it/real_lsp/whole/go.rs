@@ -47,6 +47,17 @@ fn another_kind_of_definition_for_another_platform() {
 
 #[test]
 #[ignore = "needs tests/servers/install-lsp"]
+fn a_file_that_the_server_declines_to_read() {
+    let project = repository(&[
+        MODULE,
+        ("a.go", "package m\n\nfunc @() {}\n"),
+        ("b.go", "//go:build rare\n\npackage m\n\nfunc f() { @() }\n"),
+    ]);
+    assert_eq!(left_behind(&project, Position::named("a.go", "area")), ["b.go:5"]);
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
 fn a_call_with_type_arguments() {
     let project = repository(&[
         MODULE,

@@ -1,6 +1,8 @@
 //! What pyright does not link with a symbol.
 
-use steadfast::lsp::{CallersRequest, FindReferencesRequest, Position, RenameRequest};
+use steadfast::lsp::{
+    CallersRequest, FindReferencesRequest, ImplementationsRequest, Position, RenameRequest,
+};
 
 use super::{ONLY_SRC, assert_renames, implementations, left_behind, lines, pool, repository};
 
@@ -37,6 +39,7 @@ fn uses_in_strings() {
         ("tests/a.py", "from lib import *\n__all__ = ['@']\n"),
         ("tests/b.py", "from lib import *\ndef f(s: 'list[@] | None'): return 'area'\n"),
         ("tests/c.py", "print('area')\n"),
+        ("tests/d.py", "from lib import *\nx = None  # type: @\n"),
     ];
     assert_renames(&repository(&files), at("area"), &files);
 }
@@ -76,21 +79,27 @@ fn members_that_may_be_related() {
 #[test]
 #[ignore = "needs tests/servers/install-lsp"]
 fn a_parameter_of_an_overridden_method() {
-    let base = "class B:\n    def m(self, @): ...\nB().m(@=1)\n";
     let files = [
         ONLY_SRC,
-        ("src/lib.py", base),
+        ("src/lib.py", "class B:\n    def m(self, @: int = 1): ...\nB().m(@=1)\n"),
         ("src/other.py", "class O:\n    def m(self, area): ...\n"),
+        ("src/a.py", "import lib\nclass C(lib.B):\n    def m(self, *a):\n        b, area = a\n"),
+        ("tests/b.py", "import lib\nclass D(lib.B):\n    def m(self, @=2): @\nD().m(@=1)\n"),
     ];
     let (project, at) = (repository(&files), Position::new("src/lib.py", 2, 16));
-    project
-        .write("src/a.py", "import lib\nclass C(lib.B):\n    def m(self, area):\n        area\n");
-    assert_eq!(left_behind(&project, at.clone()), ["src/a.py:3"]);
-    project.write(
-        "src/a.py",
-        "import lib\nclass C(lib.B):\n    def m(self, *a):\n        b, area = a\n",
-    );
+    project.write("src/c.py", "class E(globals()['B']):\n    def m(self, area): ...\n");
+    assert_eq!(left_behind(&project, at.clone()), ["src/c.py:2"]);
+    project.write("src/c.py", "");
     assert_renames(&project, at, &files);
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
+fn what_fits_a_protocol_is_not_said_to_be_known() {
+    let text = "from typing import Protocol\nclass P(Protocol):\n    def @(self): ...\n";
+    let project = repository(&[ONLY_SRC, ("src/lib.py", text)]);
+    let found = pool(&project).call(&ImplementationsRequest::new(at("P"))).unwrap();
+    assert!(matches!(&found.notes[..], [it] if it.contains("can fit")), "{:?}", found.notes);
 }
 
 #[test]

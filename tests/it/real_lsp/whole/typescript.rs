@@ -51,6 +51,7 @@ fn a_rename_at_a_literal_keeps_its_key() {
         pool(project).call(&RenameRequest::new(Position::new("b/i.ts", 2, 12), "b")).unwrap();
         let expected = "import { b } from '../a/i';\nconst o = { area: b };\no.area;\n";
         assert_eq!(project.read("b/i.ts"), expected);
+        assert_eq!(project.read("a/i.ts"), "export const b = 1;\n");
     });
 }
 
@@ -68,7 +69,18 @@ fn uses_in_strings() {
         ("b/other.tsx", "export const o = { 'area': String('{area}') };\n"),
     ];
     projects(&files, |project| {
-        assert_renames(project, Position::named("a/i.ts", "Opts.area"), &files)
+        assert_renames(project, Position::named("a/i.ts", "Opts.area"), &files);
+    });
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
+fn a_type_in_a_comment() {
+    let user = |name| format!("/** An area. @type {{import('../a/i').{name}}} */\nexport let a;\n");
+    projects(&[("a/i.ts", "export interface @ {}\n")], |project| {
+        project.write("b/i.js", user("area"));
+        pool(project).call(&RenameRequest::new(Position::named("a/i.ts", "area"), "B")).unwrap();
+        assert_eq!(project.read("b/i.js"), user("B"));
     });
 }
 
