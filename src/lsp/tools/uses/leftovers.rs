@@ -22,6 +22,7 @@ pub(crate) struct Judge<'a> {
     /// What the server has said so far.
     definitions: HashMap<Location, Vec<Location>>,
     implementations: Option<Coverage>,
+    owner: Option<Option<String>>,
     give_up_at: Instant,
 }
 
@@ -32,6 +33,7 @@ impl<'a> Judge<'a> {
             mentions,
             definitions: HashMap::new(),
             implementations: None,
+            owner: None,
             give_up_at: call.half_time(),
         }
     }
@@ -80,6 +82,7 @@ impl<'a> Judge<'a> {
                 uses.found.push(mention.clone());
             } else if !self.is_another_symbol(call, mention, &definitions, covered)?
                 || self.shares_uses(call, mention, covered, &own)?
+                || self.may_implement(call, mention, covered)?
             {
                 uses.unresolved.push(mention.clone());
             }
@@ -190,6 +193,45 @@ impl<'a> Judge<'a> {
             self.implementations = Some(Coverage::of(&call.implementations_at(&self.cursor.at)?));
         }
         Ok(self.implementations.as_ref().is_some_and(|it| it.covers(mention)))
+    }
+
+    /// Whether it declares a member in a TypeScript file that imports the symbol's type from
+    /// nowhere, or from a compiled copy. The server then cannot link the two.
+    fn may_implement(
+        &mut self,
+        call: &mut ToolCall<'_, '_>,
+        mention: &Location,
+        covered: &Coverage,
+    ) -> Result<bool, Fault> {
+        let file = &mention.file_path;
+        if !call.server.merges_open_documents()
+            || covered.reaches(file)
+            || !self.definitions(call, mention)?.iter().any(|it| it.touches(mention))
+        {
+            return Ok(false);
+        }
+        let (Some(owner), Some(text)) = (self.owner(call)?, call.text(file)) else {
+            return Ok(false);
+        };
+        let first = call.syntax(file).whole_words(text.body(), &owner).next();
+        let first = first.map(|it| Location::of(file, &text, it));
+        let Some(import) = first.filter(|it| is_import(call, it)) else { return Ok(false) };
+        let definitions = self.definitions(call, &import)?;
+        Ok(!self.is_another_symbol(call, &import, &definitions, covered)?)
+    }
+
+    /// The name of the type of which the symbol is a member.
+    fn owner(&mut self, call: &mut ToolCall<'_, '_>) -> Result<Option<String>, Fault> {
+        if self.owner.is_none() {
+            let mut owner = None;
+            if let Some(home) = self.definitions(call, &self.cursor.at)?.first() {
+                let outline = call.outline_if_able(&home.file_path)?.into_iter();
+                let mut members = outline.map(|it| it.symbol).filter(|it| it.kind != "variable");
+                owner = members.find(|it| it.location.touches(home)).and_then(|it| it.container);
+            }
+            self.owner = Some(owner);
+        }
+        Ok(self.owner.clone().flatten())
     }
 
     fn is_another_symbol(

@@ -7,6 +7,7 @@
 mod aliases;
 mod classes;
 mod coverage;
+mod default_export;
 mod leftovers;
 mod mentions;
 mod overrides;
@@ -25,6 +26,7 @@ pub(super) use mentions::Mentions;
 pub(super) use overrides::Members;
 
 use super::cursor::Cursor;
+use crate::ErrorKind;
 use crate::lsp::workspace::{
     KEPT_OPEN, Location, MAX_OPENED, MAX_ROUNDS, MAX_SHOWN, Role, ToolCall, or_nothing, read_text,
 };
@@ -48,7 +50,13 @@ impl ToolCall<'_, '_> {
         role: Role,
         with_declaration: bool,
     ) -> Result<Uses, Fault> {
-        let (mut found, mentions) = self.show_mentions(cursor, role)?;
+        let (mut found, mentions) = match self.show_mentions(cursor, role) {
+            // Where others answer with nothing, gopls answers with an error.
+            Err(fault) if fault.kind() == ErrorKind::Server && !self.is_symbol(cursor)? => {
+                return Err(cursor.no_symbol().remark(fault.to_string()));
+            }
+            shown => shown?,
+        };
         if mentions.name.is_empty() {
             self.require_symbol(cursor, &found)?;
             self.gaps.push(NO_NAME.to_owned());
@@ -88,7 +96,8 @@ impl ToolCall<'_, '_> {
             return Ok((found, Mentions::default()));
         }
         let mentions = self.mentions(&name, file)?;
-        let project = self.unindexed_project(file, &mentions);
+        let mut project = self.unindexed_project(file, &mentions);
+        project.extend(self.default_importers(&found, &mentions)?);
         let mut shown = self.nearest(file, &mentions);
         shown.extend(project.iter().cloned().chain([file.clone()]));
         if self.close_others(&shown)? {

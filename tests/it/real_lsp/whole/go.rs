@@ -1,6 +1,7 @@
 //! gopls answers for one platform.
 
 use steadfast::lsp::{CallersRequest, Position};
+use steadfast::{Delivery, ErrorKind};
 
 use super::{assert_renames, implementations, left_behind, lines, pool, repository};
 
@@ -66,4 +67,12 @@ fn a_call_with_type_arguments() {
     ]);
     let found = pool(&project).call(&CallersRequest::new(Position::named("a.go", "area"))).unwrap();
     assert_eq!(lines(&project, found.items.iter().map(|it| &it.location)), ["a_windows.go:3"]);
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
+fn a_place_with_no_symbol() {
+    let project = repository(&[MODULE, ("a.go", "package m\n\nfunc f() {}\n")]);
+    let error = pool(&project).call(&CallersRequest::new(Position::new("a.go", 2, 0))).unwrap_err();
+    assert_eq!((error.kind(), error.delivery()), (ErrorKind::InvalidInput, Delivery::Answered));
 }

@@ -2,7 +2,7 @@
 
 use steadfast::lsp::{CallersRequest, HoverRequest, Position, RenameRequest};
 
-use super::{assert_renames, implementations, lines, pool, repository};
+use super::{assert_renames, implementations, left_behind, lines, pool, repository};
 use crate::lsp::project::Project;
 
 /// For each server, with `b` as a project of its own and as files outside any.
@@ -125,5 +125,41 @@ fn implementations_in_another_project() {
     projects(&files, |project| {
         assert_eq!(implementations(project, Position::named("a/i.ts", "Shape")), ["b/i.ts:2"]);
         assert_eq!(implementations(project, Position::named("a/i.ts", "Shape.area")), ["b/i.ts:3"]);
+    });
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
+fn a_default_export_under_another_name() {
+    let files = [
+        ("a/shapes.ts", "export default function @() {}\n"),
+        ("b/i.ts", "import other from '../a/shapes';\nother();\n"),
+    ];
+    projects(&files, |project| {
+        let callers = CallersRequest::new(Position::new("a/shapes.ts", 1, 24));
+        let found = pool(project).call(&callers).unwrap();
+        assert_eq!(lines(project, found.items.iter().map(|it| &it.location)), ["b/i.ts:2"]);
+    });
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
+fn a_member_whose_type_comes_from_a_compiled_copy_or_from_nowhere() {
+    let shape = "export interface Shape { @(): void }\n";
+    let class = |from| {
+        format!("import {{ Shape }} from '{from}';\nclass A implements Shape {{ @() {{}} }}\n")
+    };
+    let files = [
+        (".gitignore", "dist\n"),
+        ("a/i.ts", shape),
+        ("a/dist/i.d.ts", shape),
+        ("b/built.ts", &class("../a/dist/i")),
+        ("b/lost.ts", &class("missing")),
+        ("b/other.ts", &class("./own")),
+        ("b/own.ts", shape),
+    ];
+    projects(&files, |project| {
+        let left = left_behind(project, Position::named("a/i.ts", "Shape.area"));
+        assert_eq!(left, ["b/built.ts:2", "b/lost.ts:2"]);
     });
 }
