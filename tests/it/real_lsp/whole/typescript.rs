@@ -121,10 +121,15 @@ fn implementations_in_another_project() {
         ("a/i.ts", "export interface Shape { @(): void }\n"),
         ("b/i.ts", class),
         ("b/farm.ts", "export class Farm { area() {} }\n"),
+        ("c/i.ts", "import { Square } from '../b/i';\nclass Tile extends Square {\n  @() {}\n}\n"),
+        ("c/list.ts", "import { Shape } from '../a/i';\nclass List extends Array<Shape> {}\n"),
     ];
     projects(&files, |project| {
-        assert_eq!(implementations(project, Position::named("a/i.ts", "Shape")), ["b/i.ts:2"]);
-        assert_eq!(implementations(project, Position::named("a/i.ts", "Shape.area")), ["b/i.ts:3"]);
+        project.write("c/tsconfig.json", "{}");
+        for (name, line) in [("Shape", 2), ("Shape.area", 3)] {
+            let expected = ["b/i.ts", "c/i.ts"].map(|file| format!("{file}:{line}"));
+            assert_eq!(implementations(project, Position::named("a/i.ts", name)), expected);
+        }
     });
 }
 
