@@ -97,6 +97,29 @@ impl ToolCall<'_, '_> {
 
 /// Whether a base comes next, after text such as `<T> extends A<T>,` that follows a type's name.
 fn is_before_base(head: &str) -> bool {
-    let count = |marks: [char; 3]| head.replace("=>", "").matches(marks).count();
-    count(['<', '(', '{']) == count(['>', ')', '}'])
+    let mut depth = 0;
+    for (at, mark) in head.char_indices() {
+        match mark {
+            '{' if depth == 0 => return false,
+            '<' | '(' => depth += 1,
+            '>' | ')' if !head[..at].ends_with('=') => depth -= 1,
+            _ => {}
+        }
+    }
+    depth == 0
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_base_is_told_from_another_use() {
+        for (head, expected) in [
+            (" extends ", true),
+            ("<T = { f: () => A }> extends a.B<T> implements ", true),
+            (" extends Array<", false),
+            (" { f() { return a > b || c > ", false),
+        ] {
+            assert_eq!(super::is_before_base(head), expected, "{head}");
+        }
+    }
 }
