@@ -10,7 +10,7 @@ use super::cursor::{Cursor, DEFINITION};
 use super::listing::{Listing, some_places};
 use super::outline::{Described, Symbol};
 use super::position::Position;
-use super::syntax::{is_inside, word_at};
+use super::syntax::{is_inside, is_word, word_at};
 use super::uses::{Coverage, is_import};
 use crate::lsp::client::Scope;
 use crate::lsp::workspace::{Location, Pool, Role, ToolCall, or_nothing};
@@ -93,13 +93,15 @@ pub(super) fn callers(
         let mut calls = call.hierarchy(&cursor, Direction::Incoming)?.unwrap_or_default();
         // A server's hierarchy can cover less of the repository than its references do.
         let known = Coverage::of(calls.iter().map(|it| &it.location));
-        uses.found.retain(|it| !known.covers(it) && !is_import(call, it));
+        uses.found.retain(|it| !known.covers(it));
         let (sites, mut others): (Vec<_>, Vec<_>) =
             uses.found.into_iter().partition(|it| call.is_between(it, is_call));
         for sites in sites.chunk_by(|a, b| a.file_path == b.file_path) {
             calls.extend(call.callers_at(sites)?);
         }
-        others.retain(|it| !call.is_between(it, |before, _| is_only_a_name(before)));
+        others.retain(|it| {
+            !is_import(call, it) && !call.is_between(it, |before, _| is_only_a_name(before))
+        });
         if !others.is_empty() {
             let places = some_places(&others);
             call.remarks
@@ -205,7 +207,7 @@ impl ToolCall<'_, '_> {
         Ok(calls.map(call).collect())
     }
 
-    /// Asks for the definition of each name in the function's body that has arguments.
+    /// Asks for the definition of each name that the function's body calls.
     fn callees_in_text(&mut self, cursor: &Cursor) -> Result<Vec<Call>, Fault> {
         let defined = or_nothing(self.request(Role::Read, DEFINITION, &cursor.params))?;
         let (mut calls, mut places) = (Vec::new(), self.places(DEFINITION, defined)?);
@@ -222,14 +224,14 @@ impl ToolCall<'_, '_> {
                 continue;
             };
             let prose = self.syntax(file).prose(text.body());
-            let body = text.body().get(name.end..whole.end).unwrap_or_default();
-            for (at, _) in body.match_indices('(') {
-                let word = word_at(text.body(), name.end + body[..at].trim_end_matches(' ').len());
-                if word.is_empty() || word.start < name.end || is_inside(&prose, word.start) {
+            let (body, mut at) = (text.body(), name.end);
+            while let Some(gap) = body.get(at..whole.end).and_then(|rest| rest.find(is_word)) {
+                let word = word_at(body, at + gap);
+                at = word.end;
+                if is_inside(&prose, word.start) || !is_call(&body[..word.start], &body[at..]) {
                     continue;
                 }
-                let (name, location) =
-                    (&text.body()[word.clone()], Location::of(file, &text, word));
+                let (name, location) = (&body[word.clone()], Location::of(file, &text, word));
                 calls.extend(self.definitions(&location)?.into_iter().map(|defined| {
                     let (name, kind) = (name.to_owned(), "function".to_owned());
                     let function =

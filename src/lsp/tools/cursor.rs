@@ -117,12 +117,9 @@ impl ToolCall<'_, '_> {
             let is_halfway =
                 place.file_path == at.file_path && !place.touches(at) && is_import(self, &place);
             let further = if is_halfway { self.ask_definitions(&place)? } else { Vec::new() };
-            if further.is_empty() {
-                all.push(self.parameter_name(&place).unwrap_or(place));
-            }
-            all.extend(further);
+            all.extend(if further.is_empty() { vec![place] } else { further });
         }
-        Ok(all)
+        Ok(all.into_iter().map(|it| self.parameter_name(&it).unwrap_or(it)).collect())
     }
 
     /// pyright gives the place of a parameter with its type and its default.

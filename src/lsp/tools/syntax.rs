@@ -270,7 +270,7 @@ fn braces_in_line(text: &[u8], quote: u8) -> Option<usize> {
     const LONGEST: usize = 1000;
     let near = text.starts_with(b"{").then(|| &text[..text.len().min(LONGEST)])?;
     let braces = &near[..bracket_length(near)?];
-    let are_quotes_paired = memchr::memchr_iter(quote, braces).count() % 2 == 0;
+    let are_quotes_paired = memchr::memchr_iter(quote, braces).count().is_multiple_of(2);
     (are_quotes_paired && !braces.contains(&b'\n')).then_some(braces.len())
 }
 

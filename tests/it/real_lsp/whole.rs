@@ -8,8 +8,8 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 use steadfast::lsp::{
-    DiagnosticsRequest, FindReferencesRequest, ImplementationsRequest, Location, Position,
-    RenameRequest, SymbolsRequest,
+    CalleesRequest, DiagnosticsRequest, FindReferencesRequest, ImplementationsRequest, Location,
+    Position, RenameRequest, SymbolsRequest,
 };
 use steadfast::{Delivery, ErrorKind};
 
@@ -237,4 +237,13 @@ fn rust_behind_a_feature() {
     assert_eq!(project.places(&found.items), [("src/lib.rs".to_owned(), 2, 23)]);
     project.configure("servers.rust-analyzer.initialization_options.cargo.features = 'all'");
     assert_eq!(pool(&project).call(&RenameRequest::new(at, "surface")).unwrap().edits.total, 3);
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-lsp"]
+fn cpp_callees_with_type_arguments() {
+    let text = "template <class T> void @() {}\nvoid f() {\n  @<int>();\n}\n";
+    let project = repository(&[("a.cpp", text)]);
+    let found = pool(&project).call(&CalleesRequest::new(Position::named("a.cpp", "f"))).unwrap();
+    assert_eq!(lines(&project, found.items.iter().map(|it| &it.location)), ["a.cpp:3"]);
 }

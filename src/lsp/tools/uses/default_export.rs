@@ -7,21 +7,21 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::mentions::Mentions;
-use crate::lsp::workspace::{Location, ToolCall, read_text};
+use crate::lsp::workspace::{ToolCall, read_text};
 use crate::protocol::Fault;
 
 impl ToolCall<'_, '_> {
-    /// Empty unless the symbol is a default export at one of the `found` places.
+    /// Empty unless one of the mentions is a default export.
     pub(super) fn default_importers(
         &mut self,
-        found: &[Location],
         mentions: &Mentions,
     ) -> Result<BTreeSet<PathBuf>, Fault> {
         let mut importers = BTreeSet::new();
         if !self.server.merges_open_documents() {
             return Ok(importers);
         }
-        let exports = found.iter().filter(|it| self.is_between(it, is_default_export));
+        let all = mentions.in_code.values().flatten();
+        let exports = all.filter(|it| self.is_between(it, is_default_export));
         for module in BTreeSet::from_iter(exports.map(|it| &it.file_path)) {
             for name in module_names(module, &self.launch.repository) {
                 let mut named = self.mentions_in(mentions.sources.clone(), &name, module)?;

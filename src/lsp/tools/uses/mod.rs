@@ -8,6 +8,7 @@ mod aliases;
 mod classes;
 mod coverage;
 mod default_export;
+mod imports;
 mod leftovers;
 mod mentions;
 mod overrides;
@@ -21,7 +22,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 pub(super) use coverage::Coverage;
-pub(super) use leftovers::{Judge, is_import};
+pub(super) use imports::is_import;
+pub(super) use leftovers::Judge;
 pub(super) use mentions::Mentions;
 pub(super) use overrides::Members;
 
@@ -97,7 +99,7 @@ impl ToolCall<'_, '_> {
         }
         let mentions = self.mentions(&name, file)?;
         let mut project = self.unindexed_project(file, &mentions);
-        project.extend(self.default_importers(&found, &mentions)?);
+        project.extend(self.default_importers(&mentions)?);
         let mut shown = self.nearest(file, &mentions);
         shown.extend(project.iter().cloned().chain([file.clone()]));
         if self.close_others(&shown)? {

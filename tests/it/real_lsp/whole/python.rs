@@ -16,7 +16,7 @@ fn aliases_decorators_and_uses_without_a_call() {
     let project = repository(&[
         ONLY_SRC,
         ("src/lib.py", "def @(f): return f\n"),
-        ("tests/a.py", "from lib import @ as h\nh(1)\n"),
+        ("tests/a.py", "from lib import @ as h\nh(require(1))\n"),
         ("tests/b.py", "from a import h as k\nk(1)\n"),
         ("tests/d.py", "def h(): ...\nh()\n"),
     ]);
