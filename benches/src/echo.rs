@@ -2,10 +2,13 @@
 //!
 //! Its one tool returns its argument `text`. It finds members by searching for their names, which
 //! is sound only for the benchmark's own messages. With `--legacy` it refuses `server/discover`.
+//! With `--http` it prints its address, and serves there until its input ends.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsFd;
+use std::thread;
 
 use memchr::{memchr, memmem};
 
@@ -15,6 +18,14 @@ const INITIALIZED: &str = r#""result":{"protocolVersion":"2025-11-25","capabilit
 const UNKNOWN: &str = r#""error":{"code":-32601,"message":"no such method"}"#;
 
 fn main() -> io::Result<()> {
+    if std::env::args().any(|argument| argument == "--http") {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        println!("{}", listener.local_addr()?);
+        thread::spawn(move || {
+            listener.incoming().flatten().for_each(|it| _ = thread::spawn(|| serve(it)))
+        });
+        return io::copy(&mut io::stdin(), &mut io::sink()).map(drop);
+    }
     let legacy = std::env::args().any(|argument| argument == "--legacy");
     let mut input = BufReader::with_capacity(BUFFER, io::stdin());
     let mut output =
@@ -26,6 +37,35 @@ fn main() -> io::Result<()> {
         if input.buffer().is_empty() {
             output.flush()?;
         }
+    }
+    Ok(())
+}
+
+/// Each connection adds a line to stdout, so that they can be counted.
+fn serve(stream: TcpStream) -> io::Result<()> {
+    println!();
+    stream.set_nodelay(true)?;
+    let mut input = BufReader::with_capacity(BUFFER, &stream);
+    let (mut line, mut body, mut reply, mut length) = (String::new(), Vec::new(), Vec::new(), 0);
+    while input.read_line(&mut line)? > 0 {
+        line.make_ascii_lowercase();
+        if let Some(number) = line.strip_prefix("content-length:") {
+            length = number.trim().parse().map_err(io::Error::other)?;
+        } else if line == "\r\n" {
+            body.resize(std::mem::take(&mut length), 0);
+            input.read_exact(&mut body)?;
+            reply.clear();
+            answer(&body, false, &mut reply)?;
+            let (status, size) =
+                (if reply.is_empty() { "202 Accepted" } else { "200 OK" }, reply.len());
+            let mut output = BufWriter::new(&stream);
+            write!(
+                output,
+                "HTTP/1.1 {status}\r\nContent-Type: application/json\r\nContent-Length: {size}\r\n\r\n"
+            )?;
+            output.write_all(&reply).and_then(|()| output.flush())?;
+        }
+        line.clear();
     }
     Ok(())
 }

@@ -21,18 +21,19 @@ impl Provider for OAuth {
             let advice = Some(String::new());
             return Ok(Credential { advice, ..Credential::default() });
         }
-        let provided = self
-            .slot(&record::key(&site.home))
-            .and_then(|slot| Stored { slot, site, settings: &self.settings }.current(rejection));
-        let (tokens, trouble) = match provided {
-            Ok(found) => found,
-            // The server may need no token at all.
-            Err(_) if rejection.is_none() => (None, None),
-            Err(fault) => return Err(fault),
-        };
-        let mut credential = tokens
-            .as_ref()
-            .map_or(Ok(Credential::default()), |it| Credential::bearer(&it.access))?;
+        let stored = self.slot(&record::key(&site.home)).map(|slot| Stored {
+            slot,
+            site,
+            settings: &self.settings,
+        });
+        let Current { tokens, was_stored, trouble } =
+            match stored.and_then(|it| it.current(rejection)) {
+                // The server may need no token at all.
+                Err(_) if rejection.is_none() => Current::default(),
+                found => found?,
+            };
+        let bearer = tokens.as_ref().map(|it| Credential::bearer(&it.access)).transpose()?;
+        let mut credential = Credential { was_stored, ..bearer.unwrap_or_default() };
         let due =
             tokens.and_then(|it| it.refresh_at?.checked_sub(unix_time())).filter(|left| *left > 0);
         credential.until =
@@ -45,8 +46,7 @@ impl Provider for OAuth {
             } else {
                 ": run `steadfast auth login` for this server"
             };
-            credential.advice =
-                Some(format!("{}a login is needed{how}", trouble.unwrap_or_default()));
+            credential.advice = Some(format!("{trouble}a login is needed{how}"));
         }
         Ok(credential)
     }
@@ -62,12 +62,17 @@ struct Stored<'a> {
     settings: &'a Settings,
 }
 
+/// The best tokens to be had.
+#[derive(Default)]
+struct Current {
+    tokens: Option<Tokens>,
+    was_stored: bool,
+    /// Why they are no better, as the start of a sentence.
+    trouble: &'static str,
+}
+
 impl Stored<'_> {
-    /// The best tokens to be had, and why they are no better, if there is something to say.
-    fn current(
-        &self,
-        rejection: Option<&Rejection>,
-    ) -> Result<(Option<Tokens>, Option<&'static str>), Fault> {
+    fn current(&self, rejection: Option<&Rejection>) -> Result<Current, Fault> {
         let challenge = rejection.map(|it| Challenge::parse(&it.challenges, it.lacks_scope));
         let is_refused = |tokens: &Tokens| {
             rejection.is_some_and(|it| {
@@ -78,10 +83,11 @@ impl Stored<'_> {
         let is_stale = |tokens: &Tokens| is_refused(tokens) || has_passed(tokens.refresh_at);
         let stored = self.load()?;
         if stored.as_ref().map_or(rejection.is_none(), |it| !is_stale(it)) {
-            return Ok((stored, None));
+            return Ok(Current { tokens: stored, was_stored: true, trouble: "" });
         }
         if self.settings.client_credentials {
-            return Ok((Some(self.unattended(challenge, &is_stale)?), None));
+            let tokens = Some(self.unattended(challenge, &is_stale)?);
+            return Ok(Current { tokens, ..Current::default() });
         }
         let lacks_scope = rejection.is_some_and(|it| it.lacks_scope);
         let tokens = match &stored {
@@ -97,14 +103,12 @@ impl Stored<'_> {
             _ = self.remember(challenge);
         }
         let trouble = match tokens.as_ref().map(|it| &it.refresh) {
-            _ if lacks_scope => Some("the token lacks a scope, so "),
-            Some(Refresh::InDoubt(_)) => {
-                Some("a refresh got no answer and may not be repeated, so ")
-            }
-            Some(_) => Some("the token has ended, so "),
-            None => None,
+            _ if lacks_scope => "the token lacks a scope, so ",
+            Some(Refresh::InDoubt(_)) => "a refresh got no answer and may not be repeated, so ",
+            Some(_) => "the token has ended, so ",
+            None => "",
         };
-        Ok((tokens, trouble))
+        Ok(Current { tokens, was_stored: false, trouble })
     }
 
     fn remember(&self, challenge: Challenge) -> Result<(), Fault> {

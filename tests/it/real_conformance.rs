@@ -75,7 +75,9 @@ fn run(client: &str, revision: &str, scenario: &str) -> Result<usize, String> {
     if !suite.status.success() || report.contains("Client exited with code") != must_refuse {
         return Err(report.into_owned());
     }
-    let saved = fs::read_dir(results.path()).unwrap().next().ok_or("the scenario was skipped")?;
+    // A slash in the scenario's name makes a folder.
+    let folder = results.path().join(scenario.split_once('/').unwrap_or_default().0);
+    let saved = fs::read_dir(folder).ok().and_then(|mut it| it.next()).ok_or("it was skipped")?;
     let checks = fs::read(saved.unwrap().path().join("checks.json")).unwrap();
     let checks: Vec<Value> = serde_json::from_slice(&checks).unwrap();
     if let Some(warning) = checks.iter().find(|check| check["status"] == "WARNING") {

@@ -32,10 +32,7 @@ impl Contender for Floor {
     }
 
     fn run(&self, text: &str, callers: usize, calls: usize) -> Timing {
-        let meta = if self.era == Era::Modern { META } else { "" };
-        let request = format!(
-            r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{{meta}"arguments":{{"text":"{text}"}},"name":"echo"}}}}"#
-        ) + "\n";
+        let request = request(self.era, text);
         on_threads(callers, calls, || {
             let (server, output, reply) = &mut *self.pipes.lock().expect("the pipes");
             reply.clear();
@@ -48,6 +45,13 @@ impl Contender for Floor {
             took
         })
     }
+}
+
+pub(super) fn request(era: Era, text: &str) -> String {
+    let meta = if era == Era::Modern { META } else { "" };
+    format!(
+        r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{{meta}"arguments":{{"text":"{text}"}},"name":"echo"}}}}"#
+    ) + "\n"
 }
 
 impl Drop for Floor {

@@ -3,6 +3,7 @@
 mod floor;
 mod ours;
 mod sdk;
+mod web;
 
 use std::path::PathBuf;
 use std::sync::Barrier;
@@ -13,6 +14,7 @@ pub use floor::Floor;
 pub use ours::Ours;
 pub use sdk::Sdk;
 use steadfast::mcp::Era;
+pub use web::Web;
 
 use crate::programs::{cargo, output};
 
@@ -28,10 +30,24 @@ pub struct Timing {
     pub each: Vec<Duration>,
 }
 
-/// Ours, and then rmcp in each of its modes.
-pub fn clients(era: Era) -> Vec<Box<dyn Contender>> {
-    let sdks = Sdk::MODES.map(|mode| Box::new(Sdk::new(mode, era)) as Box<dyn Contender>);
-    [Box::new(Ours::new(era)) as _].into_iter().chain(sdks).collect()
+#[derive(Clone)]
+pub enum Server {
+    /// A process for each client.
+    Stdio(Era),
+    /// The URL of a [`Web`].
+    Http(String),
+}
+
+/// Ours is number 0, and the others are rmcp's modes.
+pub fn client(number: usize, server: &Server) -> Box<dyn Contender> {
+    match number.checked_sub(1) {
+        None => Box::new(Ours::of(server)),
+        Some(mode) => Box::new(Sdk::new(Sdk::MODES[mode], server)),
+    }
+}
+
+pub fn clients(server: &Server) -> Vec<Box<dyn Contender>> {
+    (0..=Sdk::MODES.len()).map(|number| client(number, server)).collect()
 }
 
 /// `cargo run` builds only this program.

@@ -3,16 +3,23 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use steadfast::Process;
 use steadfast::mcp::{Builder, Client, Era};
+use steadfast::{Http, Process};
 
-use super::{Contender, Timing, echo_args, echo_server, on_threads};
+use super::{Contender, Server, Timing, echo_args, echo_server, on_threads};
 
 pub struct Ours(pub Client);
 
 impl Ours {
     pub fn new(era: Era) -> Self {
         Self(Self::builder(era).build())
+    }
+
+    pub fn of(server: &Server) -> Self {
+        match server {
+            Server::Stdio(era) => Self::new(*era),
+            Server::Http(url) => Self(Client::builder(Http::new(url)).build()),
+        }
     }
 
     pub fn builder(era: Era) -> Builder {

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService};
-use rmcp::transport::TokioChildProcess;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use steadfast::mcp::Era;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
-use super::{Contender, Timing, echo_args, echo_server, on_threads};
+use super::{Contender, Server, Timing, echo_args, echo_server, on_threads};
 
 type Service = RunningService<RoleClient, ()>;
 
@@ -35,27 +36,44 @@ impl Sdk {
         Mode { name: "rmcp block_on, multi-thread", blocking: true, multi_thread: true },
     ];
 
-    pub fn new(mode: Mode, era: Era) -> Self {
+    pub fn new(mode: Mode, server: &Server) -> Self {
         let mut builder = if mode.multi_thread {
             Builder::new_multi_thread()
         } else {
             Builder::new_current_thread()
         };
         let runtime = builder.enable_all().build().expect("a runtime");
-        let lifecycle = match era {
-            Era::Legacy => ClientLifecycleMode::Initialize,
+        let lifecycle = match server {
+            Server::Stdio(Era::Legacy) => ClientLifecycleMode::Initialize,
             _ => ClientLifecycleMode::Discover {
                 preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             },
         };
+        // Its default limits are too small for the largest echo, and for the most callers.
         let service = runtime.block_on(async {
-            let mut command = tokio::process::Command::new(echo_server());
-            command.args(echo_args(era));
-            // Its default limit is too small for the largest echo.
-            let server = TokioChildProcess::builder(command).max_line_length(64 << 20);
-            let (server, _) = server.spawn().expect("the echo server");
-            ().serve_with_lifecycle(server, lifecycle).await.expect("a handshake")
+            match server {
+                Server::Stdio(era) => {
+                    let mut command = tokio::process::Command::new(echo_server());
+                    command.args(echo_args(*era));
+                    let server = TokioChildProcess::builder(command).max_line_length(64 << 20);
+                    ().serve_with_lifecycle(server.spawn().expect("the echo server").0, lifecycle)
+                        .await
+                }
+                Server::Http(url) => {
+                    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+                    let config =
+                        config.max_json_response_size(64 << 20).max_concurrent_requests(256);
+                    // Its own client keeps no connection, and would be slower.
+                    let http = reqwest::Client::builder().no_proxy().build().expect("a client");
+                    ().serve_with_lifecycle(
+                        StreamableHttpClientTransport::with_client(http, config),
+                        lifecycle,
+                    )
+                    .await
+                }
+            }
         });
+        let service = service.expect("a handshake");
         Self { service: Arc::new(service), runtime, mode }
     }
 

@@ -33,10 +33,13 @@ fn call(ours: &Ours, journal: &Journal, key: &str) -> Duration {
 
 fn new_keys(effort: Effort, ours: &Ours, directory: &Path) {
     let journal = Journal::open(directory.join("new.db")).expect("a journal");
-    let (file, count) = (File::create(directory.join("bare")).expect("a file"), AtomicUsize::new(0));
+    let (file, count) =
+        (File::create(directory.join("bare")).expect("a file"), AtomicUsize::new(0));
     let bare = || {
         let (offset, began) = (count.fetch_add(1, Relaxed) % 1000 * 4096, Instant::now());
-        file.write_all_at(&[1; 4096], offset as u64).and_then(|()| file.sync_all()).expect("a sync");
+        file.write_all_at(&[1; 4096], offset as u64)
+            .and_then(|()| file.sync_all())
+            .expect("a sync");
         began.elapsed()
     };
     // Like SQLite's log, the file is overwritten and does not grow.
@@ -45,7 +48,10 @@ fn new_keys(effort: Effort, ours: &Ours, directory: &Path) {
     let ways: [&(dyn Fn() -> Duration + Sync); 3] = [&bare, &|| ours.call(SMALL), &keyed];
     let (rounds, calls) = (effort.of(21), effort.of(320));
     let all = interleave(rounds, &ways, |way| p50(&on_threads(1, calls, way).each) * 1e6);
-    table("A lone journalled call", &["Synced write, µs", "Plain, µs", "Journalled, µs", "Writes more"]);
+    table(
+        "A lone journalled call",
+        &["Synced write, µs", "Plain, µs", "Journalled, µs", "Writes more"],
+    );
     let [bare, plain, journalled] = [0, 1, 2].map(|way| all[way].median());
     let more = all[2].beyond(&all[1]) / bare;
     println!("| {bare:.0} | {plain:.0} | {journalled:.0} | {more:.2} |");

@@ -1,6 +1,7 @@
 //! Each measure prints a table. None fails for being slow.
 
 mod footprint;
+mod http_footprint;
 mod journal;
 mod recovery;
 mod shared;
@@ -9,10 +10,12 @@ mod weight;
 
 pub type Measure = fn(Effort);
 
-pub const ALL: [(&str, Measure); 11] = [
+pub const ALL: [(&str, Measure); 13] = [
     ("latency", speed::latency),
     ("throughput", speed::throughput),
     ("large", speed::large),
+    ("http", speed::http),
+    ("http-footprint", http_footprint::all),
     ("journal", journal::all),
     ("peak", footprint::peak),
     ("crash", recovery::crash),

@@ -57,7 +57,7 @@ impl Fetch<'_> {
         exchange: &Exchange,
     ) -> Result<Result<Fetched, Refusal>, Fault> {
         let (mut address, mut same_origin) = (self.address.clone(), true);
-        let (mut grant, mut is_renewed, mut redirects) = (None, false, 0);
+        let (mut grant, mut renewals, mut redirects) = (None, 0, 0);
         loop {
             same_origin &= address.origin() == link.site.home.origin();
             let mut headers = match same_origin {
@@ -105,12 +105,13 @@ impl Fetch<'_> {
             let Some(rejection) = refusal.rejection(&refused.credential(exchange)?.headers) else {
                 return Ok(Err(refusal));
             };
-            if is_renewed || !(may_repeat || tokens.provider.keeps_state()) {
-                // A token that is refused as soon as it is renewed stays, so that the next request
-                // asks the provider only once.
-                if !may_repeat {
-                    refused.reject(rejection);
-                }
+            // A provider with a store may at first only find what another process has left there.
+            let is_stored = refused.credential(exchange)?.was_stored;
+            if may_repeat && renewals > u8::from(is_stored) {
+                // It stays, so that the next request asks the provider only once.
+                return Ok(Err(refusal));
+            } else if !may_repeat && !tokens.provider.keeps_state() {
+                refused.reject(rejection);
                 return Ok(Err(refusal));
             }
             let renewed =
@@ -121,7 +122,7 @@ impl Fetch<'_> {
             if !may_repeat || refusal.advice.is_some() {
                 return Ok(Err(refusal));
             }
-            (grant, is_renewed) = (renewed, true);
+            (grant, renewals) = (renewed, renewals + 1);
         }
     }
 

@@ -34,6 +34,8 @@ pub(crate) struct Credential {
     pub(crate) headers: HeaderMap,
     /// When the provider is to be asked again.
     pub(crate) until: Option<Instant>,
+    /// Whether it was found in a store, and was not got just now.
+    pub(crate) was_stored: bool,
     /// What the user must do, if the provider has nothing better than what was refused. It may be empty.
     pub(crate) advice: Option<String>,
 }

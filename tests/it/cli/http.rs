@@ -136,7 +136,7 @@ fn usage_errors_show_no_secret() {
         (&["tools", "--header", header, "--", "true"], "cannot be used with"),
         (&["tools", "--url", url, "--", "true"], "cannot be used with"),
         (&["tools", "--url", "localhost/?key=s3cr3t"], "must begin with http://"),
-        (&["tools", "--url", &format!("{url}?key=s3cr3t x")], "the URL is invalid"),
+        (&["tools", "--url", "http://a b/?key=s3cr3t"], "the URL is invalid"),
         (&["tools", "--url", "http://127.0.0.1:99999/s3cr3t"], "out of range"),
     ] {
         let done = run(steadfast(args)).exits(2).says(complaint);

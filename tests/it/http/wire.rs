@@ -138,13 +138,14 @@ fn a_header_that_is_not_ascii_is_still_read() {
             let event = format!("data: {}\n\ndata: {{}}\n\n", visit.run());
             visit.respond(200, &["Content-Type: text/event-stream; by=é"], &event);
         }
-        (_, "moved") => visit.respond(307, &["Location: /é"], ""),
+        (_, "moved") if visit.nth == 1 => visit.respond(307, &["Location: /é"], ""),
         _ => {}
     });
     let client = mock.client();
     says(&charge(&client, "challenge").unwrap_err(), "a=\"expiré \", b=***");
     assert_eq!(charge(&client, "stream").unwrap(), "stream");
-    says(&charge(&client, "moved").unwrap_err(), "redirect was not followed: the URL is invalid");
+    charge(&client, "moved").unwrap();
+    assert_eq!(mock.seen("tools/call").pop().unwrap().path, "/%C3%A9");
 }
 
 #[test]
