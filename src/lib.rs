@@ -108,4 +108,5 @@ pub use wire::Request;
 #[doc = include_str!("../docs/lsp.md")]
 #[doc = include_str!("../docs/lsp-client.md")]
 #[doc = include_str!("../docs/mcp.md")]
+#[doc = include_str!("../docs/oauth.md")]
 struct Manual;

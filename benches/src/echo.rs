@@ -15,6 +15,7 @@ use memchr::{memchr, memmem};
 const BUFFER: usize = 64 << 10;
 const DISCOVERED: &str = r#""result":{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":0,"cacheScope":"private"}"#;
 const INITIALIZED: &str = r#""result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}"#;
+const LISTED: &str = r#""result":{"resultType":"complete","tools":[{"name":"echo","inputSchema":{"type":"object"}}],"ttlMs":0,"cacheScope":"private"}"#;
 const UNKNOWN: &str = r#""error":{"code":-32601,"message":"no such method"}"#;
 
 fn main() -> io::Result<()> {
@@ -84,6 +85,7 @@ fn answer(line: &[u8], legacy: bool, output: &mut impl Write) -> io::Result<()> 
             output.write_all(br#""}]}"#)?;
         }
         b"server/discover" if !legacy => output.write_all(DISCOVERED.as_bytes())?,
+        b"tools/list" => output.write_all(LISTED.as_bytes())?,
         b"initialize" => output.write_all(INITIALIZED.as_bytes())?,
         _ => output.write_all(UNKNOWN.as_bytes())?,
     }

@@ -16,10 +16,12 @@ pub(super) struct HttpRecipe {
     headers: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     prefers_sse: bool,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Network::is_default")]
     network: Network,
+    #[serde(skip_serializing_if = "Option::is_none")]
     helper: Option<Command>,
     #[cfg(feature = "oauth")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     oauth: Option<crate::oauth::Settings>,
 }
 

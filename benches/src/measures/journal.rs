@@ -1,7 +1,7 @@
 //! What a journal adds to a call, beside a bare synced write on the same disk.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -33,28 +33,22 @@ fn call(ours: &Ours, journal: &Journal, key: &str) -> Duration {
 
 fn new_keys(effort: Effort, ours: &Ours, directory: &Path) {
     let journal = Journal::open(directory.join("new.db")).expect("a journal");
-    let (file, count) =
-        (File::create(directory.join("bare")).expect("a file"), AtomicUsize::new(0));
-    let bare = || {
-        let (offset, began) = (count.fetch_add(1, Relaxed) % 1000 * 4096, Instant::now());
-        file.write_all_at(&[1; 4096], offset as u64)
-            .and_then(|()| file.sync_all())
-            .expect("a sync");
+    let count = AtomicUsize::new(0);
+    let [growing, fixed] = ["growing", "fixed"].map(|it| File::create(directory.join(it)).expect("a file"));
+    let synced = |mut file: &File| {
+        let began = Instant::now();
+        file.write_all(&[1; 4096]).and_then(|()| file.sync_all()).expect("a sync");
         began.elapsed()
     };
-    // Like SQLite's log, the file is overwritten and does not grow.
-    (0..1000).for_each(|_| _ = bare());
+    let overwrite = || (&fixed).rewind().map(|()| synced(&fixed)).expect("a seek");
     let keyed = || call(ours, &journal, &count.fetch_add(1, Relaxed).to_string());
-    let ways: [&(dyn Fn() -> Duration + Sync); 3] = [&bare, &|| ours.call(SMALL), &keyed];
+    let ways: [&(dyn Fn() -> Duration + Sync); 4] = [&|| ours.call(SMALL), &keyed, &|| synced(&growing), &overwrite];
     let (rounds, calls) = (effort.of(21), effort.of(320));
     let all = interleave(rounds, &ways, |way| p50(&on_threads(1, calls, way).each) * 1e6);
-    table(
-        "A lone journalled call",
-        &["Synced write, µs", "Plain, µs", "Journalled, µs", "Writes more"],
-    );
-    let [bare, plain, journalled] = [0, 1, 2].map(|way| all[way].median());
-    let more = all[2].beyond(&all[1]) / bare;
-    println!("| {bare:.0} | {plain:.0} | {journalled:.0} | {more:.2} |");
+    table("A lone journalled call", &["Step", "µs", "What the journal adds ÷ this"]);
+    for (name, series) in ["Plain call", "Journalled call", "Synced append", "Synced overwrite"].iter().zip(&all) {
+        println!("| {name} | {:.0} | {:.2} |", series.median(), all[1].beyond(&all[0]) / series.median());
+    }
 
     let rates = interleave(rounds, &[1, 16], |&callers| {
         let timing = on_threads(callers, calls / 4 + 1, keyed);

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::credentials::may_cross_origins;
 use super::exchange::Exchange;
@@ -11,7 +12,7 @@ use super::refusal::Refusal;
 use super::token::Grant;
 use super::{Address, Fault, LinkState, text_of};
 use crate::error::ErrorKind;
-use crate::transport::net::{Request, Response};
+use crate::transport::net::{Pending, Request, Response};
 use crate::wire::RequestId;
 
 pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -46,34 +47,61 @@ pub(super) fn without_body(
 ) -> Result<Result<Fetched, Refusal>, Fault> {
     headers.extend(link.version.lock().clone().map(|version| (VERSION, version)));
     Fetch { method, address: &link.site.home, headers: &headers, body: None, call: None }
-        .run(link, exchange)
+        .run(link, exchange, None)
+}
+
+/// A first request that its caller's thread has written.
+pub(super) struct Begun {
+    pub(super) pending: Result<Pending, Fault>,
+    grant: Option<Arc<Grant>>,
+    had_session_id: bool,
 }
 
 impl Fetch<'_> {
+    /// Writes the request, if that takes no wait for a connection or a token.
+    pub(super) fn begin(
+        &self,
+        link: &LinkState,
+        exchange: &Exchange,
+        deadline: Instant,
+    ) -> Option<Begun> {
+        let mut grant = match &link.tokens {
+            Some(tokens) => Some(tokens.ready()?),
+            None => None,
+        };
+        let request = self.request(link, exchange, self.address, true, &mut grant).ok()?;
+        let (had_session_id, pool) = (request.headers.contains_key(SESSION_ID), &link.threads.pool);
+        let request = Request { deadline: Some(deadline), ..request };
+        let pending = request.write(pool.take(self.address)?, Some(pool), &exchange.control);
+        Some(Begun { pending, grant, had_session_id })
+    }
+
     /// The inner error is a status other than 2xx, the outer one means that there is no response.
     pub(super) fn run(
         &self,
         link: &LinkState,
         exchange: &Exchange,
+        mut begun: Option<Begun>,
     ) -> Result<Result<Fetched, Refusal>, Fault> {
         let (mut address, mut same_origin) = (self.address.clone(), true);
         let (mut grant, mut renewals, mut redirects) = (None, 0, 0);
         loop {
             same_origin &= address.origin() == link.site.home.origin();
-            let mut headers = match same_origin {
-                true => credentials(link, exchange, &mut grant)?,
-                false => HeaderMap::new(),
+            let (had_session_id, response) = match begun.take() {
+                Some(begun) => {
+                    grant = begun.grant;
+                    (begun.had_session_id, begun.pending?.response(None)?)
+                }
+                None => {
+                    let request =
+                        self.request(link, exchange, &address, same_origin, &mut grant)?;
+                    let (dialer, pool) = (&link.site.dialer, Some(&link.threads.pool));
+                    (
+                        request.headers.contains_key(SESSION_ID),
+                        request.send(dialer, pool, &exchange.control)?,
+                    )
+                }
             };
-            headers.extend(self.own_headers(same_origin));
-            if same_origin {
-                link.cookies.add_to(&mut headers, &address);
-            }
-            let had_session_id = headers.contains_key(SESSION_ID);
-            let (method, body, is_ours) = (self.method.clone(), self.body, same_origin);
-            let request =
-                Request { method, address: &address, headers, body, is_ours, deadline: None };
-            let pool = Some(&link.threads.pool);
-            let response = request.send(&link.site.dialer, pool, &exchange.control)?;
             if same_origin {
                 link.cookies.take_from(&response.headers, &address);
             }
@@ -126,12 +154,35 @@ impl Fetch<'_> {
         }
     }
 
-    fn own_headers(&self, same_origin: bool) -> HeaderMap {
-        let mut own = self.headers.clone();
-        for name in self.headers.keys().filter(|name| !same_origin && !may_cross_origins(name)) {
-            own.remove(name);
+    fn request<'r>(
+        &'r self,
+        link: &LinkState,
+        exchange: &Exchange,
+        address: &'r Address,
+        is_ours: bool,
+        grant: &mut Option<Arc<Grant>>,
+    ) -> Result<Request<'r>, Fault> {
+        let mut headers = self.headers.clone();
+        if is_ours {
+            let given = credentials(link, exchange, grant)?;
+            for (name, value) in given.iter().filter(|it| !self.headers.contains_key(it.0)) {
+                headers.append(name, value.clone());
+            }
+            link.cookies.add_to(&mut headers, address);
+        } else {
+            self.headers
+                .keys()
+                .filter(|it| !may_cross_origins(it))
+                .for_each(|it| _ = headers.remove(it));
         }
-        own
+        Ok(Request {
+            method: self.method.clone(),
+            address,
+            headers,
+            body: self.body,
+            is_ours,
+            deadline: None,
+        })
     }
 
     /// The other redirects turn a POST into a GET, and may mean that it has run.

@@ -1,4 +1,5 @@
-//! What the client calls: each message becomes an exchange, which runs on another thread.
+//! What the client calls: each message becomes an exchange, which runs on another thread unless it
+//! is over at once.
 
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -117,15 +118,20 @@ impl HttpLink {
             "ping" | "server/discover" => (Role::Call(id), MAX_THREADS),
             _ => (Role::Call(id), MAX_CALLS),
         };
-        let post = post.clone();
-        self.start(message, role, limit, move |link, exchange| {
+        let (admitted, post) = (self.admit(message, role, limit)?, post.clone());
+        let exchange = admitted.0.clone();
+        // The others are not urgent, and their senders have more to do.
+        let is_quick = limit == MAX_CALLS && post.begin(&self.0, &exchange, message);
+        let started = self.0.run(admitted, is_quick, move |link, exchange| {
             post.run(link, exchange, |outcome| {
                 let Err(fault) = outcome else { return };
                 let delivery = fault.rpc().map_or(exchange.delivery(), |_| Delivery::Answered);
                 link.inbox.fail_request(id, delivery, fault);
             });
-        })?;
-        Ok(())
+        });
+        started.map(drop).map_err(|it| {
+            if exchange.cut() { SendError::Refused(it) } else { SendError::InDoubt(it) }
+        })
     }
 
     /// Refuses at the limit instead of waiting, since subscriptions do not end by themselves.
@@ -143,9 +149,11 @@ impl HttpLink {
     fn notify(&self, message: &Outgoing<'_>, post: &Arc<Post>) -> Result<(), SendError> {
         let may_be_overtaken = matches!(post.method.as_str(), "" | "notifications/cancelled");
         let (post, (report, outcome), began) = (post.clone(), bounded(1), Instant::now());
-        let exchange = self.start(message, Role::Other, MAX_THREADS, move |link, exchange| {
+        let admitted = self.admit(message, Role::Other, MAX_THREADS)?;
+        let started = self.0.run(admitted, false, move |link, exchange| {
             post.run(link, exchange, |outcome| _ = report.send(outcome));
-        })?;
+        });
+        let exchange = started.map_err(SendError::Refused)?;
         let fault = loop {
             match outcome.recv_timeout(POLL_INTERVAL) {
                 Ok(Ok(())) => return Ok(()),
@@ -168,25 +176,22 @@ impl HttpLink {
         })
     }
 
-    /// Waits until there is room for one more exchange, and starts it.
-    fn start(
+    /// Waits until there is room for one more exchange.
+    fn admit(
         &self,
         message: &Outgoing<'_>,
         role: Role,
         limit: usize,
-        work: impl FnOnce(&Arc<LinkState>, &Exchange) + Clone + Send + 'static,
-    ) -> Result<Arc<Exchange>, SendError> {
+    ) -> Result<(Arc<Exchange>, u64), SendError> {
         loop {
             let closed = self.0.closed.read();
             if *closed || message.is_abandoned() {
                 return Err(SendError::Abandoned);
+            } else if let Some(admitted) = self.0.admit(role, limit) {
+                return Ok(admitted);
             }
-            let started = self.0.start(role, limit, work.clone()).map_err(SendError::Refused)?;
             drop(closed);
-            match started {
-                Some(exchange) => return Ok(exchange),
-                None => self.0.threads.await_room(role, limit, POLL_INTERVAL),
-            }
+            self.0.threads.await_room(role, limit, POLL_INTERVAL);
         }
     }
 
@@ -201,10 +206,11 @@ impl HttpLink {
 
     /// Ends the session. The server's answer does not matter, since the link closes anyway.
     fn delete(&self) {
-        let started = self.0.start(Role::Other, usize::MAX, |link, exchange| {
+        let Some(admitted) = self.0.admit(Role::Other, usize::MAX) else { return };
+        let started = self.0.run(admitted, false, |link, exchange| {
             _ = without_body(link, exchange, Method::DELETE, HeaderMap::new());
         });
-        if let Ok(Some(exchange)) = started {
+        if let Ok(exchange) = started {
             exchange.outlasts(DELETE_TIMEOUT);
             exchange.cut();
         }

@@ -1,7 +1,7 @@
 //! One message, from its POST to its outcome.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::http::header::{ACCEPT, CONTENT_TYPE};
 use super::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
@@ -9,15 +9,18 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::exchange::Exchange;
-use super::fetch::{Fetch, Fetched, SESSION_ID, VERSION};
+use super::fetch::{Begun, Fetch, Fetched, SESSION_ID, VERSION};
 use super::refusal::Refusal;
-use super::{Fault, LinkState, credentials, http_sse, stream};
+use super::{Fault, LinkState, POLL_INTERVAL, credentials, http_sse, stream};
 use crate::error::{ErrorKind, RpcError};
 use crate::transport::Outgoing;
 use crate::wire::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, MODERN, UNSUPPORTED_VERSION};
 use crate::wire::{Frame, RequestId};
 
 const HANDSHAKE: [&str; 3] = ["server/discover", "initialize", "notifications/initialized"];
+
+/// An idle connection takes this much without a wait.
+const MAX_SMALL: usize = 16 << 10;
 
 pub(super) struct Post {
     pub(super) id: Option<RequestId>,
@@ -26,6 +29,7 @@ pub(super) struct Post {
     headers: HeaderMap,
     /// Given up once the server has responded, since it may be large.
     body: Mutex<Option<Arc<Frame>>>,
+    begun: Mutex<Option<Begun>>,
 }
 
 impl Post {
@@ -54,6 +58,7 @@ impl Post {
             method,
             headers,
             body: Mutex::new(Some(message.shared_frame())),
+            begun: Mutex::default(),
         })
     }
 
@@ -67,6 +72,28 @@ impl Post {
 
     fn call(&self) -> Option<RequestId> {
         self.id.filter(|_| !self.is_handshake())
+    }
+
+    /// Begins a small call on its caller's thread, and waits a moment for the reply. Returns whether
+    /// that is in hand, so that [`run`](Self::run) will not wait and needs no other thread.
+    pub(super) fn begin(
+        &self,
+        link: &LinkState,
+        exchange: &Exchange,
+        message: &Outgoing<'_>,
+    ) -> bool {
+        let (call, body) = (self.call(), message.body());
+        if call.is_none() || body.len() > MAX_SMALL || link.endpoint.get().is_some() {
+            return false;
+        }
+        let address = link.redirected_url.get().unwrap_or(&link.site.home);
+        let fetch =
+            Fetch { method: Method::POST, address, headers: &self.headers, body: Some(body), call };
+        let Some(mut begun) = fetch.begin(link, exchange, message.deadline()) else { return false };
+        let until = message.deadline().min(Instant::now() + POLL_INTERVAL);
+        let is_whole = begun.pending.as_mut().is_ok_and(|pending| pending.is_whole_by(until));
+        *self.begun.lock() = Some(begun);
+        is_whole
     }
 
     /// Posts the message. `report` hears that a request has its reply, that the message was
@@ -116,7 +143,8 @@ impl Post {
         let frame = self.body.lock().clone();
         let (headers, body) = (&self.headers, frame.as_deref().map(Frame::body));
         let fetch = Fetch { method: Method::POST, address, headers, body, call: self.call() };
-        let answer = fetch.run(link, exchange)?;
+        let begun = self.begun.lock().take();
+        let answer = fetch.run(link, exchange, begun)?;
         drop(frame);
         // Only a handshake is posted again after this.
         self.body.lock().take_if(|_| !self.is_handshake());

@@ -38,7 +38,7 @@ pub(super) struct LinkState {
     /// Where messages go, if a redirect of the handshake only added or removed a slash. A call that
     /// took the redirect itself could never be `NotSent`.
     pub(super) redirected_url: OnceLock<Address>,
-    /// Read-locked while an exchange starts, so that `close` cannot miss one.
+    /// Read-locked while an exchange is admitted, so that `close` cannot miss one.
     pub(super) closed: RwLock<bool>,
     /// The last headers that came from the provider.
     credential: Mutex<Option<HeaderMap>>,
@@ -75,14 +75,19 @@ impl LinkState {
         })
     }
 
-    /// Runs `work` as a new exchange. `None` means that there is no room under `limit`.
-    pub(super) fn start(
-        self: &Arc<Self>,
-        role: Role,
-        limit: usize,
-        work: impl FnOnce(&Arc<Self>, &Exchange) + Send + 'static,
-    ) -> Result<Option<Arc<Exchange>>, Fault> {
+    /// A new exchange and its number, or `None` if there is no room under `limit`.
+    pub(super) fn admit(&self, role: Role, limit: usize) -> Option<(Arc<Exchange>, u64)> {
         let exchange = Arc::new(Exchange::new(role));
+        self.threads.admit(&exchange, limit).map(|number| (exchange, number))
+    }
+
+    /// Does an exchange's work, here if it `is_quick` and else on a thread.
+    pub(super) fn run(
+        self: &Arc<Self>,
+        (exchange, number): (Arc<Exchange>, u64),
+        is_quick: bool,
+        work: impl FnOnce(&Arc<Self>, &Exchange) + Send + 'static,
+    ) -> Result<Arc<Exchange>, Fault> {
         let (link, own) = (self.clone(), exchange.clone());
         let work = move || {
             if let Err(panic) = sync::contain(|| work(&link, &own)) {
@@ -91,7 +96,13 @@ impl LinkState {
             }
             own.settle();
         };
-        Ok(self.threads.start(&exchange, limit, Box::new(work))?.then_some(exchange))
+        if is_quick {
+            work();
+            self.threads.end(number);
+        } else {
+            self.threads.run(number, Box::new(work))?;
+        }
+        Ok(exchange)
     }
 
     /// Starts a GET stream, unless the link is closed.
@@ -103,7 +114,8 @@ impl LinkState {
         if *closed {
             return Err(cut_off());
         }
-        self.start(Role::Other, MAX_THREADS, work)?.ok_or_else(|| transient("too many exchanges"))
+        let admitted = self.admit(Role::Other, MAX_THREADS);
+        self.run(admitted.ok_or_else(|| transient("too many exchanges"))?, false, work)
     }
 
     /// Notes a token that is about to be sent. A new one may have other rights, so it drops the

@@ -36,8 +36,8 @@ pub(super) struct ExchangeThreads {
 #[derive(Default)]
 struct ThreadTable {
     started: u64,
-    /// Those that are queued or have a thread, the oldest first.
-    exchanges: BTreeMap<u64, Arc<Exchange>>,
+    /// The oldest first, each with whether it runs on one of these threads.
+    exchanges: BTreeMap<u64, (Arc<Exchange>, bool)>,
     subscriptions: usize,
     /// There is a thread for each: a new one, an idle one, or one whose exchange is settled.
     queue: VecDeque<(u64, Work)>,
@@ -59,7 +59,8 @@ impl ThreadTable {
     /// Whether a thread is about to be free for one more exchange, if need be by cutting its own.
     fn frees_thread(&self) -> bool {
         let Some(promised) = self.queue.len().checked_sub(self.idle) else { return true };
-        let settled: Vec<_> = self.exchanges.values().filter(|it| it.is_settled()).collect();
+        let settled = self.exchanges.values().filter(|it| it.1 && it.0.is_settled());
+        let settled: Vec<_> = settled.map(|it| &it.0).collect();
         if settled.len() < promised + MAX_SETTLED {
             return false;
         }
@@ -71,33 +72,48 @@ impl ThreadTable {
 }
 
 impl ExchangeThreads {
-    /// Starts `work` on a thread, unless there are `limit` exchanges of its kind.
-    pub(super) fn start(
-        self: &Arc<Self>,
-        exchange: &Arc<Exchange>,
-        limit: usize,
-        work: Work,
-    ) -> Result<bool, Fault> {
+    /// Counts an exchange, unless there are `limit` of its kind. It must then be [run](Self::run) or
+    /// [ended](Self::end), under the number that this returns.
+    pub(super) fn admit(&self, exchange: &Arc<Exchange>, limit: usize) -> Option<u64> {
         let mut table = self.table.lock();
-        if table.in_use(exchange.role) >= limit {
-            return Ok(false);
-        }
-        if !table.frees_thread() {
+        let number = Some(table.started).filter(|_| table.in_use(exchange.role) < limit)?;
+        table.started += 1;
+        table.subscriptions += usize::from(exchange.role.is_subscription());
+        table.exchanges.insert(number, (exchange.clone(), false));
+        Some(number)
+    }
+
+    pub(super) fn run(self: &Arc<Self>, number: u64, work: Work) -> Result<(), Fault> {
+        let mut table = self.table.lock();
+        // The exchange has then been cut, and nobody would join a new thread.
+        if table.is_closed {
+            self.remove(&mut table, number);
+            return Ok(());
+        } else if !table.frees_thread() {
             let threads = self.clone();
-            let thread = Thread::spawn("http", move || threads.serve())
-                .map_err(|error| transient(format!("cannot spawn a thread: {error}")))?;
+            let thread = Thread::spawn("http", move || threads.serve()).map_err(|error| {
+                self.remove(&mut table, number);
+                transient(format!("cannot spawn a thread: {error}"))
+            })?;
             table.threads.retain(|thread| !thread.try_join());
             table.threads.push(thread);
             table.idle += 1;
         }
-        let number = table.started;
-        table.started += 1;
-        table.subscriptions += usize::from(exchange.role.is_subscription());
-        table.exchanges.insert(number, exchange.clone());
         table.queue.push_back((number, work));
         drop(table);
         self.work_came.notify_one();
-        Ok(true)
+        Ok(())
+    }
+
+    /// For an exchange that has needed no thread.
+    pub(super) fn end(&self, number: u64) {
+        self.remove(&mut self.table.lock(), number);
+    }
+
+    fn remove(&self, table: &mut ThreadTable, number: u64) {
+        let ended = table.exchanges.remove(&number);
+        table.subscriptions -= usize::from(ended.is_some_and(|it| it.0.role.is_subscription()));
+        self.exchange_ended.notify_all();
     }
 
     fn serve(&self) {
@@ -107,11 +123,10 @@ impl ExchangeThreads {
             self.work_came.wait_while_for(&mut table, wait, IDLE_TIMEOUT);
             table.idle -= 1;
             let Some((number, work)) = table.queue.pop_front() else { break };
+            table.exchanges.entry(number).and_modify(|it| it.1 = true);
             MutexGuard::unlocked(&mut table, work);
-            let ended = table.exchanges.remove(&number);
-            table.subscriptions -= usize::from(ended.is_some_and(|it| it.role.is_subscription()));
+            self.remove(&mut table, number);
             table.idle += 1;
-            self.exchange_ended.notify_all();
         }
         drop(table);
         self.pool.close_stale();
@@ -135,11 +150,11 @@ impl ExchangeThreads {
     }
 
     pub(super) fn exchanges(&self) -> Vec<Arc<Exchange>> {
-        self.table.lock().exchanges.values().cloned().collect()
+        self.table.lock().exchanges.values().map(|it| it.0.clone()).collect()
     }
 
     pub(super) fn find(&self, id: RequestId) -> Option<Arc<Exchange>> {
-        self.table.lock().exchanges.values().find(|exchange| exchange.id() == Some(id)).cloned()
+        self.table.lock().exchanges.values().find(|it| it.0.id() == Some(id)).map(|it| it.0.clone())
     }
 
     /// Marks this moment, for [`has_call_from_before`](Self::has_call_from_before).
@@ -148,6 +163,6 @@ impl ExchangeThreads {
     }
 
     pub(super) fn has_call_from_before(&self, mark: u64) -> bool {
-        self.table.lock().exchanges.range(..mark).any(|(_, exchange)| exchange.is_awaited())
+        self.table.lock().exchanges.range(..mark).any(|(_, it)| it.0.is_awaited())
     }
 }

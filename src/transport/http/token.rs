@@ -140,6 +140,11 @@ impl TokenSource {
         Ok(grant)
     }
 
+    /// The grant to use now, if its provider has answered.
+    pub(super) fn ready(&self) -> Option<Arc<Grant>> {
+        self.grants.lock()[0].clone().filter(|it| it.token.get().is_some() && it.is_current())
+    }
+
     /// The provider's answer to the rejection of `refused`.
     pub(super) fn renew(
         &self,

@@ -158,6 +158,7 @@ fn open(
     let tcp = Tcp::new(socket.into(), deadline);
     control.hold(&tcp)?;
     SockRef::from(&tcp.stream).connect_timeout(&address.into(), limit)?;
+    tcp.stream.set_nonblocking(true)?;
     // A cut just before the attempt began has had no effect.
     control.hold(&tcp).map(|()| tcp)
 }

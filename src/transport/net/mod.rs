@@ -30,7 +30,7 @@ use exposure::Exposure;
 pub(crate) use pool::Pool;
 use proxy::Proxies;
 pub(crate) use request::{Control, Request};
-pub(crate) use response::{Response, text_of};
+pub(crate) use response::{Pending, Response, text_of};
 pub(crate) use ureq_proto::http;
 
 use crate::error::{ErrorKind, Fault};
@@ -59,8 +59,14 @@ impl Network {
         self.proxies = Proxies::read(|name| std::env::var(name).ok());
         self
     }
+}
 
-    #[allow(dead_code, reason = "only some builds hand a transport to another process")]
+#[allow(dead_code, reason = "only some builds hand a transport to another process")]
+impl Network {
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub(crate) fn has_proxy_for(&self, address: &Address) -> bool {
         !matches!(self.proxies.choose(address), Ok(None))
     }

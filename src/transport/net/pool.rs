@@ -14,7 +14,7 @@ const BUFFER: usize = 128 << 10;
 /// Servers close idle connections after 2 s or more, and a POST that meets the close is `Unknown`.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     pub(super) dialed: Dialed,
     to: Address,
     pub(super) buffer: Box<[u8]>,
@@ -48,7 +48,7 @@ impl Connection {
 pub(crate) struct Pool(Mutex<Vec<(Instant, Connection)>>);
 
 impl Pool {
-    pub(super) fn take(&self, to: &Address) -> Option<Connection> {
+    pub(crate) fn take(&self, to: &Address) -> Option<Connection> {
         self.close_stale();
         loop {
             let mut idle = self.0.lock();

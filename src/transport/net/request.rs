@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use ureq_proto::client::state::RecvResponse;
 use ureq_proto::client::{Call, SendRequestResult};
 
-use super::dial::{Route, failure, proxy_credentials};
+use super::dial::{Route, proxy_credentials};
 use super::http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, PROXY_AUTHORIZATION, USER_AGENT};
 use super::http::{self, HeaderMap, HeaderValue, Method};
 use super::pool::Connection;
 use super::socket::Tcp;
-use super::{Address, Dialer, Exposure, Pool, Response};
+use super::{Address, Dialer, Exposure, Pending, Pool, Response};
 use crate::error::{ErrorKind, Fault};
 
 const AGENT: &str = concat!("steadfast/", env!("CARGO_PKG_VERSION"));
@@ -83,26 +83,32 @@ impl Request<'_> {
         pool: Option<&Arc<Pool>>,
         control: &Arc<Control>,
     ) -> Result<Response, Fault> {
-        let Self { address, is_ours, deadline, body, .. } = self;
-        let mut connection = match pool.and_then(|pool| pool.take(address)) {
+        let Self { address, is_ours, deadline, .. } = self;
+        let connection = match pool.and_then(|pool| pool.take(address)) {
             Some(connection) => connection,
             None => {
                 let route = Route { address, is_ours, is_raw: false };
                 Connection::new(dialer.connect(route, control, deadline)?, address)
             }
         };
-        connection.dialed.tcp.set_deadline(deadline);
-        let method = self.method.clone();
+        self.write(connection, pool, control)?.response(deadline)
+    }
+
+    pub(crate) fn write(
+        self,
+        mut connection: Connection,
+        pool: Option<&Arc<Pool>>,
+        control: &Arc<Control>,
+    ) -> Result<Pending, Fault> {
+        connection.dialed.tcp.set_deadline(self.deadline);
+        let (method, body) = (self.method.clone(), self.body);
         let (call, head) = self.write_head(&mut connection).map_err(|error| {
             let flaw = format!("the request's headers are too long or invalid: {error}");
             Fault::new(ErrorKind::InvalidRequest, flaw)
         })?;
-        let exchange = || {
-            control.hold(&connection.dialed.tcp)?;
-            transmit(&mut connection, head, body, &control.exposure)?;
-            Response::receive(call, connection, pool.cloned(), control.clone())
-        };
-        exchange().map_err(|error| failure(&format!("the {method}"), error))
+        let sent = control.hold(&connection.dialed.tcp);
+        let sent = sent.and_then(|()| transmit(&mut connection, head, body, &control.exposure));
+        Ok(Pending::new(method, sent.map(|()| call), connection, pool.cloned(), control.clone()))
     }
 
     /// Puts the head at the start of the connection's buffer, and returns its length.

@@ -1,22 +1,27 @@
 //! A response, whose connection goes back to the pool at the end of its body.
 
 use std::borrow::Cow;
-use std::io::ErrorKind::{ConnectionAborted, ConnectionReset, UnexpectedEof};
+use std::io::ErrorKind::{ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::time::Instant;
 
 use flate2::read::MultiGzDecoder;
 use ureq_proto::BodyMode;
 use ureq_proto::client::state::{RecvBody, RecvResponse};
 use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult};
 
-use super::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use super::http::{HeaderMap, HeaderValue, StatusCode};
+use super::dial::failure;
+use super::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use super::http::response::Parts;
+use super::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use super::pool::Connection;
 use super::{Control, Pool, transient};
 use crate::error::{ErrorKind, Fault};
 use crate::wire::too_large;
 
+/// A connection's buffer holds such a body whole.
+const MAX_SHORT: usize = 64 << 10;
 /// Any other word is taken for a mistake, such as `utf-8`, and the body is read as it is.
 const UNDECODABLE: [&str; 4] = ["br", "compress", "deflate", "zstd"];
 
@@ -29,24 +34,77 @@ pub(crate) struct Response {
     pub(crate) body: Box<dyn Read + Send>,
 }
 
-impl Response {
-    pub(super) fn receive(
-        mut call: Call<RecvResponse>,
+/// A request that has been written, and as much of its response as has been read.
+pub(crate) struct Pending {
+    method: Method,
+    call: io::Result<Call<RecvResponse>>,
+    head: Option<Parts>,
+    connection: Connection,
+    pool: Option<Arc<Pool>>,
+    control: Arc<Control>,
+}
+
+impl Pending {
+    pub(super) fn new(
+        method: Method,
+        call: io::Result<Call<RecvResponse>>,
         mut connection: Connection,
         pool: Option<Arc<Pool>>,
         control: Arc<Control>,
-    ) -> io::Result<Self> {
+    ) -> Self {
         connection.unread = 0..0;
-        let (head, ()) = loop {
-            let (used, head) =
-                call.try_response(connection.input(), false).map_err(io::Error::other)?;
-            connection.unread.start += used;
-            match head {
-                Some(head) => break head.into_parts(),
-                None if used > 0 || connection.fill()? => {}
-                None => return Err(disconnected()),
+        Self { method, call, head: None, connection, pool, control }
+    }
+
+    /// Reads until `deadline` at most. Returns whether there is a short success, with all of its body.
+    pub(crate) fn is_whole_by(&mut self, deadline: Instant) -> bool {
+        self.connection.dialed.tcp.set_deadline(Some(deadline));
+        self.read_short().unwrap_or_else(|error| {
+            if error.kind() != TimedOut || Instant::now() < deadline {
+                self.call = Err(error);
             }
+            false
+        })
+    }
+
+    fn read_short(&mut self) -> io::Result<bool> {
+        self.read_head()?;
+        let is_plain = |head: &&Parts| {
+            head.status == StatusCode::OK
+                && !is_event_stream(&head.headers)
+                && !head.headers.contains_key(TRANSFER_ENCODING)
         };
+        let length =
+            self.head.as_ref().filter(is_plain).and_then(|it| it.headers.get(CONTENT_LENGTH));
+        let length = length.and_then(|it| it.to_str().ok()?.parse().ok());
+        let Some(length @ ..MAX_SHORT) = length else { return Ok(false) };
+        while self.connection.input().len() < length {
+            if !self.connection.fill()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn read_head(&mut self) -> io::Result<()> {
+        while let (Ok(call), None) = (&mut self.call, &self.head) {
+            let (used, head) =
+                call.try_response(self.connection.input(), false).map_err(io::Error::other)?;
+            self.connection.unread.start += used;
+            self.head = head.map(|head| head.into_parts().0);
+            if used == 0 && !self.connection.fill()? {
+                return Err(disconnected());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn response(mut self, deadline: Option<Instant>) -> Result<Response, Fault> {
+        self.connection.dialed.tcp.set_deadline(deadline);
+        let read = self.read_head();
+        let Self { method, call, head, connection, pool, control } = self;
+        let both = read.and(call).and_then(|call| Ok((call, head.ok_or_else(disconnected)?)));
+        let (call, head) = both.map_err(|error| failure(&format!("the {method}"), error))?;
         let mut body = Body { call: None, connection: Some(connection), pool, control };
         match call.proceed() {
             Some(RecvResponseResult::RecvBody(call)) => body.call = Some(call),
@@ -61,13 +119,13 @@ impl Response {
             "gzip" | "x-gzip" if length != Some(0) => Box::new(MultiGzDecoder::new(body)),
             _ => Box::new(body),
         };
-        Ok(Self { status: head.status, headers: head.headers, length, body })
+        Ok(Response { status: head.status, headers: head.headers, length, body })
     }
+}
 
+impl Response {
     pub(crate) fn is_event_stream(&self) -> bool {
-        let given = self.headers.get(CONTENT_TYPE).map(text_of);
-        let essence = given.as_deref().and_then(|given| given.split(';').next());
-        essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"))
+        is_event_stream(&self.headers)
     }
 
     pub(crate) fn check_encoding(&self) -> Result<(), Fault> {
@@ -157,6 +215,12 @@ impl Drop for Body {
     fn drop(&mut self) {
         self.end(false);
     }
+}
+
+fn is_event_stream(headers: &HeaderMap) -> bool {
+    let given = headers.get(CONTENT_TYPE).map(text_of);
+    let essence = given.as_deref().and_then(|given| given.split(';').next());
+    essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case("text/event-stream"))
 }
 
 fn encoding(headers: &HeaderMap) -> String {

@@ -1,6 +1,8 @@
 //! A TCP connection that keeps to a deadline, and hears an answer that cuts an upload short.
 
-use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, WouldBlock};
+use std::io::ErrorKind::{
+    BrokenPipe, ConnectionAborted, ConnectionReset, Interrupted, TimedOut, WouldBlock,
+};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
@@ -9,6 +11,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+/// On Windows a cut wakes no `poll`, so there it must end by itself.
+const LONGEST_POLL: Option<Duration> =
+    if cfg!(windows) { Some(Duration::from_secs(1)) } else { None };
+
+/// Once connected it does not block, and its users wait in `poll`.
 pub(crate) struct Tcp {
     pub(crate) stream: TcpStream,
     deadline: Mutex<Option<Instant>>,
@@ -21,9 +28,7 @@ impl Tcp {
 
     /// Without one, only a cut or TCP's keepalive ends a wait.
     pub(crate) fn set_deadline(&self, deadline: Option<Instant>) {
-        if std::mem::replace(&mut *self.deadline.lock(), deadline).is_some() {
-            self.set_timeout(None);
-        }
+        *self.deadline.lock() = deadline;
     }
 
     /// Ends any read or write, and on Linux the wait to connect.
@@ -36,27 +41,20 @@ impl Tcp {
         poll(&mut [PollFd::new(&self.stream, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
     }
 
-    fn set_timeout(&self, timeout: Option<Duration>) {
-        // Apple's systems refuse this on a connection that was reset, as the next use will tell.
-        _ = (self.stream.set_read_timeout(timeout), self.stream.set_write_timeout(timeout));
-    }
-
-    fn in_time(&self, mut work: impl FnMut(&TcpStream) -> io::Result<usize>) -> io::Result<usize> {
-        loop {
-            let deadline = *self.deadline.lock();
-            match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
-                Some(Duration::ZERO) => return Err(TimedOut.into()),
-                left @ Some(_) => self.set_timeout(left),
-                None => {}
-            }
-            match work(&self.stream) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                // Unix reports a socket's timeout so.
-                Err(error) if error.kind() == WouldBlock && deadline.is_some() => {}
-                done => return done,
-            }
+    /// It may return before the socket is ready.
+    fn wait(&self, event: PollFlags) -> io::Result<()> {
+        let left = self.deadline.lock().map(|at| at.saturating_duration_since(Instant::now()));
+        if left == Some(Duration::ZERO) {
+            return Err(TimedOut.into());
         }
+        let timeout = left.into_iter().chain(LONGEST_POLL).min().and_then(|it| it.try_into().ok());
+        _ = poll(&mut [PollFd::new(&self.stream, event)], timeout.as_ref());
+        Ok(())
     }
+}
+
+fn is_not_ready(outcome: &io::Result<usize>) -> bool {
+    outcome.as_ref().is_err_and(|error| matches!(error.kind(), WouldBlock | Interrupted))
 }
 
 pub(super) struct TcpIo {
@@ -73,7 +71,13 @@ impl TcpIo {
 
 impl Read for TcpIo {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.tcp.in_time(|mut stream| stream.read(buffer))
+        loop {
+            self.tcp.wait(PollFlags::IN)?;
+            let read = (&self.tcp.stream).read(buffer);
+            if !is_not_ready(&read) {
+                return read;
+            }
+        }
     }
 }
 
@@ -82,10 +86,14 @@ impl Write for TcpIo {
         if self.answered_early {
             return Ok(bytes.len());
         }
-        self.tcp.in_time(|mut stream| stream.write(bytes)).or_else(|error| {
+        let mut written = (&self.tcp.stream).write(bytes);
+        while is_not_ready(&written) {
+            self.tcp.wait(PollFlags::OUT)?;
+            written = (&self.tcp.stream).write(bytes);
+        }
+        written.or_else(|error| {
             self.answered_early =
                 matches!(error.kind(), BrokenPipe | ConnectionReset | ConnectionAborted)
-                    && !self.tcp.is_quiet()
                     && self.tcp.stream.peek(&mut [0]).is_ok_and(|waiting| waiting > 0);
             if self.answered_early { Ok(bytes.len()) } else { Err(error) }
         })
