@@ -20,6 +20,7 @@ pub(crate) struct Settings {
     pub(crate) ask_relay: Option<AskRelay>,
     /// Whether the user has chosen the name, so that it tells this server from others.
     pub(crate) is_named: bool,
+    pub(super) is_traced: bool,
 }
 
 /// Sets up a [`Client`]. A protocol may add settings of its own.
@@ -65,6 +66,7 @@ impl<P: Protocol> Builder<P> {
             policy: Policy::default(),
             ask_relay: None,
             is_named: false,
+            is_traced: false,
         };
         Self {
             protocol,
@@ -153,6 +155,12 @@ impl<P: Protocol> Builder<P> {
     /// up to `longest`. The defaults are 5 s and 30 s.
     pub fn hold(mut self, first: Duration, longest: Duration) -> Self {
         self.settings.policy.hold = (first, longest);
+        self
+    }
+
+    /// Whether each message becomes an [event](crate::Event::Sending), in both directions.
+    pub fn trace(mut self, trace: bool) -> Self {
+        self.settings.is_traced = trace;
         self
     }
 

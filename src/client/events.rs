@@ -1,11 +1,14 @@
 //! Events, counters and the log. This only watches, so it is outside the checked core.
 
+use std::sync::Arc;
+
 use crossbeam_channel::{Receiver, TrySendError};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::queue::Queue;
+use crate::error::secrets::Secrets;
 use crate::error::{Delivery, Fault};
 use crate::lifecycle::{State, Transition};
 use crate::sync;
@@ -78,6 +81,18 @@ pub enum Event {
         /// The call's [number](crate::Error::call_id).
         call: u64,
     },
+    /// With [`trace`](crate::Builder::trace), a message is about to be given to the transport.
+    #[non_exhaustive]
+    Sending {
+        /// Its JSON text, with known secrets masked.
+        message: String,
+    },
+    /// With [`trace`](crate::Builder::trace), a message has come.
+    #[non_exhaustive]
+    Received {
+        /// Its text, with known secrets masked.
+        message: String,
+    },
 }
 
 /// Totals over a client's life.
@@ -118,11 +133,18 @@ pub struct Counters {
 pub(super) struct Events {
     name: String,
     observers: Mutex<Observers>,
+    /// Hides the latest transport's secrets. `None` unless messages are traced.
+    trace: Option<Mutex<Mask>>,
 }
+
+pub(super) type Mask = Arc<dyn Fn(&str) -> String + Send + Sync>;
+/// Gets each event until it returns false. It may run under the state lock, so it only queues.
+pub(super) type Sink = Box<dyn FnMut(&Event) -> bool + Send>;
 
 #[derive(Default)]
 struct Observers {
     subscribers: Vec<Subscriber>,
+    sinks: Vec<Sink>,
     counters: Counters,
     closed: bool,
     /// Whether the last server to run was lost, and not stopped for being idle.
@@ -130,20 +152,30 @@ struct Observers {
 }
 
 /// One receiver's queue of events, in which a gap is never silent.
-pub(crate) struct Subscriber {
-    queue: Queue<Event>,
+pub(crate) struct Subscriber<T = Event> {
+    queue: Queue<T>,
     /// Whether the last thing queued is `Lagged`.
     warned: bool,
 }
 
 impl Subscriber {
-    pub(crate) fn new() -> (Self, Receiver<Event>) {
+    pub(crate) fn send(&mut self, event: &Event) -> Result<(), TrySendError<Event>> {
+        self.send_as(event, |event| event)
+    }
+}
+
+impl<T> Subscriber<T> {
+    pub(crate) fn new() -> (Self, Receiver<T>) {
         let (queue, receiver) = Queue::new();
         (Self { queue, warned: false }, receiver)
     }
 
     /// If there is no room for the event, this queues `Lagged` in its place.
-    pub(crate) fn send(&mut self, event: &Event) -> Result<(), TrySendError<Event>> {
+    pub(crate) fn send_as(
+        &mut self,
+        event: &Event,
+        wrap: impl Fn(Event) -> T,
+    ) -> Result<(), TrySendError<T>> {
         let size = match event {
             Event::Notification { method, params } => {
                 method.len() + params.as_ref().map_or(0, |params| params.get().len())
@@ -151,22 +183,40 @@ impl Subscriber {
             Event::Retry { cause: text, .. }
             | Event::Stderr { line: text }
             | Event::Skipped { what: text }
+            | Event::Sending { message: text }
+            | Event::Received { message: text }
             | Event::SubscriptionLost { cause: text, .. } => text.len(),
             _ => 0,
         };
         let is_full = !self.queue.has_room(size);
         match (is_full, std::mem::replace(&mut self.warned, is_full)) {
-            (false, _) => return self.queue.try_send(event.clone(), size),
-            (true, false) => self.queue.try_send(Event::Lagged, 0)?,
+            (false, _) => return self.queue.try_send(wrap(event.clone()), size),
+            (true, false) => self.queue.try_send(wrap(Event::Lagged), 0)?,
             (true, true) => {}
         }
-        Err(TrySendError::Full(Event::Lagged))
+        Err(TrySendError::Full(wrap(Event::Lagged)))
     }
 }
 
 impl Events {
-    pub(super) fn new(name: String) -> Self {
-        Self { name, observers: Mutex::default() }
+    pub(super) fn new(name: String, is_traced: bool) -> Self {
+        let by_shape = || Arc::new(|text: &str| Secrets::default().hide(text)) as Mask;
+        Self { name, observers: Mutex::default(), trace: is_traced.then(by_shape).map(Mutex::new) }
+    }
+
+    pub(super) fn add_sink(&self, sink: Sink) {
+        self.observers.lock().sinks.push(sink);
+    }
+
+    pub(super) fn set_mask(&self, mask: Mask) {
+        self.trace.iter().for_each(|own| *own.lock() = mask.clone());
+    }
+
+    pub(super) fn trace(&self, json: &[u8], event: fn(String) -> Event) {
+        if let Some(mask) = self.trace.as_ref().map(|mask| mask.lock().clone()) {
+            let event = event(mask(&String::from_utf8_lossy(json.trim_ascii())));
+            self.publish(|| event);
+        }
     }
 
     pub(super) fn subscribe(&self) -> Receiver<Event> {
@@ -255,11 +305,12 @@ impl Events {
     }
 
     pub(super) fn publish(&self, event: impl FnOnce() -> Event) {
-        let Observers { subscribers, counters, .. } = &mut *self.observers.lock();
-        if subscribers.is_empty() {
+        let Observers { subscribers, sinks, counters, .. } = &mut *self.observers.lock();
+        if subscribers.is_empty() && sinks.is_empty() {
             return;
         }
         let event = event();
+        sinks.retain_mut(|sink| sink(&event));
         subscribers.retain_mut(|subscriber| {
             let sent = subscriber.send(&event);
             counters.events_dropped += u64::from(matches!(sent, Err(TrySendError::Full(_))));

@@ -235,6 +235,12 @@ impl<P: Protocol> Client<P> {
         self.0.core.events.subscribe()
     }
 
+    /// Gives `sink` each event until it returns false. It may run under the state lock.
+    #[allow(dead_code, reason = "only some builds collect events")]
+    pub(crate) fn observe(&self, sink: impl FnMut(&Event) -> bool + Send + 'static) {
+        self.0.core.events.add_sink(Box::new(sink));
+    }
+
     /// The protocol that the client was built with.
     pub fn protocol(&self) -> &P {
         &self.0.protocol

@@ -43,7 +43,19 @@ impl Inbox {
     }
 
     pub(crate) fn with_secrets(self, secrets: Secrets) -> Self {
-        Self { secrets: Arc::new(secrets), ..self }
+        let secrets = Arc::new(secrets);
+        let own = secrets.clone();
+        self.mask_traces(move |text| own.hide(text));
+        Self { secrets, ..self }
+    }
+
+    pub(crate) fn mask_traces(&self, mask: impl Fn(&str) -> String + Send + Sync + 'static) {
+        self.peer.with(|core, _| core.events.set_mask(Arc::new(mask)));
+    }
+
+    /// For a message that the transport takes in by itself.
+    pub(crate) fn trace(&self, json: &[u8]) {
+        self.peer.with(|core, _| core.events.trace(json, |message| Event::Received { message }));
     }
 
     /// Whether the server may have been sent a call.
@@ -60,6 +72,7 @@ impl Inbox {
     /// For a transport whose secrets change. `mask` gives noise without them, if it has any.
     pub(crate) fn message_with_mask(&self, json: &[u8], mask: &dyn Fn(&[u8]) -> Option<Vec<u8>>) {
         self.peer.with(|core, connection| {
+            core.events.trace(json, |message| Event::Received { message });
             wire::parse(json, &mut |parsed| self.route(core, connection, parsed, mask))
         });
     }
@@ -75,6 +88,7 @@ impl Inbox {
         wire::parse_message(json.trim_ascii(), &mut |parsed| {
             is_taken = matches!(parsed, Parsed::Reply { id, outcome: Ok(_) } if is_wanted(id));
             if is_taken {
+                self.trace(json);
                 self.peer.with(|core, connection| self.route(core, connection, parsed, &|_| None));
             }
         });

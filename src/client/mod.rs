@@ -100,7 +100,7 @@ impl Core {
             changed: Condvar::default(),
             supervisor: Mutex::new(None),
             dispatcher: Dispatcher::default(),
-            events: Events::new(name.clone()),
+            events: Events::new(name.clone(), settings.is_traced),
             questions: QuestionClock::default(),
             last_id: AtomicU64::new(0),
             framing: protocol.framing(),

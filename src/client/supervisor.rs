@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::monitor::Poll;
-use super::{Attempt, CallOptions, CallState, Core, Greeting, Inbox, Peer};
+use super::{Attempt, CallOptions, CallState, Core, Event, Greeting, Inbox, Peer};
 use crate::connection::{Connection, Purpose, Stop};
 use crate::error::{ErrorKind, Fault, Note};
 use crate::lifecycle::{Epoch, Mismatch, Order, Reaped};
@@ -116,16 +116,23 @@ impl Core {
     /// Makes the connection known before there is a server, so that a shutdown can abort the start.
     fn publish(self: &Arc<Self>, epoch: Epoch) -> Option<Arc<Connection>> {
         let core = Arc::downgrade(self);
-        let connection = Arc::new(Connection::new(epoch, move |fault| {
+        let mut connection = Connection::new(epoch, move |fault| {
             let Some(core) = core.upgrade() else { return };
             core.report(|guarded, now| match guarded.machine.is_starting(epoch) {
                 // Left to `start`, since the handshake may answer this fault with a respawn.
                 true => Err(Mismatch::State),
                 false => guarded.machine.handle_fault(epoch, now, fault),
             });
-        }));
+        });
+        if self.settings.is_traced {
+            let core = Arc::downgrade(self);
+            connection.trace = Some(Box::new(move |json| {
+                core.upgrade()
+                    .inspect(|it| it.events.trace(json, |message| Event::Sending { message }));
+            }));
+        }
         let mut guarded = self.guarded.lock();
-        guarded.connection = guarded.machine.is_starting(epoch).then_some(connection);
+        guarded.connection = guarded.machine.is_starting(epoch).then(|| Arc::new(connection));
         guarded.connection.clone()
     }
 

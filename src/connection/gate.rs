@@ -100,6 +100,7 @@ impl Connection {
         deadline: &Deadline,
     ) -> Result<usize, Stopped> {
         let outgoing = Outgoing { message, deadline, connection: self };
+        self.trace.iter().for_each(|trace| trace(outgoing.body()));
         let mut grace = None;
         loop {
             match self.link.get().map_or(Ok(Err(SendError::WouldBlock)), |link| {

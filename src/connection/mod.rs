@@ -69,7 +69,11 @@ pub(crate) struct Connection {
     spinner: Spinner,
     /// Tells the lifecycle of the first fault.
     report: Box<dyn Fn(Fault) + Send + Sync>,
+    pub(crate) trace: Option<Trace>,
 }
+
+/// Is shown each message just before the link is.
+pub(crate) type Trace = Box<dyn Fn(&[u8]) + Send + Sync>;
 
 #[derive(Default)]
 struct Table {
@@ -108,6 +112,7 @@ impl Connection {
             turn: Condvar::default(),
             spinner: Spinner::default(),
             report: Box::new(report),
+            trace: None,
         }
     }
 

@@ -6,6 +6,9 @@ use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::details::Facts;
+use crate::error::mask::Masker;
+use crate::error::secrets::Secrets;
 use crate::transport::Process;
 
 /// These say which shell or terminal a command was typed in, and differ between any two.
@@ -56,6 +59,25 @@ impl Command {
         };
         let (env, directory) = (without_volatile(&vars), Some(directory.into()));
         Ok(Self { program, args: process.args.clone(), env, inherit_env: false, directory })
+    }
+
+    pub(super) fn describe(&self, whose: &str, facts: &mut Facts) {
+        let (secrets, mut masker) =
+            (Secrets::among(&self.process().named_values()), Masker::default());
+        for (position, word) in [&self.program].into_iter().chain(&self.args).enumerate() {
+            let label = if position == 0 {
+                format!("{whose}program")
+            } else {
+                format!("{whose}argument {position}")
+            };
+            let word = word.to_string_lossy();
+            match secrets.hide(&masker.argument(&word)) == word {
+                true => facts.setting(label, "", &word),
+                false => facts.hidden(label, word),
+            }
+        }
+        self.directory.iter().for_each(|it| facts.shown(format!("{whose}directory"), it.display()));
+        facts.variables(whose, self.env.iter().map(|(name, value)| (name, value)));
     }
 
     pub(super) fn process(&self) -> Process {

@@ -1,6 +1,7 @@
 //! The first line each way. After `Admitted`, JSON-RPC follows, one message a line.
 
 use std::ffi::OsString;
+use std::io;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,10 +9,11 @@ use serde_json::Value;
 
 use super::Status;
 use super::recipe::Recipe;
+use super::sessions::{SessionOrder, SessionStatus, gone};
 
 /// In the names of the socket, the lock and the log. Raise it with any change to what is sent,
-/// here and in the command's `--detach`. Only a new `ErrorKind`, or a new member that an older
-/// release may ignore and a newer can do without, needs none.
+/// here and in the command's `--detach`. Only a new `ErrorKind`, a new hello, which an older release
+/// refuses, or a new member that an older release may ignore and a newer can do without, needs none.
 pub(super) const VERSION: u32 = 1;
 /// The most bytes in either line.
 pub(super) const MAX_HELLO: usize = 8 << 20;
@@ -25,6 +27,8 @@ pub(super) enum Hello {
     Stop,
     Lsp(Caller),
     Mcp { name: String, server: Box<ServerSpec> },
+    Sessions,
+    Session { name: String, order: SessionOrder },
 }
 
 /// All that the daemon needs to act as the caller's own pool would. It holds secrets.
@@ -60,9 +64,38 @@ pub(super) enum Welcome {
     Status(Status),
     Full(String),
     Refused(String),
+    Sessions(Vec<SessionStatus>),
+    /// An order about a session was carried out.
+    Done(String),
+    Failed(String),
+    NoSession,
+    SessionExists,
 }
 
-pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
+impl Welcome {
+    /// For an answer that is not the one hoped for.
+    pub(super) fn into_error(self, hello: &Hello) -> io::Error {
+        use io::ErrorKind::{AlreadyExists, Other, ResourceBusy};
+        let (kind, why) = match (self, hello) {
+            (
+                Self::NoSession | Self::Refused(_),
+                Hello::Session { name, order: SessionOrder::Use },
+            ) => (Other, gone(name, "daemon")),
+            (Self::Refused(_), Hello::Session { .. }) => {
+                (Other, "the daemon is of an earlier release; run `steadfast daemon stop`".into())
+            }
+            (Self::SessionExists, Hello::Session { name, .. }) => {
+                (AlreadyExists, format!("session {name} is running already; stop or restart it"))
+            }
+            (Self::Full(why), _) => (ResourceBusy, why),
+            (Self::Refused(why) | Self::Failed(why), _) => (Other, why),
+            _ => (Other, "the daemon answered another question".into()),
+        };
+        io::Error::new(kind, why)
+    }
+}
+
+pub(super) fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     Ok(line)

@@ -5,6 +5,7 @@ use std::{io, path};
 use serde::{Deserialize, Serialize};
 
 use super::command::Command;
+use super::details::Facts;
 use crate::Http;
 use crate::transport::http::HeaderHelper;
 use crate::transport::net::{Address, Network};
@@ -55,6 +56,26 @@ impl HttpRecipe {
             Ok(recipe)
         };
         Some(resolve())
+    }
+
+    pub(super) fn named_secrets(&self) -> Vec<(String, String)> {
+        let in_url =
+            Address::parse(&self.url).map(|it| Vec::from_iter(it.secrets())).unwrap_or_default();
+        let values = self.headers.iter().map(|(_, value)| value.clone()).chain(in_url);
+        // Under this name a scheme such as `Bearer` is left out.
+        values
+            .map(|value| ("authorization".into(), value))
+            .chain([(String::new(), self.url.clone())])
+            .collect()
+    }
+
+    pub(super) fn describe(&self, facts: &mut Facts) {
+        facts.hidden("URL", &self.url);
+        self.headers.iter().for_each(|(name, value)| facts.hidden(format!("header {name}"), value));
+        facts.hidden("network settings", &self.network);
+        facts.hidden("header helper", &self.helper);
+        #[cfg(feature = "oauth")]
+        facts.hidden("OAuth settings", &self.oauth);
     }
 
     pub(super) fn has_proxy(&self) -> bool {

@@ -24,6 +24,7 @@
 // The other modules are what these two sides have in common.
 mod client;
 mod command;
+mod details;
 mod directory;
 mod hello;
 #[cfg(feature = "http")]
@@ -31,6 +32,7 @@ mod http_recipe;
 mod os;
 mod recipe;
 mod server;
+mod sessions;
 mod status;
 mod verdict;
 
@@ -40,7 +42,9 @@ use std::{env, io};
 
 use crate::CancelToken;
 use crate::system::Environment;
+pub use client::Session;
 use directory::Directory;
+pub use sessions::{SessionState, SessionStatus};
 pub use status::{ServerStatus, Status};
 
 /// Where a user's daemon is, and how to start it. Making one does nothing yet.

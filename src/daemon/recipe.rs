@@ -6,8 +6,10 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::command::Command;
+use super::details::Facts;
 #[cfg(feature = "http")]
 use super::http_recipe::HttpRecipe;
+use crate::error::secrets::Secrets;
 use crate::transport::{Executor, Process, Transport};
 
 /// It holds secrets, so it is not `Debug`.
@@ -53,6 +55,28 @@ impl Recipe {
             }
             #[cfg(feature = "http")]
             Self::Http(_) | Self::ProxiedHttp(_) => None,
+        }
+    }
+
+    pub(super) fn secrets(&self) -> Secrets {
+        Secrets::among(&match self {
+            Self::Process { local, remote } => Vec::from_iter(
+                remote.iter().chain([local]).flat_map(|it| it.process().named_values()),
+            ),
+            #[cfg(feature = "http")]
+            Self::Http(http) | Self::ProxiedHttp(http) => http.named_secrets(),
+        })
+    }
+
+    pub(super) fn describe(&self, facts: &mut Facts) {
+        match self {
+            Self::Process { local, remote: None } => local.describe("", facts),
+            Self::Process { local, remote: Some(server) } => {
+                server.describe("", facts);
+                local.describe("the executor's ", facts);
+            }
+            #[cfg(feature = "http")]
+            Self::Http(http) | Self::ProxiedHttp(http) => http.describe(facts),
         }
     }
 

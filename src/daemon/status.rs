@@ -1,4 +1,4 @@
-//! What the daemon says about itself. It names no argument and no variable.
+//! What the daemon says about itself.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,12 @@ pub struct ServerStatus {
     pub restarts: u64,
     /// How many calls it is working on.
     pub in_flight: usize,
+    /// The session that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// How it differs from the other servers of its name, in words, with secrets masked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
 }
 
 impl ServerStatus {
@@ -42,6 +48,8 @@ impl ServerStatus {
             epoch: client.epoch(),
             restarts: client.counters().restarts,
             in_flight: client.in_flight(),
+            session: None,
+            details: Vec::new(),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 mod fault;
 mod late;
+#[cfg(any(feature = "config", all(unix, feature = "daemon")))]
+pub(crate) mod mask;
 pub(crate) mod secrets;
 
 use std::fmt;

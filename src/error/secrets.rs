@@ -90,7 +90,7 @@ fn password_in_url(value: &str) -> Option<&str> {
 }
 
 /// Whether it has a token of a known form, a key in PEM, or a URL with a password.
-#[cfg(feature = "config")]
+#[cfg(any(feature = "config", all(unix, feature = "daemon")))]
 pub(crate) fn holds_a_credential(value: &str) -> bool {
     let mut users = value.split("://").skip(1).filter_map(|url| url.split_once('@'));
     value.split(ends_word).any(is_token)

@@ -79,7 +79,7 @@ pub(crate) struct ToolCall {
 
 enum Reply<T> {
     Result(T),
-    Task(Task, CallOptions),
+    Task(Task, Box<CallOptions>),
 }
 
 impl ToolCall {
@@ -126,13 +126,13 @@ impl ToolCall {
             // Nothing is resent after an answer, so free the arguments before decoding the result.
             request.remove("arguments");
             match mcp.uses_tasks.then(|| tasks::created(&raw)).flatten() {
-                Some(task) => Ok(Reply::Task(task, attempt.remaining_options())),
+                Some(task) => Ok(Reply::Task(task, attempt.remaining_options().into())),
                 None => read(raw).map(Reply::Result),
             }
         });
         let (task, options) = match reply? {
             Reply::Result(result) => return Ok(result),
-            Reply::Task(task, options) => (task, options),
+            Reply::Task(task, options) => (task, *options),
         };
         on_task(&task.id);
         read(client.await_task(&operation, task, &options)?)

@@ -34,6 +34,11 @@ impl Client {
 }
 
 impl Mcp {
+    #[cfg(all(unix, feature = "daemon"))]
+    pub(crate) fn has_filter_function(&self) -> bool {
+        self.tool_filters.len() > usize::from(self.file_filter.is_some())
+    }
+
     fn hides(&self, name: &str) -> bool {
         !self.tool_filters.iter().all(|keep| keep(name))
     }

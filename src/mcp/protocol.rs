@@ -34,6 +34,9 @@ pub struct Mcp {
     pub(crate) forced_era: Option<Era>,
     pub(super) allowlist: Allowlist,
     pub(super) tool_filters: Vec<ToolFilter>,
+    /// The one of those that comes from a config file, as data for another process.
+    #[allow(dead_code, reason = "only a session's server is filtered in another process")]
+    pub(crate) file_filter: Option<serde_json::Value>,
     pub(super) handlers: Handlers,
     pub(super) meta: Vec<(String, Value)>,
     pub(super) uses_tasks: bool,

@@ -73,6 +73,12 @@ impl Asked {
 }
 
 impl Origin {
+    pub(crate) fn without_tasks(mut self) -> Self {
+        let extensions = self.capabilities.get_mut("extensions").and_then(Value::as_object_mut);
+        extensions.map(|all| all.remove(tasks::EXTENSION));
+        self
+    }
+
     /// The identity and capabilities that hold towards a server of this era.
     fn introduction(&self, era: Era) -> (Value, Value) {
         let mut capabilities = self.capabilities.as_object().cloned().unwrap_or_default();
@@ -104,7 +110,7 @@ impl Client {
     }
 
     /// Watches every list from each handshake on, so that this never needs a call's slot.
-    #[cfg(all(unix, feature = "daemon"))]
+    #[allow(dead_code, reason = "only a shared or a merged server is watched so")]
     pub(crate) fn watch_lists_from_start(&self) {
         for list in [Topic::Tools, Topic::Prompts, Topic::Resources] {
             self.protocol().subscriber.watch_from_start(&list);
@@ -146,7 +152,7 @@ impl Mcp {
     }
 
     /// The identity and capabilities that a server is told.
-    pub(super) fn introduction(&self, era: Era) -> (Value, Value) {
+    pub(crate) fn introduction(&self, era: Era) -> (Value, Value) {
         match &*self.proxied_host.lock() {
             Some(host) => host.origin.introduction(era),
             None => {

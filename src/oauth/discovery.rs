@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::challenge::{Challenge, union};
 use super::{MAX_RESPONSE, Settings, TIMEOUT, refused};
 use crate::error::Fault;
-use crate::transport::http::Site;
+use crate::transport::http::{KnownSecrets, Site};
 use crate::transport::net::http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use crate::transport::net::http::{HeaderMap, HeaderValue, Method};
 use crate::transport::net::{Address, Request, Response, text_of};
@@ -59,13 +59,16 @@ pub(super) fn discover(
     settings: &Settings,
     challenge: Challenge,
 ) -> Result<Discovered, Fault> {
-    let metadata = resource_metadata(site, &challenge)?;
+    let is_given = settings.resource.is_some()
+        && (settings.metadata_url.is_some() || settings.endpoints.is_some());
+    let metadata = resource_metadata(site, &challenge)
+        .or_else(|fault| if is_given { Ok(None) } else { Err(fault) })?;
     let resource = match (&settings.resource, &metadata) {
         (Some(given), _) => given.clone(),
         (None, Some(it)) if covers(&it.resource, &site.home) => it.resource.clone(),
         (None, Some(it)) => {
-            let why =
-                format!("the server's metadata is for another resource, {:.200?}", it.resource);
+            let resource = KnownSecrets::new(site.home.secrets()).mask(&it.resource);
+            let why = format!("the server's metadata is for another resource, `{resource:.200}`");
             return Err(refused(why).remark("if that is right, set it as the OAuth resource"));
         }
         (None, None) => {
@@ -96,8 +99,12 @@ fn resource_metadata(
 ) -> Result<Option<ResourceMetadata>, Fault> {
     const ROOT: &str = "/.well-known/oauth-protected-resource";
     let below = format!("{ROOT}{}", site.home.url().path().trim_end_matches('/'));
-    let places = challenge.resource_metadata.iter().cloned().chain([below, ROOT.into()]);
-    Ok(first_document(site, &site.home, places.collect())?.map(|(_, metadata)| metadata))
+    let find = |places| Ok(first_document(site, &site.home, places)?.map(|(_, metadata)| metadata));
+    // A server behind a gateway may name an address that is right only inside.
+    match find(Vec::from_iter(challenge.resource_metadata.clone())) {
+        Ok(Some(named)) => Ok(Some(named)),
+        named => find(vec![below, ROOT.into()])?.map_or(named, |usual| Ok(Some(usual))),
+    }
 }
 
 fn find_issuer(site: &Site, settings: &Settings, named: Vec<String>) -> Result<Issuer, Fault> {
@@ -146,12 +153,13 @@ fn find_issuer(site: &Site, settings: &Settings, named: Vec<String>) -> Result<I
     match expected.or(settings.metadata_url.is_none().then_some(url)) {
         Some(expected) if !is_same(expected, &issuer.issuer) => {
             let why = format!(
-                "the metadata is of the issuer {:.200?}, and not of {expected:.200?}",
+                "the metadata is of the issuer `{:.200}`, and not of `{expected:.200}`",
                 issuer.issuer
             );
             Err(refused(why).remark("if that is right, set it as the OAuth issuer"))
         }
-        _ => issuer.checked(&found_at),
+        _ if settings.metadata_url.is_some() || expected.is_none() => issuer.checked(&found_at),
+        _ => issuer.checked(&found_at)?.vouched_for(&base, settings),
     }
 }
 
@@ -164,6 +172,24 @@ impl Issuer {
             code_challenge_methods_supported: Some(vec!["S256".into()]),
             ..Self::default()
         }
+    }
+
+    /// Anybody can claim the name of an issuer that the user has set. So metadata from another origin
+    /// must not lead the client's secret, or a code from the true issuer, away from there.
+    fn vouched_for(self, source: &Address, settings: &Settings) -> Result<Self, Fault> {
+        let origin = |url: &str| Address::parse(url).ok().map(|it| it.origin().to_owned());
+        let (own, token) = (origin(&self.issuer), origin(&self.token_endpoint));
+        let has_secret = settings.client_secret.is_some() || settings.private_key.is_some();
+        let is_one_party = self.authorization_endpoint.as_deref().and_then(origin) == token;
+        if own.as_deref() == Some(source.origin()) || own == token || (is_one_party && !has_secret)
+        {
+            return Ok(self);
+        }
+        let why = format!(
+            "the metadata at {} sends tokens past the issuer that you have set",
+            source.origin()
+        );
+        Err(refused(why).remark("if that is right, set the OAuth metadata URL"))
     }
 
     /// With absolute URLs, each of which is safe to use or to open.

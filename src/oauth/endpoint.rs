@@ -10,7 +10,7 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 use super::challenge::words;
 use super::discovery::{Issuer, lists};
 use super::record::{Client, Entry};
-use super::refresh::{Refresh, Tokens};
+use super::refresh::{BeforeSending, Refresh, Tokens};
 use super::{MAX_RESPONSE, Settings, TIMEOUT, assertion, refused, unix_time};
 use crate::error::Fault;
 use crate::transport::http::{KnownSecrets, sensitive};
@@ -26,7 +26,13 @@ impl Client {
         let methods = &issuer.token_endpoint_auth_methods_supported;
         let posts_secret =
             lists(methods, "client_secret_post") && !lists(methods, "client_secret_basic");
-        Self { id: id.into(), secret: settings.client_secret.clone(), posts_secret, is_named: true }
+        Self {
+            id: id.into(),
+            secret: settings.client_secret.clone(),
+            posts_secret,
+            is_named: true,
+            signs: settings.private_key.is_some(),
+        }
     }
 
     pub(super) fn register(
@@ -53,7 +59,7 @@ impl Client {
         }
         let headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        let answer = post(url, headers, metadata.to_string(), Vec::new(), dialer);
+        let answer = post(url, headers, metadata.to_string(), Vec::new(), dialer, &|| Ok(()));
         let answer = answer.map_err(|failure| failure.fault.context("cannot register a client"))?;
         let text = |name| answer[name].as_str().map(str::to_owned);
         let method = text("token_endpoint_auth_method").unwrap_or(method.into());
@@ -63,6 +69,7 @@ impl Client {
             secret: text("client_secret").filter(|it| !it.is_empty()),
             posts_secret: method != "client_secret_basic",
             is_named: false,
+            signs: false,
         })
     }
 }
@@ -86,13 +93,14 @@ pub(super) struct Endpoint<'a> {
     pub(super) entry: &'a Entry,
     pub(super) settings: &'a Settings,
     pub(super) dialer: &'a Dialer,
+    pub(super) before_sending: BeforeSending<'a>,
 }
 
 pub(super) type Form<'a> = Vec<(&'a str, &'a str)>;
 
 impl<'a> Endpoint<'a> {
     pub(super) fn of(entry: &'a Entry, settings: &'a Settings, dialer: &'a Dialer) -> Self {
-        Self { url: &entry.token_endpoint, entry, settings, dialer }
+        Self { url: &entry.token_endpoint, entry, settings, dialer, before_sending: &|| Ok(()) }
     }
 
     /// `scopes` are those that the tokens have unless the issuer says otherwise.
@@ -121,6 +129,11 @@ impl<'a> Endpoint<'a> {
         let given = Some(self.settings).filter(|it| it.client_id.as_ref() == Some(&client.id));
         let secret = given.and_then(|it| it.client_secret.as_ref()).or(client.secret.as_ref());
         let key = self.settings.private_key.as_ref().filter(|_| client.is_named);
+        if client.signs && key.is_none() {
+            return Err(
+                refused("this login's client signs its requests, so give its private key").into()
+            );
+        }
         let signed =
             key.map(|key| assertion::sign(key, &client.id, &self.entry.issuer)).transpose()?;
         let kind = HeaderValue::from_static("application/x-www-form-urlencoded");
@@ -148,7 +161,7 @@ impl<'a> Endpoint<'a> {
         };
         secrets.extend(form.iter().filter(|it| is_secret(&it.0)).map(|it| it.1.to_owned()));
         let body = Serializer::new(String::new()).extend_pairs(form).finish();
-        post(self.url, headers, body, secrets, self.dialer)
+        post(self.url, headers, body, secrets, self.dialer, self.before_sending)
     }
 }
 
@@ -158,6 +171,7 @@ fn post(
     body: String,
     secrets: Vec<String>,
     dialer: &Dialer,
+    before_sending: BeforeSending<'_>,
 ) -> Result<Value, Failure> {
     let (address, control) = (Address::parse(url).map_err(refused)?, Arc::<Control>::default());
     headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
@@ -170,7 +184,10 @@ fn post(
         ..fault.context(&issuer).into()
     };
     // A connection of its own, since one that is reused may just have been closed.
-    let mut response = request.send(dialer, None, &control).map_err(lost)?;
+    let connection = request.connect(dialer, &control).map_err(lost)?;
+    before_sending()?;
+    let pending = request.write(connection, None, &control);
+    let mut response = pending.and_then(|it| it.response(deadline)).map_err(lost)?;
     let (status, body) = (response.status, response.read(MAX_RESPONSE));
     let body = if status.is_success() { body.map_err(lost)? } else { body.unwrap_or_default() };
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -187,6 +204,6 @@ fn post(
         fault: if status.is_server_error() { transient(why) } else { refused(why) },
         code: code.map(Into::into),
         // These are a gateway's, which may have passed the request on.
-        is_in_doubt: code.is_none() && matches!(status.as_u16(), 502 | 504 | 520..),
+        is_in_doubt: matches!(status.as_u16(), 502 | 504 | 520..),
     })
 }

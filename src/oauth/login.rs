@@ -49,7 +49,7 @@ impl Login {
         let mut found = slot.load()?.discover(&site, &settings, probe(&site)?)?;
         let issuer = &found.issuer;
         if !lists(&issuer.code_challenge_methods_supported, "S256") && settings.issuer.is_none() {
-            let why = format!("the issuer {:.200?} does not declare PKCE", issuer.issuer);
+            let why = format!("the issuer `{:.200}` does not declare PKCE", issuer.issuer);
             return Err(
                 refused(why).remark("if it has it all the same, set it as the OAuth issuer")
             );
@@ -150,7 +150,7 @@ impl Login {
         // Before anything else is believed: another issuer's code must not go to this one.
         if answer.get("iss").map_or(self.expects_iss, |iss| *iss != self.entry.issuer) {
             return Err(refused(format!(
-                "the answer does not come from {:.200?}",
+                "the answer does not come from `{:.200}`",
                 self.entry.issuer
             )));
         }
@@ -190,7 +190,7 @@ fn choose_client(
         (Some(id), _) => Ok(Client::named(id, settings, issuer)),
         (None, Some(url)) => Client::register(url, issuer, redirect, scopes, &site.dialer),
         (None, None) => Err(refused(format!(
-            "the issuer {:.200?} registers no clients by itself: register one there, and set its OAuth client id",
+            "the issuer `{:.200}` registers no clients by itself: register one there, and set its OAuth client id",
             issuer.issuer
         ))),
     }

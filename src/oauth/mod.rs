@@ -61,7 +61,14 @@ impl Http {
     /// Begins a login: finds the server's issuer, registers there if need be, and listens on
     /// loopback for the browser's return. Each of its requests may take 30 s.
     pub fn login(&self) -> Result<Login, Fault> {
-        Login::begin(self.site()?, self.given_oauth())
+        let site = self.site()?;
+        let has_other = self.given_provider().is_some_and(|it| !it.is::<OAuth>());
+        if has_other || site.headers.contains_key("authorization") {
+            let why =
+                "this server has an Authorization header or a helper, so no call would use a login";
+            return Err(Fault::new(ErrorKind::InvalidInput, why));
+        }
+        Login::begin(site, self.given_oauth())
     }
 
     /// What is stored for this server, the newest first. This sends nothing.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::challenge::Challenge;
 use super::endpoint::Endpoint;
 use super::record::{self, Client, Entry, Slot};
-use super::refresh::{Account, Redeemed, Refresh, Tokens, refresh};
+use super::refresh::{Account, BeforeSending, Redeemed, Refresh, Tokens, refresh};
 use super::{OAuth, Settings, refused, unix_time};
 use crate::error::Fault;
 use crate::transport::http::{Credential, Provider, Rejection, Site};
@@ -41,18 +41,27 @@ impl Provider for OAuth {
         if rejection
             .is_some_and(|it| it.refused == credential.headers || credential.headers.is_empty())
         {
-            let how = if self.has_own_store() {
-                ""
-            } else {
-                ": run `steadfast auth login` for this server"
-            };
-            credential.advice = Some(format!("{trouble}a login is needed{how}"));
+            credential.advice = Some(format!("{trouble}{}", self.login_advice()));
         }
         Ok(credential)
     }
 
     fn keeps_state(&self) -> bool {
         true
+    }
+
+    fn advice_on_refusal(&self) -> Option<String> {
+        let advice = format!("a new token is refused too, so {}", self.login_advice());
+        Some(advice).filter(|_| !self.settings.client_credentials)
+    }
+}
+
+impl OAuth {
+    fn login_advice(&self) -> &'static str {
+        match self.has_own_store() {
+            true => "a login is needed",
+            false => "a login is needed: run `steadfast auth login` for this server",
+        }
     }
 }
 
@@ -86,7 +95,10 @@ impl Stored<'_> {
             return Ok(Current { tokens: stored, was_stored: true, trouble: "" });
         }
         if self.settings.client_credentials {
-            let tokens = Some(self.unattended(challenge, &is_stale)?);
+            let tokens = match self.unattended(challenge, &is_stale) {
+                Err(_) if rejection.is_none() => stored,
+                renewed => Some(renewed?),
+            };
             return Ok(Current { tokens, ..Current::default() });
         }
         let lacks_scope = rejection.is_some_and(|it| it.lacks_scope);
@@ -172,18 +184,19 @@ impl Account for Stored<'_> {
         })
     }
 
-    fn redeem(&self, token: &str, old: &Tokens) -> Redeemed {
+    fn redeem(&self, token: &str, old: &Tokens, before_sending: BeforeSending<'_>) -> Redeemed {
         let record = match self.slot.load() {
             Ok(record) => record,
             Err(fault) => return Redeemed::Unspent(fault),
         };
         let Some(entry) = record.find(self.settings) else { return Redeemed::Invalid };
         let form = vec![("grant_type", "refresh_token"), ("refresh_token", token)];
-        let failure =
-            match Endpoint::of(entry, self.settings, &self.site.dialer).tokens(form, &old.scopes) {
-                Ok(tokens) => return Redeemed::Granted(tokens),
-                Err(failure) => failure,
-            };
+        let endpoint =
+            Endpoint { before_sending, ..Endpoint::of(entry, self.settings, &self.site.dialer) };
+        let failure = match endpoint.tokens(form, &old.scopes) {
+            Ok(tokens) => return Redeemed::Granted(tokens),
+            Err(failure) => failure,
+        };
         let fault = failure.fault.context("the token was not refreshed");
         match failure.code.as_deref() {
             Some("invalid_grant" | "bad_refresh_token") => Redeemed::Invalid,

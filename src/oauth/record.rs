@@ -53,6 +53,9 @@ pub(super) struct Client {
     pub(super) posts_secret: bool,
     /// Whether the user has named it, and it was not registered for this login.
     pub(super) is_named: bool,
+    /// Whether it has a private key, which is not stored.
+    #[serde(default)]
+    pub(super) signs: bool,
 }
 
 /// A login in the store, without its secrets.
@@ -119,17 +122,19 @@ impl Record {
         settings: &Settings,
         challenge: Challenge,
     ) -> Result<Discovered, Fault> {
-        let mut found = discover(site, settings, challenge.after(&self.challenge))?;
+        let challenge = challenge.after(&self.challenge);
+        let is_step_up = !challenge.missing_scopes.is_empty();
+        let mut found = discover(site, settings, challenge)?;
         let (Some(old), issuer) = (self.find(settings), &found.issuer.issuer) else {
             return Ok(found);
         };
         if old.issuer != *issuer && settings.client_id.is_some() {
             let why = format!(
-                "the client is registered with {:?}, and the server now names {issuer:.200?}",
+                "the client is registered with `{:.200}`, and the server now names `{issuer:.200}`",
                 old.issuer
             );
             return Err(refused(why).remark("if that is right, log out first"));
-        } else if old.issuer == *issuer && settings.scopes.is_none() {
+        } else if old.issuer == *issuer && (settings.scopes.is_none() || is_step_up) {
             found.scopes = union([&old.tokens.scopes, &found.scopes]);
         }
         Ok(found)

@@ -40,6 +40,9 @@ pub(crate) enum Redeemed {
     Unknown(Fault),
 }
 
+/// Runs once there is a connection. Nothing is sent unless it succeeds.
+pub(crate) type BeforeSending<'a> = &'a dyn Fn() -> Result<(), Fault>;
+
 /// One stored login, and its issuer.
 pub(crate) trait Account {
     type Lock;
@@ -47,7 +50,7 @@ pub(crate) trait Account {
     fn lock(&self) -> Result<Self::Lock, Fault>;
     fn load(&self) -> Result<Option<Tokens>, Fault>;
     fn save(&self, tokens: &Tokens) -> Result<(), Fault>;
-    fn redeem(&self, token: &str, old: &Tokens) -> Redeemed;
+    fn redeem(&self, token: &str, old: &Tokens, before_sending: BeforeSending<'_>) -> Redeemed;
 }
 
 /// Refreshes the tokens whose access token is `stale`, unless somebody else has. Returns the tokens
@@ -58,13 +61,13 @@ pub(crate) fn refresh(account: &impl Account, stale: &str) -> Result<Option<Toke
     let token = match &old.refresh {
         _ if old.access != stale => return Ok(Some(old)),
         Refresh::None | Refresh::InDoubt(_) => return Ok(Some(old)),
-        Refresh::Reusable(token) => token,
-        Refresh::Unused(token) => {
-            account.save(&Tokens { refresh: Refresh::InDoubt(token.clone()), ..old.clone() })?;
-            token
-        }
+        Refresh::Reusable(token) | Refresh::Unused(token) => token,
     };
-    let new = match account.redeem(token, &old) {
+    let mark = || match old.refresh {
+        Refresh::Reusable(_) => Ok(()),
+        _ => account.save(&Tokens { refresh: Refresh::InDoubt(token.clone()), ..old.clone() }),
+    };
+    let new = match account.redeem(token, &old, &mark) {
         Redeemed::Granted(new) => match &new.refresh {
             Refresh::Unused(next) if next != token => new,
             _ => Tokens { refresh: Refresh::Reusable(token.clone()), ..new },

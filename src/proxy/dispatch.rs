@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::Relay;
 use super::forward::Forward;
+use super::greeting::modernize;
 use crate::mcp::Era;
 use crate::protocol::Fault;
 use crate::serve::{Answer, Call, ErrorObject, Outcome, Service};
@@ -39,7 +40,7 @@ impl Relay<'_> {
                 self.run_or_suspend(call, forward)?
             }
         };
-        Ok(self.modernize(&call.method, result))
+        Ok(modernize(&call.method, result, || self.identity()))
     }
 }
 

@@ -117,7 +117,8 @@ impl Forward {
 impl Relay<'_> {
     pub(super) fn options_of(&self, call: &Call) -> CallOptions {
         let mut options = call.options();
-        options.server = call.extras.and_then(|it| it.epoch).map(|it| self.client().guard(it));
+        let epoch = call.extras.and_then(|it| it.epoch).or_else(|| self.upstream.bound_epoch());
+        options.server = epoch.map(|it| self.client().guard(it));
         options
     }
 

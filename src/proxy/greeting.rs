@@ -26,7 +26,7 @@ impl Relay<'_> {
         let origin = match call.method.as_str() {
             "initialize" => Some(legacy_origin(call)),
             _ if !self.host_sent_initialize() && call.is_modern() == Ok(true) => {
-                Some(modern_origin(call))
+                Some(self.modern_origin(call))
             }
             _ => None,
         };
@@ -46,10 +46,19 @@ impl Relay<'_> {
 
     pub(super) fn origin(&self, call: &Call, is_modern: bool) -> Origin {
         match &*self.host.lock() {
-            _ if is_modern => modern_origin(call),
+            _ if is_modern => self.modern_origin(call),
             Some(host) => host.clone(),
             None => Origin { identity: identity(), ..Origin::default() },
         }
+    }
+
+    fn modern_origin(&self, call: &Call) -> Origin {
+        let origin = Origin {
+            identity: or_ours(call.meta[CLIENT_INFO].clone()),
+            capabilities: call.meta[CLIENT_CAPABILITIES].clone(),
+            legacy_version: None,
+        };
+        if self.upstream.is_merged() { origin.without_tasks() } else { origin }
     }
 
     /// What the latest server said. One is started only if there has never been one.
@@ -76,22 +85,30 @@ impl Relay<'_> {
         Ok(raw(result))
     }
 
-    /// Adds what a modern host demands, to a result that comes from a legacy server or from here.
-    pub(super) fn modernize(&self, method: &str, result: Box<RawValue>) -> Box<RawValue> {
-        let Some(mut members) = Object::parse(&result).filter(|it| it.get("resultType").is_none())
-        else {
-            return result;
-        };
-        members.set("resultType", "complete");
-        if CACHEABLE.contains(&method) {
-            members.set_if_absent("ttlMs", 0);
-            members.set_if_absent("cacheScope", "private");
-        }
-        if let Some(server) = self.client().server_info() {
-            members.edit_meta(|meta| meta.set_if_absent(SERVER_INFO, server_identity(&server)));
-        }
-        raw(members)
+    pub(super) fn identity(&self) -> Option<Value> {
+        self.client().server_info().as_ref().map(server_identity)
     }
+}
+
+/// Adds what a modern host demands, to a result that comes from a legacy server or from here.
+pub(super) fn modernize(
+    method: &str,
+    result: Box<RawValue>,
+    server: impl FnOnce() -> Option<Value>,
+) -> Box<RawValue> {
+    let Some(mut members) = Object::parse(&result).filter(|it| it.get("resultType").is_none())
+    else {
+        return result;
+    };
+    members.set("resultType", "complete");
+    if CACHEABLE.contains(&method) {
+        members.set_if_absent("ttlMs", 0);
+        members.set_if_absent("cacheScope", "private");
+    }
+    if let Some(server) = server() {
+        members.edit_meta(|meta| meta.set_if_absent(SERVER_INFO, server));
+    }
+    raw(members)
 }
 
 fn legacy_origin(initialize: &Call) -> Origin {
@@ -100,14 +117,6 @@ fn legacy_origin(initialize: &Call) -> Origin {
         identity: or_ours(params.value("clientInfo")),
         capabilities: params.value("capabilities"),
         legacy_version: Some(serve::legacy_version(&params.value("protocolVersion"))),
-    }
-}
-
-fn modern_origin(call: &Call) -> Origin {
-    Origin {
-        identity: or_ours(call.meta[CLIENT_INFO].clone()),
-        capabilities: call.meta[CLIENT_CAPABILITIES].clone(),
-        legacy_version: None,
     }
 }
 

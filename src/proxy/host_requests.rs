@@ -1,6 +1,7 @@
 //! The requests that await the host's answer, and the one way for a call to wait for anything.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,6 @@ pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 type ServerRequests = BTreeMap<u64, ServerRequest>;
 pub(super) type Answer = Result<Box<RawValue>, RpcError>;
 
-#[derive(Default)]
 pub(super) struct HostRequests {
     open: Mutex<Outstanding>,
     changed: Condvar,
@@ -29,7 +29,7 @@ pub(super) struct HostRequests {
 pub(super) struct Outstanding {
     /// Whether the host's input has ended, so that no answer can come.
     pub(super) is_closed: bool,
-    last_id: u64,
+    last_id: Arc<AtomicU64>,
     pub(super) server_requests: ServerRequests,
     /// The answers that calls to a modern server wait for, `None` until they come.
     pub(super) answers: BTreeMap<u64, Option<Answer>>,
@@ -67,8 +67,7 @@ impl ServerRequest {
 
 impl Outstanding {
     pub(super) fn next_id(&mut self) -> u64 {
-        self.last_id += 1;
-        self.last_id
+        self.last_id.fetch_add(1, Relaxed) + 1
     }
 
     pub(super) fn take(&mut self, which: impl Fn(&ServerRequest) -> bool) -> ServerRequests {
@@ -80,6 +79,13 @@ impl Outstanding {
 }
 
 impl HostRequests {
+    pub(super) fn new(last_id: Arc<AtomicU64>) -> Self {
+        Self {
+            open: Mutex::new(Outstanding { last_id, ..Outstanding::default() }),
+            changed: Condvar::new(),
+        }
+    }
+
     /// Unlike [`update`](Self::update), this wakes no waiting call.
     pub(super) fn lock(&self) -> MutexGuard<'_, Outstanding> {
         self.open.lock()

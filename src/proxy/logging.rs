@@ -28,6 +28,14 @@ pub(super) struct OpenCall {
 }
 
 impl Logging {
+    pub(super) fn open(&self, level: Option<LogLevel>) -> Arc<OpenCall> {
+        let entry = Arc::new(OpenCall { level, since: Instant::now() });
+        let mut calls = self.calls.lock();
+        calls.retain(|call| call.strong_count() > 0);
+        calls.push(Arc::downgrade(&entry));
+        entry
+    }
+
     fn open_calls(&self) -> Vec<Arc<OpenCall>> {
         self.calls.lock().iter().filter_map(Weak::upgrade).collect()
     }
@@ -43,7 +51,7 @@ impl Relay<'_> {
         let level = self.parse_level(call, &Object::of(call.params.as_deref()).value("level"))?;
         if self.upstream.is_shared() {
             self.lower_level(call, level)?;
-        } else {
+        } else if !self.upstream.is_merged() {
             self.client().set_log_level_with(level, &call.options())?;
         }
         *self.logging.level.lock() = Some(level);
@@ -67,17 +75,22 @@ impl Relay<'_> {
         if is_first_round {
             self.await_notifications(call)?;
         }
+        // A merged server is given the host's level only now, so that setting it starts none.
+        let set = self.logging.level.lock().filter(|_| is_first_round && self.upstream.is_merged());
+        if let Some(level) = set.filter(|_| self.may_log()) {
+            _ = self.lower_level(call, level);
+        }
         if let Some(level) = level.filter(|_| is_first_round)
             && (self.server(call)?.era == Era::Legacy || self.client().log_level().is_some())
         {
             // A server that will not log can still serve the call.
             _ = self.lower_level(call, level);
         }
-        let entry = Arc::new(OpenCall { level, since: Instant::now() });
-        let mut calls = self.logging.calls.lock();
-        calls.retain(|call| call.strong_count() > 0);
-        calls.push(Arc::downgrade(&entry));
-        Ok(entry)
+        Ok(self.logging.open(level))
+    }
+
+    fn may_log(&self) -> bool {
+        self.client().server_info().is_none_or(|server| server.capabilities.contains_key("logging"))
     }
 
     /// A message does not say which call it belongs to, so any open one may want it.

@@ -52,7 +52,8 @@ impl Relay<'_> {
         call.extras.filter(|_| call.method == "ping")?;
         let (order, client) =
             (split(member(call.params.as_deref()?, &["order"])?).ok()?, self.client());
-        let restarted = if let RelayOrder::Restart = order { client.restart() } else { Ok(()) };
+        let restarted =
+            if let RelayOrder::Restart = order { self.upstream.restart() } else { Ok(()) };
         let guard = restarted.and_then(|()| client.same_server_with(&self.options_of(call)));
         Some(guard.map(|guard| raw(json!({ "epoch": guard.epoch }))))
     }

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Relay;
+use super::host_requests::HostRequests;
 use crate::mcp::{Era, ServerInfo, Subscription, Topic};
-use crate::serve::Call;
+use crate::serve::{Call, Output};
 use crate::wire::json::{Object, raw};
 use crate::wire::mcp::SUBSCRIPTION_ID;
 use crate::{Delivery, Error, ErrorKind};
@@ -31,10 +33,63 @@ pub(super) struct Subscriptions {
 type Permit = Arc<()>;
 type Resources = BTreeMap<String, (Subscription, Permit)>;
 
-struct Stream {
+pub(super) struct Stream {
     id: Box<RawValue>,
     lists: Vec<Topic>,
     resources: Resources,
+}
+
+pub(super) const LISTS: [Topic; 3] = [Topic::Tools, Topic::Prompts, Topic::Resources];
+
+/// The lists and the resources that a `subscriptions/listen` asks for.
+pub(super) fn filter_of(call: &Call) -> Result<(Vec<Topic>, Vec<String>), String> {
+    let filter = Object::of(call.params.as_deref()).value("notifications");
+    let uris = Option::<Vec<String>>::deserialize(&filter[RESOURCES]).ok();
+    let Some(uris) = uris.filter(|_| filter.is_object()).map(Option::unwrap_or_default) else {
+        return Err(format!("`notifications` must be an object, and its `{RESOURCES}` URIs"));
+    };
+    Ok((LISTS.into_iter().filter(|list| filter[member_for(list)] == true).collect(), uris))
+}
+
+fn member_for(list: &Topic) -> String {
+    format!("{list}ListChanged")
+}
+
+/// Acknowledges one stream, of which each relay has a part. Returns when the host cancels it or leaves.
+pub(super) fn hold(
+    call: &Call,
+    parts: Vec<(&Relay<'_>, Stream)>,
+    output: &Output<'_>,
+    host: &Arc<HostRequests>,
+) -> Box<RawValue> {
+    let (mut honoured, mut uris) = (json!({}), Vec::new());
+    for (relay, stream) in &parts {
+        stream.lists.iter().for_each(|list| honoured[member_for(list)] = true.into());
+        uris.extend(stream.resources.keys().map(|uri| relay.upstream.public_uri(uri)));
+    }
+    if !uris.is_empty() {
+        honoured[RESOURCES] = uris.into();
+    }
+    let mut on_stream = Object::default();
+    on_stream.edit_meta(|meta| meta.set(SUBSCRIPTION_ID, &call.id));
+    let result = raw(&on_stream);
+    on_stream.set("notifications", honoured);
+    let relays = Vec::from_iter(parts.iter().map(|(relay, _)| *relay));
+    {
+        // So that no change comes before the acknowledgment, and none after it is missed.
+        let _in_order = Vec::from_iter(relays.iter().map(|it| it.notifications.to_host.lock()));
+        output.queue_call(None, "notifications/subscriptions/acknowledged", Some(&raw(on_stream)));
+        for (relay, stream) in parts {
+            relay.subscriptions.lock().streams.insert(call.id.to_string(), stream);
+        }
+    }
+    output.flush();
+    _ = host.wait(&call.cancel, None, |open| open.is_closed.then_some(()));
+    for relay in relays {
+        let _in_order = relay.notifications.to_host.lock();
+        let _ended = relay.subscriptions.lock().streams.remove(call.id.get());
+    }
+    result
 }
 
 /// An update may be about a part of the resource that was subscribed to.
@@ -50,7 +105,7 @@ pub(super) fn reported_lists(server: &ServerInfo) -> Vec<Topic> {
     let is_reported = |list: &Topic| {
         server.capabilities.get(&list.to_string()).is_some_and(|it| it["listChanged"] == true)
     };
-    [Topic::Tools, Topic::Prompts, Topic::Resources].into_iter().filter(is_reported).collect()
+    LISTS.into_iter().filter(is_reported).collect()
 }
 
 /// What the host asks for.
@@ -82,43 +137,25 @@ impl Relay<'_> {
         Ok(())
     }
 
-    /// Returns when the host cancels the stream or leaves.
     pub(super) fn listen(&self, call: &Call) -> Result<Box<RawValue>, Error> {
-        let (stream, honoured) = self.open_stream(call)?;
-        let mut on_stream = Object::default();
-        on_stream.edit_meta(|meta| meta.set(SUBSCRIPTION_ID, &call.id));
-        let result = raw(&on_stream);
-        on_stream.set("notifications", honoured);
-        {
-            // So that no change comes before the acknowledgment, and none after it is missed.
-            let _in_order = self.notifications.to_host.lock();
-            let method = "notifications/subscriptions/acknowledged";
-            self.output.queue_call(None, method, Some(&raw(on_stream)));
-            self.subscriptions.lock().streams.insert(call.id.to_string(), stream);
-        }
-        self.output.flush();
-        _ = self.host_requests.wait(&call.cancel, None, |open| open.is_closed.then_some(()));
-        let _in_order = self.notifications.to_host.lock();
-        let _ended = self.subscriptions.lock().streams.remove(call.id.get());
-        Ok(result)
+        let (lists, uris) = filter_of(call).map_err(|why| self.invalid(call, why))?;
+        let stream = self.open_stream(call, lists, uris)?;
+        Ok(hold(call, vec![(self, stream)], &self.output, &self.host_requests))
     }
 
-    /// Also returns the part of the filter that the server honours.
-    fn open_stream(&self, call: &Call) -> Result<(Stream, Value), Error> {
-        let filter = Object::of(call.params.as_deref()).value("notifications");
-        let uris = Option::<Vec<String>>::deserialize(&filter[RESOURCES]).ok();
-        let Some(uris) = uris.filter(|_| filter.is_object()).map(Option::unwrap_or_default) else {
-            let why = format!("`notifications` must be an object, and its `{RESOURCES}` URIs");
-            return Err(self.invalid(call, why));
-        };
+    /// The stream has only what the server honours.
+    pub(super) fn open_stream(
+        &self,
+        call: &Call,
+        mut lists: Vec<Topic>,
+        uris: Vec<String>,
+    ) -> Result<Stream, Error> {
         let permits = self.reserve(call, uris.len())?;
-        let (server, mut honoured) = (self.server(call)?, json!({}));
-        let member = |list: &Topic| format!("{list}ListChanged");
-        let mut lists = reported_lists(&server);
-        lists.retain(|list| filter[member(list)] == true);
-        lists.iter().for_each(|list| honoured[member(list)] = true.into());
-        self.watch(&server, &lists, call)?;
-
+        if !self.upstream.is_merged() {
+            let server = self.server(call)?;
+            lists.retain(|list| reported_lists(&server).contains(list));
+            self.watch(&server, &lists, call)?;
+        }
         let (mut resources, mut follows_effect) = (Resources::new(), !lists.is_empty());
         for (uri, permit) in uris.into_iter().zip(permits) {
             let mut options = call.options();
@@ -130,10 +167,7 @@ impl Relay<'_> {
                 Err(error) => return Err(error),
             }
         }
-        if !resources.is_empty() {
-            honoured[RESOURCES] = resources.keys().cloned().collect();
-        }
-        Ok((Stream { id: call.id.clone(), lists, resources }, honoured))
+        Ok(Stream { id: call.id.clone(), lists, resources })
     }
 
     fn uri(&self, call: &Call) -> Result<String, Error> {
@@ -157,8 +191,16 @@ impl Relay<'_> {
 impl Relay<'_> {
     pub(super) fn changed(&self, topic: &Topic, mut params: Object) {
         let method = match topic {
-            Topic::Resource(_) => "notifications/resources/updated".to_owned(),
-            list => format!("notifications/{list}/list_changed"),
+            Topic::Resource(uri) => {
+                if self.upstream.is_merged() {
+                    params.set("uri", self.upstream.public_uri(uri));
+                }
+                "notifications/resources/updated".to_owned()
+            }
+            list => {
+                self.list_changes.fetch_add(1, SeqCst);
+                format!("notifications/{list}/list_changed")
+            }
         };
         for stream in self.audience(topic) {
             params.edit_meta(|meta| match stream {

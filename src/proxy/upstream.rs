@@ -30,6 +30,26 @@ pub(crate) trait Upstream: Send + Sync {
         false
     }
 
+    /// Whether the host has other servers through the same connection. It is then greeted by none,
+    /// and gets no tasks. The server watches its lists from its start.
+    fn is_merged(&self) -> bool {
+        false
+    }
+
+    /// The URI by which the host knows one of the server's resources.
+    fn public_uri(&self, uri: &str) -> String {
+        uri.to_owned()
+    }
+
+    /// The only server that calls may reach, if there is such a one.
+    fn bound_epoch(&self) -> Option<u64> {
+        None
+    }
+
+    fn restart(&self) -> Result<(), Error> {
+        self.client().restart()
+    }
+
     /// Whether the host is a client of this crate's. Such a host speaks the server's era, states
     /// each call's deadline, and keeps its own record of the rounds of input that it has made.
     fn host_is_client(&self) -> bool {

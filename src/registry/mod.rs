@@ -17,6 +17,7 @@
 //! `docs/configuration.md` describes the files.
 
 mod config;
+mod events;
 mod slot;
 mod table;
 mod tools;
@@ -24,14 +25,17 @@ mod tools;
 use std::fmt;
 use std::sync::Arc;
 
+use crossbeam_channel::Receiver;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::Error;
-use crate::mcp;
 use crate::sync::threads;
+use crate::{Event, mcp};
 use slot::Slot;
 use table::ServerTable;
 
+#[cfg(all(unix, feature = "daemon"))]
+pub(crate) use config::Filter;
 pub use config::{Config, ConfigError, ConfigReader, ServerConfig};
 pub use slot::ServerStatus;
 pub use tools::Listing;
@@ -55,6 +59,7 @@ pub struct Registry {
     /// Held while the next table is made, so that no change undoes another. The user's `adjust`
     /// runs under it, so calls, listings and `shutdown` never take it.
     changing: Mutex<()>,
+    events: Arc<events::Events>,
 }
 
 #[derive(Default)]
@@ -74,7 +79,7 @@ impl Registry {
 
     /// Adds a client of your own, and shuts down any other of that name.
     pub fn insert(&self, name: impl Into<String>, client: mcp::Client) {
-        let slot = Arc::new(Slot::inserted(name.into(), client));
+        let slot = Slot::inserted(name.into(), client).reporting_to(&self.events);
         self.change(|old| {
             let others = old.slots.iter().filter(|other| other.name() != slot.name());
             others.cloned().chain([slot.clone()]).collect()
@@ -100,7 +105,7 @@ impl Registry {
         self.change(|old| {
             let loaded = config.servers().iter().map(|server| match old.find(server.name()) {
                 Some(slot) if slot.runs(server) => slot.clone(),
-                _ => Arc::new(Slot::loaded(server, &mut adjust)),
+                _ => Slot::loaded(server, &mut adjust).reporting_to(&self.events),
             });
             let inserted = old.slots.iter().filter(|slot| slot.is_inserted());
             let kept = inserted.filter(|slot| config.server(slot.name()).is_none());
@@ -120,6 +125,26 @@ impl Registry {
         self.table().slots.iter().map(|slot| (slot.name().to_owned(), slot.status())).collect()
     }
 
+    /// Subscribes to the events of all servers, each with its server's name, from now until the
+    /// shutdown. That includes the servers which are added later.
+    ///
+    /// After an [`Event::Lagged`], events of any server may be missing.
+    ///
+    /// ```
+    /// use steadfast::registry::Registry;
+    /// use steadfast::{Process, mcp};
+    ///
+    /// let registry = Registry::new();
+    /// let events = registry.events();
+    /// registry.insert("time", mcp::Client::builder(Process::new("mcp-server-time")).build());
+    /// registry.shutdown();
+    /// let servers: Vec<_> = events.iter().map(|(server, _event)| server).collect();
+    /// assert_eq!(servers[0], "time");
+    /// ```
+    pub fn events(&self) -> Receiver<(String, Event)> {
+        self.events.subscribe()
+    }
+
     /// Shuts down all clients at the same time, with those that a reload is still retiring, and any
     /// that is added later.
     pub fn shutdown(&self) {
@@ -129,6 +154,7 @@ impl Registry {
             [&servers.table.slots[..], &servers.retiring].concat()
         };
         stop(&all);
+        self.events.close();
     }
 
     fn table(&self) -> Arc<ServerTable> {

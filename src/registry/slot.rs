@@ -1,9 +1,11 @@
 //! One named server: its client, or why it has none.
 
 use std::ptr;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::events::Events;
 use super::{ConfigError, ServerConfig};
 use crate::error::{Delivery, Error, ErrorKind, Fault};
 use crate::{State, mcp};
@@ -25,7 +27,7 @@ pub enum ServerStatus {
 }
 
 pub(super) struct Slot {
-    name: String,
+    name: Arc<str>,
     /// `None` for a client that the user inserted.
     config: Option<ServerConfig>,
     client: Result<mcp::Client, ConfigError>,
@@ -35,7 +37,7 @@ pub(super) struct Slot {
 
 impl Slot {
     pub(super) fn inserted(name: String, client: mcp::Client) -> Self {
-        Self { name, config: None, client: Ok(client), failure: Mutex::default() }
+        Self { name: name.into(), config: None, client: Ok(client), failure: Mutex::default() }
     }
 
     pub(super) fn loaded(
@@ -43,11 +45,16 @@ impl Slot {
         adjust: impl FnOnce(&str, mcp::Builder) -> mcp::Builder,
     ) -> Self {
         Self {
-            name: config.name().to_owned(),
+            name: config.name().into(),
             config: Some(config.clone()),
             client: config.builder().map(|builder| adjust(config.name(), builder).build()),
             failure: Mutex::default(),
         }
+    }
+
+    pub(super) fn reporting_to(self, events: &Arc<Events>) -> Arc<Self> {
+        self.client.iter().for_each(|client| events.follow(&self.name, client));
+        Arc::new(self)
     }
 
     pub(super) fn name(&self) -> &str {

@@ -14,15 +14,22 @@ const META: &str = r#""_meta":{"io.modelcontextprotocol/clientCapabilities":{},"
 pub struct Floor {
     pipes: Mutex<(Child, BufReader<ChildStdout>, Vec<u8>)>,
     era: Era,
+    tool: &'static str,
 }
 
 impl Floor {
     pub fn new(era: Era) -> Self {
         let mut command = Command::new(echo_server());
-        command.args(echo_args(era)).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.args(echo_args(era));
+        Self::through(command, era, "echo")
+    }
+
+    /// For any program that serves the echo tool under this name.
+    pub fn through(mut command: Command, era: Era, tool: &'static str) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut server = command.spawn().expect("the echo server");
         let output = BufReader::with_capacity(64 << 10, server.stdout.take().expect("a pipe"));
-        Self { pipes: Mutex::new((server, output, Vec::new())), era }
+        Self { pipes: Mutex::new((server, output, Vec::new())), era, tool }
     }
 }
 
@@ -32,7 +39,8 @@ impl Contender for Floor {
     }
 
     fn run(&self, text: &str, callers: usize, calls: usize) -> Timing {
-        let request = request(self.era, text);
+        let request = request(self.era, text)
+            .replace(r#""name":"echo""#, &format!(r#""name":"{}""#, self.tool));
         on_threads(callers, calls, || {
             let (server, output, reply) = &mut *self.pipes.lock().expect("the pipes");
             reply.clear();

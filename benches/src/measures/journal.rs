@@ -34,7 +34,8 @@ fn call(ours: &Ours, journal: &Journal, key: &str) -> Duration {
 fn new_keys(effort: Effort, ours: &Ours, directory: &Path) {
     let journal = Journal::open(directory.join("new.db")).expect("a journal");
     let count = AtomicUsize::new(0);
-    let [growing, fixed] = ["growing", "fixed"].map(|it| File::create(directory.join(it)).expect("a file"));
+    let [growing, fixed] =
+        ["growing", "fixed"].map(|it| File::create(directory.join(it)).expect("a file"));
     let synced = |mut file: &File| {
         let began = Instant::now();
         file.write_all(&[1; 4096]).and_then(|()| file.sync_all()).expect("a sync");
@@ -42,12 +43,19 @@ fn new_keys(effort: Effort, ours: &Ours, directory: &Path) {
     };
     let overwrite = || (&fixed).rewind().map(|()| synced(&fixed)).expect("a seek");
     let keyed = || call(ours, &journal, &count.fetch_add(1, Relaxed).to_string());
-    let ways: [&(dyn Fn() -> Duration + Sync); 4] = [&|| ours.call(SMALL), &keyed, &|| synced(&growing), &overwrite];
+    let ways: [&(dyn Fn() -> Duration + Sync); 4] =
+        [&|| ours.call(SMALL), &keyed, &|| synced(&growing), &overwrite];
     let (rounds, calls) = (effort.of(21), effort.of(320));
     let all = interleave(rounds, &ways, |way| p50(&on_threads(1, calls, way).each) * 1e6);
     table("A lone journalled call", &["Step", "µs", "What the journal adds ÷ this"]);
-    for (name, series) in ["Plain call", "Journalled call", "Synced append", "Synced overwrite"].iter().zip(&all) {
-        println!("| {name} | {:.0} | {:.2} |", series.median(), all[1].beyond(&all[0]) / series.median());
+    for (name, series) in
+        ["Plain call", "Journalled call", "Synced append", "Synced overwrite"].iter().zip(&all)
+    {
+        println!(
+            "| {name} | {:.0} | {:.2} |",
+            series.median(),
+            all[1].beyond(&all[0]) / series.median()
+        );
     }
 
     let rates = interleave(rounds, &[1, 16], |&callers| {

@@ -10,7 +10,7 @@ mod weight;
 
 pub type Measure = fn(Effort);
 
-pub const ALL: [(&str, Measure); 13] = [
+pub const ALL: [(&str, Measure); 14] = [
     ("latency", speed::latency),
     ("throughput", speed::throughput),
     ("large", speed::large),
@@ -23,6 +23,7 @@ pub const ALL: [(&str, Measure); 13] = [
     ("servers", footprint::servers),
     ("million", footprint::million),
     ("shared", shared::whole_process),
+    ("proxy", shared::proxy),
     ("weight", weight::minimal_program),
 ];
 

@@ -14,6 +14,9 @@ mod json;
 #[cfg_attr(windows, path = "platform/windows.rs")]
 mod platform;
 mod print;
+mod questions;
+mod save;
+mod schema;
 mod secrets;
 mod server;
 mod status;
@@ -30,6 +33,7 @@ Examples:
   steadfast batch --jobs 4 --idempotent git_log -- mcp-server-git < calls.jsonl
   steadfast resources --url https://mcp.example.com/mcp --header 'X-Tenant: acme'
   steadfast tools --config .mcp.json
+  steadfast session start web -- playwright-mcp && steadfast call browser_snapshot --session web
   steadfast lsp references src/main.rs:10:5";
 
 /// Calls MCP and language servers, keeps them alive, and never runs a mutating call twice
@@ -43,6 +47,7 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| secrets::hide(error).exit());
     let status = cli.command.run().unwrap_or_else(|failure| failure.report());
+    print::verdict(status);
     print::stderr::finish();
     status.into()
 }

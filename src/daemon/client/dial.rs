@@ -14,8 +14,8 @@ use crate::daemon::hello::{self, Hello, MAX_HELLO, VERSION, Welcome};
 use crate::daemon::{Daemon, Status};
 use crate::transport::fd;
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// There is no event for a socket's appearing. Only a client that finds no daemon waits so.
 const PAUSE: Duration = Duration::from_millis(4);
 /// A daemon that keeps exiting before it admits anyone is broken, not idle.
@@ -32,7 +32,7 @@ pub(super) struct Dial<'a> {
 pub(crate) fn status(daemon: &Daemon) -> io::Result<Option<Status>> {
     match Dial::new(daemon, ANSWER_TIMEOUT, &|| false)?.greet(&Hello::Status)? {
         Some((_, Welcome::Status(status))) => Ok(Some(status)),
-        Some((_, other)) => Err(refusal(other)),
+        Some((_, other)) => Err(other.into_error(&Hello::Status)),
         None => Ok(None),
     }
 }
@@ -45,7 +45,7 @@ pub(crate) fn stop(daemon: &Daemon) -> io::Result<bool> {
                 let closed = Dial::new(daemon, STOP_TIMEOUT, &|| false)?.read_line(&socket);
                 return closed.map(|_| true);
             }
-            Some((_, other)) => return Err(refusal(other)),
+            Some((_, other)) => return Err(other.into_error(&Hello::Stop)),
             None if !dial.directory.file("lock").exists() => return Ok(false),
             None => match dial.directory.lock()? {
                 Some(lock) => {
@@ -56,14 +56,6 @@ pub(crate) fn stop(daemon: &Daemon) -> io::Result<bool> {
                 None => dial.pause()?,
             },
         }
-    }
-}
-
-fn refusal(welcome: Welcome) -> io::Error {
-    match welcome {
-        Welcome::Full(why) => io::Error::new(io::ErrorKind::ResourceBusy, why),
-        Welcome::Refused(why) => io::Error::other(why),
-        _ => io::Error::other("the daemon answered another question"),
     }
 }
 
@@ -79,11 +71,22 @@ impl<'a> Dial<'a> {
 
     /// Returns a connection that the daemon has admitted, which keeps it from exiting as idle.
     pub(super) fn connect(&self, hello: &Hello) -> io::Result<UnixStream> {
+        let greeted = match hello {
+            // A new daemon would not have the session.
+            Hello::Session { .. } => self.greet(hello)?,
+            _ => Some(self.greet_or_start(hello)?),
+        };
+        match greeted {
+            Some((socket, Welcome::Admitted)) => Ok(socket),
+            other => Err(other.map_or(Welcome::NoSession, |it| it.1).into_error(hello)),
+        }
+    }
+
+    pub(super) fn greet_or_start(&self, hello: &Hello) -> io::Result<(UnixStream, Welcome)> {
         let mut starts = 0;
         loop {
             match self.greet(hello)? {
-                Some((socket, Welcome::Admitted)) => return Ok(socket),
-                Some((_, other)) => return Err(refusal(other)),
+                Some(greeted) => return Ok(greeted),
                 None => self.directory.create()?,
             }
             // A frozen daemon keeps its lock, so no second one is started.
@@ -104,7 +107,7 @@ impl<'a> Dial<'a> {
     }
 
     /// `None` if there is no daemon, or it left without an answer. No call has been written.
-    fn greet(&self, hello: &Hello) -> io::Result<Option<(UnixStream, Welcome)>> {
+    pub(super) fn greet(&self, hello: &Hello) -> io::Result<Option<(UnixStream, Welcome)>> {
         let socket = match self.directory.connect() {
             Ok(Some(socket)) => socket,
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(self.timed_out()),

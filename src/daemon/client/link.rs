@@ -18,12 +18,13 @@ use super::dial::Dial;
 use crate::daemon::Daemon;
 use crate::daemon::hello::{Hello, SLACK};
 use crate::daemon::verdict::Verdict;
+use crate::error::secrets::Secrets;
 use crate::serve::Extras;
 use crate::transport::worker::{READER_EXIT, Worker};
 use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, Transport, fd};
 use crate::wire::json::raw;
 use crate::wire::{Framing, Piece, RequestId, Splitter};
-use crate::{Delivery, ErrorKind, RpcError};
+use crate::{Delivery, ErrorKind, Process, RpcError};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
 const FULL_PAUSE: Duration = Duration::from_millis(250);
@@ -61,6 +62,10 @@ impl Transport for DaemonTransport {
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         let hello = (self.hello)()?;
+        let inbox = inbox.with_secrets(match &hello {
+            Hello::Mcp { server, .. } => server.recipe.secrets(),
+            _ => Secrets::among(&Process::new("").named_values()),
+        });
         let left = inbox.start_deadline().saturating_duration_since(Instant::now());
         let socket = Dial::new(&self.daemon, self.connect_timeout.min(left), &|| inbox.is_closed())
             .and_then(|dial| dial.connect(&hello));
@@ -150,6 +155,9 @@ fn receive(inbox: &Inbox, line: &[u8]) {
         Err(_) if is_plain(error) => None,
         read => Some(read.ok()),
     });
+    if verdict.is_some() {
+        inbox.trace(line);
+    }
     match (id, verdict, stderr) {
         (_, Some(Some(it)), _) if it.ends_start() => inbox.fail_connection(it.decode().1),
         (Some(id), Some(verdict), _) => {

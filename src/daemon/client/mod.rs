@@ -2,7 +2,9 @@
 
 mod dial;
 mod link;
+mod session;
 mod share_lsp;
 mod share_mcp;
 
 pub(super) use dial::{status, stop};
+pub use session::Session;

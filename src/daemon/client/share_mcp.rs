@@ -53,23 +53,12 @@ impl Reroute<Mcp> for Daemon {
         if !builder.has_idle_timeout {
             builder = builder.idle_timeout(IDLE_TIMEOUT);
         }
-        let (settings, policy) = (&builder.settings, &builder.settings.policy);
-        let server =
-            recipe.map_err(|error| failed(error.to_string(), error)).map(|recipe| ServerSpec {
-                recipe,
-                roots: None,
-                is_modern: builder.protocol.forced_era.map(|era| era == Era::Modern),
-                start_timeout: policy.start_timeout,
-                idle_timeout: policy.idle_timeout,
-                health_interval: policy.health_interval,
-                max_in_flight: if builder.has_max_in_flight { policy.max_in_flight } else { 1 },
-                max_message_size: settings.max_message_size,
-            });
-        let (timeout, start_timeout) = (settings.timeout, policy.start_timeout);
+        let server = recipe.map_err(|error| failed(error.to_string(), error));
+        let server = server.map(|recipe| server_spec(&builder, recipe));
+        let (timeout, policy) = (builder.settings.timeout, &builder.settings.policy);
+        let start_timeout = policy.start_timeout;
         builder.protocol.relayed_idle_timeout = policy.idle_timeout;
         let roots = builder.protocol.lend_roots();
-        builder.protocol.is_behind_relay = true;
-        builder.settings.ask_relay = Some(ask_daemon);
         builder.transport = Box::new(DaemonTransport::new(self.clone(), timeout, move || {
             let mut server = Box::new(server.clone()?);
             // Wrapped, since an `RpcError` as the source is taken for the server's reply.
@@ -77,8 +66,28 @@ impl Reroute<Mcp> for Daemon {
                 .map_err(|error| failed(format!("it has no roots: {error}"), Fault::from(error)))?;
             Ok(Hello::Mcp { name: name.clone(), server })
         }));
-        builder.start_timeout(start_timeout.saturating_add(START_SLACK))
+        behind_daemon(builder).start_timeout(start_timeout.saturating_add(START_SLACK))
     }
+}
+
+pub(super) fn server_spec(builder: &mcp::Builder, recipe: Recipe) -> ServerSpec {
+    let policy = &builder.settings.policy;
+    ServerSpec {
+        recipe,
+        roots: None,
+        is_modern: builder.protocol.forced_era.map(|era| era == Era::Modern),
+        start_timeout: policy.start_timeout,
+        idle_timeout: policy.idle_timeout,
+        health_interval: policy.health_interval,
+        max_in_flight: if builder.has_max_in_flight { policy.max_in_flight } else { 1 },
+        max_message_size: builder.settings.max_message_size,
+    }
+}
+
+pub(super) fn behind_daemon(mut builder: mcp::Builder) -> mcp::Builder {
+    builder.protocol.is_behind_relay = true;
+    builder.settings.ask_relay = Some(ask_daemon);
+    builder
 }
 
 fn ask_daemon(attempt: &mut Attempt<'_>, order: RelayOrder) -> Result<u64, Fault> {

@@ -15,6 +15,7 @@ use super::log::Log;
 use super::routing::HostCapabilities;
 use super::{DaemonServer, full};
 use crate::daemon::hello::{self, Hello, MAX_HELLO, SLACK, Welcome};
+use crate::daemon::sessions::SessionOrder;
 use crate::daemon::verdict::Verdict;
 use crate::daemon::{Status, os};
 use crate::error::Fault;
@@ -81,13 +82,18 @@ impl DaemonServer {
             );
             return say(Welcome::Refused(why.clone())).and(Err(io::Error::other(why)));
         };
-        let admit = || match self.admission.admit() {
-            Ok(permit) => {
-                socket.set_read_timeout(None).and(say(Welcome::Admitted)).map(|()| permit)
-            }
+        let enter = || match self.admission.admit() {
+            Ok(permit) => Ok(permit),
             Err(Rejection::Full) => say(full()).and(Err(io::Error::other("there are too many"))),
             // A client that gets no answer waits for the next daemon, or starts it.
             Err(Rejection::Closed) => Err(io::ErrorKind::BrokenPipe.into()),
+        };
+        let admit = || {
+            let permit = enter()?;
+            socket.set_read_timeout(None).and(say(Welcome::Admitted)).map(|()| permit)
+        };
+        let report = |outcome: io::Result<_>| {
+            say(outcome.unwrap_or_else(|why| Welcome::Failed(why.to_string())))
         };
         match hello {
             Hello::Status => {
@@ -99,6 +105,25 @@ impl DaemonServer {
                 self.admission.close();
                 said
             }
+            Hello::Sessions => say(Welcome::Sessions(self.sessions.list())),
+            Hello::Session { name, order } => match order {
+                SessionOrder::Start(spec) => {
+                    enter().and_then(|_permit| report(self.sessions.start(&name, &spec)))
+                }
+                SessionOrder::Restart => {
+                    enter().and_then(|_permit| report(self.sessions.restart(&name)))
+                }
+                SessionOrder::Stop => report(self.sessions.stop(&name)),
+                SessionOrder::Log => say(self.sessions.log(&name)),
+                SessionOrder::Use => {
+                    let Some(session) = self.sessions.find(&name) else {
+                        return say(Welcome::NoSession);
+                    };
+                    let _permit = admit()?;
+                    let limit = session.shared.client.max_message_size().saturating_add(SLACK);
+                    proxy::serve(session.shared.attach(self.log.clone()), input, output, limit)
+                }
+            },
             Hello::Lsp(caller) => {
                 let _permit = admit()?;
                 let tools = CodeTools { log: &self.log, pool: self.lsp.pool_for(caller) };

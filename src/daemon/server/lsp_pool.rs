@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::MAX_UNUSED;
 use crate::State;
 use crate::daemon::ServerStatus;
+use crate::daemon::details::Facts;
 use crate::daemon::hello::Caller;
 use crate::lsp::Pool;
 use crate::lsp::workspace::{Context, PooledServer};
@@ -42,8 +43,18 @@ impl LspPool {
         drop(gone);
     }
 
-    pub(super) fn statuses(&self) -> Vec<ServerStatus> {
-        self.0.servers().iter().map(|it| ServerStatus::of(&it.client)).collect()
+    pub(super) fn statuses(&self) -> Vec<(ServerStatus, Facts)> {
+        let described =
+            self.0.servers().into_iter().map(|PooledServer { client, launch, .. }| {
+                let mut facts = Facts::default();
+                facts.shown("directory", launch.root.display());
+                facts.shown("program", launch.program.display());
+                facts.hidden("command", &launch.definition.command);
+                facts.shown("idle timeout", format_args!("{:?}", launch.idle_timeout));
+                facts.variables("", launch.env.iter());
+                (ServerStatus::of(&client), facts)
+            });
+        described.collect()
     }
 
     pub(super) fn shutdown(&self) {

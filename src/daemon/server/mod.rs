@@ -5,11 +5,14 @@
 //! and the next daemon's servers never overlap with ours.
 
 mod admission;
+mod binding;
 mod connection;
 mod log;
 mod lsp_pool;
 mod mcp_pool;
 mod routing;
+mod session_log;
+mod sessions;
 
 use std::io::{self, PipeReader, Write};
 use std::net::Shutdown;
@@ -23,8 +26,10 @@ use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::details::{Facts, tell_apart};
 use super::directory::{Directory, Listener};
 use super::hello::{self, Welcome};
+use super::sessions::Records;
 use crate::sync::Wake;
 use crate::sync::threads::{self, named};
 use crate::transport::fd;
@@ -50,6 +55,7 @@ struct DaemonServer {
     log: Arc<log::Log>,
     mcp: mcp_pool::McpPool,
     lsp: lsp_pool::LspPool,
+    sessions: sessions::Sessions,
     /// Set before the daemon itself ends its clients' input.
     is_exiting: AtomicBool,
     /// Those who asked for the stop. Their sockets close last, which tells them that it is done.
@@ -67,6 +73,7 @@ pub(super) fn run(directory: &Directory, idle: Duration, stop: &CancelToken) -> 
         log: Arc::new(log::Log::new(directory.file("log"))),
         mcp: mcp_pool::McpPool::new(),
         lsp: lsp_pool::LspPool::new(),
+        sessions: sessions::Sessions::new(Records::of(directory)),
         is_exiting: AtomicBool::new(false),
         stoppers: Mutex::default(),
     });
@@ -105,7 +112,8 @@ impl DaemonServer {
             self.log.note(if was_idle { "stopping, as it is unused" } else { "stopping" });
             drop(open);
             let sockets = acceptor.join().unwrap_or_default();
-            let pools: [&(dyn Fn() + Sync); 2] = [&|| self.lsp.shutdown(), &|| self.mcp.shutdown()];
+            let pools: [&(dyn Fn() + Sync); 3] =
+                [&|| self.lsp.shutdown(), &|| self.mcp.shutdown(), &|| self.sessions.shutdown()];
             threads::each("stop", &pools, |shutdown| shutdown());
             // Every call has ended, but its answer may not be written yet.
             self.is_exiting.store(true, SeqCst);
@@ -119,7 +127,10 @@ impl DaemonServer {
     }
 
     fn statuses(&self) -> Vec<super::ServerStatus> {
-        [self.lsp.statuses(), self.mcp.statuses()].concat()
+        let sessions = self.sessions.statuses().into_iter().map(|it| (it, Facts::default()));
+        tell_apart(
+            self.lsp.statuses().into_iter().chain(self.mcp.statuses()).chain(sessions).collect(),
+        )
     }
 
     /// Gives each connection a thread, until `closed` ends. Returns those that may still be open.

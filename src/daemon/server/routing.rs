@@ -12,6 +12,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
+use super::binding::Binding;
 use super::log::Log;
 use crate::client::Subscriber;
 use crate::daemon::verdict::Verdict;
@@ -35,7 +36,7 @@ const FOR_ALL: [&str; 5] = [
 ];
 
 /// What a client's greeting declares, and a server is told only as it starts.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize)]
 pub(super) struct HostCapabilities {
     pub(super) capabilities: Value,
     /// `None` for the newest, which a server is asked for anyway.
@@ -48,6 +49,8 @@ pub(super) struct SharedServer {
     roots: Option<Value>,
     /// Whether there is only ever one client, which may then hear everything.
     is_private: bool,
+    /// `None` unless it is a session's.
+    binding: Option<Arc<Binding>>,
     feed: Feed,
     /// Held from taking an event to queueing it, which never blocks.
     routing: Mutex<Routing>,
@@ -80,6 +83,10 @@ pub(super) struct Attachment {
 }
 
 impl HostCapabilities {
+    pub(super) fn newest(capabilities: Value) -> Self {
+        Self { capabilities, older_version: None }
+    }
+
     /// Leaves out `roots.listChanged`, since a client whose roots change moves to another server.
     pub(super) fn of(greeting: &[u8]) -> Self {
         let params = &serde_json::from_slice::<Value>(greeting).unwrap_or_default()["params"];
@@ -99,13 +106,14 @@ impl SharedServer {
         HostCapabilities { capabilities, older_version }: HostCapabilities,
         roots: Option<Value>,
         is_private: bool,
+        binding: Option<Arc<Binding>>,
     ) -> io::Result<Arc<Self>> {
         let (feed, asked) = Feed::new(client.events());
         let origin = Origin { identity: identity(), capabilities, legacy_version: older_version };
         client.set_proxied_host(Some(ProxiedHost { origin, asked }));
         client.watch_lists_from_start();
         let (routing, router) = (Mutex::default(), Mutex::default());
-        let shared = Arc::new(Self { client, roots, is_private, feed, routing, router });
+        let shared = Arc::new(Self { client, roots, is_private, binding, feed, routing, router });
         let own = shared.clone();
         *shared.router.lock() = Some(sync::spawn("router", move || {
             let mut any = own.feed.select();
@@ -199,6 +207,17 @@ impl Upstream for Attachment {
         true
     }
 
+    fn bound_epoch(&self) -> Option<u64> {
+        self.shared.binding.as_ref().map(|binding| binding.epoch())
+    }
+
+    fn restart(&self) -> Result<(), Error> {
+        match &self.shared.binding {
+            Some(binding) => binding.restart(self.client()),
+            None => self.client().restart(),
+        }
+    }
+
     fn replacements_told(&self) -> u64 {
         self.shared.routing.lock().replacements_told
     }
@@ -224,7 +243,13 @@ impl Upstream for Attachment {
 
     fn encode_error(&self, call: &Call, error: &Error) -> ErrorObject {
         self.log.failed_call(error);
-        Verdict::encode(call, error, None)
+        // A call with a guard of its own may have failed for that.
+        let binding = self
+            .shared
+            .binding
+            .as_ref()
+            .filter(|_| call.extras.is_none_or(|it| it.epoch.is_none()));
+        Verdict::encode(call, binding.map(|it| it.explain(error)).as_ref().unwrap_or(error), None)
     }
 
     /// The client would see these for itself, if the server were its own.

@@ -30,11 +30,19 @@ struct Details {
     key: Option<String>,
     position: Option<(usize, usize)>,
     source: Option<io::Error>,
+    lacks_servers: bool,
 }
 
 impl Details {
     fn new(file: &Path, flaw: String) -> Self {
-        Self { file: file.into(), flaw, key: None, position: None, source: None }
+        Self {
+            file: file.into(),
+            flaw,
+            key: None,
+            position: None,
+            source: None,
+            lacks_servers: false,
+        }
     }
 }
 
@@ -43,6 +51,7 @@ impl Details {
 pub(super) struct Flaw {
     key: String,
     what: String,
+    lacks_servers: bool,
 }
 
 impl Flaw {
@@ -51,7 +60,11 @@ impl Flaw {
     }
 
     pub(super) fn at(key: &str, what: impl Into<String>) -> Self {
-        Self { key: key.into(), what: what.into() }
+        Self { key: key.into(), what: what.into(), lacks_servers: false }
+    }
+
+    pub(super) fn no_servers(what: String) -> Self {
+        Self { lacks_servers: true, ..Self::new(what) }
     }
 
     /// Adds the warnings about the same key, since an unset variable is often why a value is bad.
@@ -64,11 +77,19 @@ impl Flaw {
 }
 
 impl ConfigError {
-    pub(super) fn new(file: &Path, server: Option<&str>, Flaw { key, what }: Flaw) -> Self {
+    pub(super) fn new(
+        file: &Path,
+        server: Option<&str>,
+        Flaw { key, what, lacks_servers }: Flaw,
+    ) -> Self {
         let server = server.map(|name| format!("server {name:?}: ")).unwrap_or_default();
         let key = Some(key).filter(|key| !key.is_empty());
         let at = key.as_ref().map(|key| format!("`{key}`: ")).unwrap_or_default();
-        Self(Arc::new(Details { key, ..Details::new(file, format!("{server}{at}{what}")) }))
+        Self(Arc::new(Details {
+            key,
+            lacks_servers,
+            ..Details::new(file, format!("{server}{at}{what}"))
+        }))
     }
 
     pub(super) fn unreadable(file: &Path, source: io::Error) -> Self {
@@ -90,6 +111,11 @@ impl ConfigError {
     /// The path of the key at fault within its server, such as `env.API_KEY` or `args[1]`.
     pub fn key(&self) -> Option<&str> {
         self.0.key.as_deref()
+    }
+
+    /// Whether the file is sound, and only has no list of servers, as an editor's settings may.
+    pub fn lacks_servers(&self) -> bool {
+        self.0.lacks_servers
     }
 
     /// The line and the column of a syntax error, in characters from 1.

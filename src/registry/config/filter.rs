@@ -1,5 +1,7 @@
 //! Which of a server's tools a file hides.
 
+use serde::{Deserialize, Serialize};
+
 use super::application::Application;
 use super::entry::Entry;
 use super::error::Flaw;
@@ -14,8 +16,8 @@ const HIDING: [&str; 3] = ["disabled_tools", "disabledTools", "excludeTools"];
 const EFFECTS: [(&str, bool); 3] = [("allow", true), ("ask", true), ("deny", false)];
 
 /// A tool must pass every part.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct Filter {
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Filter {
     kept: Vec<Vec<String>>,
     hidden: Vec<String>,
     /// Patterns for `prefix` and a tool's name together. The last that matches decides.
@@ -107,7 +109,7 @@ impl Filter {
         self.hidden.extend(patterns);
     }
 
-    pub(super) fn allows(&self, tool: &str) -> bool {
+    pub(crate) fn allows(&self, tool: &str) -> bool {
         let any_matches = |patterns: &Vec<String>| patterns.iter().any(|it| matches(it, tool));
         let full_name = format!("{}{}", self.prefix, identifier(tool));
         let rule = self.rules.iter().rfind(|(pattern, _)| matches(pattern, &full_name));

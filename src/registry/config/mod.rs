@@ -12,7 +12,7 @@
 //! entry        one server's keys, with variables and env_file to expand them
 //! server       reads an entry, through local and inherited or remote and oauth, timeouts, filter and options
 //! spec         the values that result, and the client for them
-//! summary      what may be printed of them, with the help of mask
+//! summary      what may be printed of them
 //! ```
 //!
 //! No error quotes a value, since any of them may be a secret.
@@ -28,7 +28,6 @@ mod filter;
 mod gemini;
 mod inherited;
 mod local;
-mod mask;
 #[cfg(feature = "oauth")]
 mod oauth;
 mod options;
@@ -59,6 +58,8 @@ use spec::{Spec, Target};
 use summary::Summary;
 
 pub use error::ConfigError;
+#[cfg(all(unix, feature = "daemon"))]
+pub(crate) use filter::Filter;
 pub use reader::ConfigReader;
 
 /// The servers in a file of Claude Code, Claude Desktop, Cline, Codex, Cursor, Gemini CLI, Kiro,

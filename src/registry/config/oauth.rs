@@ -50,12 +50,14 @@ impl Entry<'_> {
         let text = |keys: &[&str]| value(find(keys)?);
         let root = &self.section.root;
 
-        let mut settings = Settings::default();
-        settings.client_id = text(&["clientId", "client_id", "CLIENT_ID"])?;
-        settings.client_secret = text(&["clientSecret", "client_secret", "CLIENT_SECRET"])?;
-        settings.metadata_url = text(&["authServerMetadataUrl"])?;
-        settings.endpoints = text(&["authorizationUrl"])?.zip(text(&["tokenUrl"])?);
-        settings.resource = value(self.keys.get("oauth_resource")?)?;
+        let mut settings = Settings {
+            client_id: text(&["clientId", "client_id", "CLIENT_ID"])?,
+            client_secret: text(&["clientSecret", "client_secret", "CLIENT_SECRET"])?,
+            metadata_url: text(&["authServerMetadataUrl"])?,
+            endpoints: text(&["authorizationUrl"])?.zip(text(&["tokenUrl"])?),
+            resource: value(self.keys.get("oauth_resource")?)?,
+            ..Settings::default()
+        };
         let scopes = find(&["scopes", "scope", "oauthScopes"])?
             .or(self.keys.first_of(&["scopes", "oauthScopes"])?);
         settings.scopes = scopes.map(|it| self.scopes(&it)).transpose()?;

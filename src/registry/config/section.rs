@@ -58,7 +58,7 @@ pub(super) fn all<'a>(root: &Field<'a>, context: &FileContext) -> Result<Vec<Sec
         sections.push(own);
     }
     if sections.is_empty() {
-        return Err(Flaw::new(format!("has none of the keys {}", TABLES.join(", "))));
+        return Err(Flaw::no_servers(format!("has none of the keys {}", TABLES.join(", "))));
     }
     Ok(sections)
 }

@@ -49,11 +49,12 @@ pub(super) struct Local {
 
 impl Spec {
     pub(super) fn builder(&self) -> mcp::Builder {
-        let builder = match &self.target {
+        let mut builder = match &self.target {
             Target::Local(local) => mcp::Client::builder(local.process()),
             Target::Remote(remote) => mcp::Client::builder(remote.http()),
         };
         let filter = self.filter.clone();
+        builder.protocol.file_filter = Some(serde_json::json!(filter));
         self.options.apply(builder).filter_tools(move |tool| filter.allows(tool))
     }
 }

@@ -10,9 +10,9 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::entry::Entry;
-use super::mask::{Masker, mask_url};
 use super::options::ClientOptions;
 use super::variables::Expanded;
+use crate::error::mask::{Masker, mask_url};
 use crate::error::secrets::Secrets;
 
 pub(super) struct Summary {

@@ -118,7 +118,8 @@ impl Fetch<'_> {
             let fetched =
                 Fetched { response, address: address.clone(), same_origin, had_session_id };
             if fetched.response.status.is_success() {
-                return fetched.response.check_encoding().map(|()| Ok(fetched));
+                fetched.response.check_encoding()?;
+                return Ok(Ok(fetched));
             }
             let mut refusal = self.refusal(link, exchange, fetched);
             let may_repeat = refusal.is_401_before_dispatch(self.call);
@@ -137,6 +138,7 @@ impl Fetch<'_> {
             let is_stored = refused.credential(exchange)?.was_stored;
             if may_repeat && renewals > u8::from(is_stored) {
                 // It stays, so that the next request asks the provider only once.
+                refusal.advice = tokens.provider.advice_on_refusal();
                 return Ok(Err(refusal));
             } else if !may_repeat && !tokens.provider.keeps_state() {
                 refused.reject(rejection);

@@ -202,6 +202,12 @@ impl Transport for Http {
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         let link = Arc::new(LinkState::new(self, inbox)?);
+        let weak = Arc::downgrade(&link);
+        // A reader that outlives its link has nothing to mask with, and so shows nothing.
+        link.inbox.mask_traces(move |text| {
+            let known = weak.upgrade().map(|link| link.secrets().mask(text));
+            crate::error::secrets::Secrets::default().hide(&known.unwrap_or_default())
+        });
         let until = link.inbox.start_deadline().min(*self.retry_handshake_at.lock());
         while Instant::now() < until && !link.inbox.is_closed() {
             thread::sleep(POLL_INTERVAL);

@@ -206,6 +206,8 @@ pub(super) fn await_reply(
         if end.kind() != ErrorKind::ConnectionLost || !resumable || stream.cursor().is_none() {
             return Err(end);
         }
+        // First, since it releases the socket that the exchange holds, which is about to be another.
+        drop(source);
         fetched = stream.resume(end)?;
     }
 }

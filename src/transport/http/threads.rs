@@ -76,6 +76,14 @@ impl ExchangeThreads {
     /// [ended](Self::end), under the number that this returns.
     pub(super) fn admit(&self, exchange: &Arc<Exchange>, limit: usize) -> Option<u64> {
         let mut table = self.table.lock();
+        if table.in_use(exchange.role) >= limit {
+            // Streams that a server leaves open after their replies must not keep out new calls.
+            table
+                .exchanges
+                .values()
+                .filter(|it| it.1 && it.0.is_settled())
+                .for_each(|it| _ = it.0.cut());
+        }
         let number = Some(table.started).filter(|_| table.in_use(exchange.role) < limit)?;
         table.started += 1;
         table.subscriptions += usize::from(exchange.role.is_subscription());

@@ -27,6 +27,11 @@ pub(crate) trait Provider: Any + Send + Sync {
     fn keeps_state(&self) -> bool {
         false
     }
+
+    /// What the user must do if the server refuses a credential that was got just now.
+    fn advice_on_refusal(&self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Default)]

@@ -41,11 +41,19 @@ impl Proxies {
                     "SOCKS proxies are not supported: set HTTPS_PROXY to an HTTP one".into()
                 );
             }
+            Some(("http", rest)) => Address::parse(&with_port(rest)),
             Some(_) => Address::parse(proxy),
-            None => Address::parse(&format!("http://{proxy}")),
+            None => Address::parse(&with_port(proxy)),
         };
         chosen.map(Some).map_err(|flaw| format!("the proxy's variable is of no use: {flaw}"))
     }
+}
+
+/// As with curl, a plain proxy is at port 1080 unless it names another.
+fn with_port(proxy: &str) -> String {
+    let proxy = proxy.trim_end_matches('/');
+    let has_port = proxy.rsplit(['@', ']']).next().is_some_and(|host| host.contains(':'));
+    format!("http://{proxy}{}", if has_port { "" } else { ":1080" })
 }
 
 /// Whether one entry of `NO_PROXY` names the target.

@@ -83,15 +83,17 @@ impl Request<'_> {
         pool: Option<&Arc<Pool>>,
         control: &Arc<Control>,
     ) -> Result<Response, Fault> {
-        let Self { address, is_ours, deadline, .. } = self;
-        let connection = match pool.and_then(|pool| pool.take(address)) {
+        let connection = match pool.and_then(|pool| pool.take(self.address)) {
             Some(connection) => connection,
-            None => {
-                let route = Route { address, is_ours, is_raw: false };
-                Connection::new(dialer.connect(route, control, deadline)?, address)
-            }
+            None => self.connect(dialer, control)?,
         };
+        let deadline = self.deadline;
         self.write(connection, pool, control)?.response(deadline)
+    }
+
+    pub(crate) fn connect(&self, dialer: &Dialer, control: &Control) -> Result<Connection, Fault> {
+        let route = Route { address: self.address, is_ours: self.is_ours, is_raw: false };
+        Ok(Connection::new(dialer.connect(route, control, self.deadline)?, self.address))
     }
 
     pub(crate) fn write(

@@ -105,7 +105,8 @@ impl Pending {
         let Self { method, call, head, connection, pool, control } = self;
         let both = read.and(call).and_then(|call| Ok((call, head.ok_or_else(disconnected)?)));
         let (call, head) = both.map_err(|error| failure(&format!("the {method}"), error))?;
-        let mut body = Body { call: None, connection: Some(connection), pool, control };
+        let mut body =
+            Body { call: None, connection: Some(connection), pool, control, has_begun: false };
         match call.proceed() {
             Some(RecvResponseResult::RecvBody(call)) => body.call = Some(call),
             Some(RecvResponseResult::Cleanup(call)) => body.end(!call.must_close_connection()),
@@ -131,7 +132,9 @@ impl Response {
     pub(crate) fn check_encoding(&self) -> Result<(), Fault> {
         let given = encoding(&self.headers);
         let mut names = given.split(',').map(str::trim);
-        match names.find(|name| UNDECODABLE.contains(name) && self.length != Some(0)) {
+        let is_undecoded =
+            |name: &&str| UNDECODABLE.contains(name) || (name.ends_with("gzip") && *name != given);
+        match names.find(is_undecoded).filter(|_| self.length != Some(0)) {
             Some(name) => {
                 let why = format!("the response is encoded as {name}, which was not asked for");
                 Err(Fault::new(ErrorKind::InvalidReply, why))
@@ -165,6 +168,7 @@ struct Body {
     connection: Option<Connection>,
     pool: Option<Arc<Pool>>,
     control: Arc<Control>,
+    has_begun: bool,
 }
 
 impl Body {
@@ -192,8 +196,10 @@ impl Read for Body {
                 let next = self.call.take().and_then(Call::<RecvBody>::proceed);
                 self.end(matches!(next, Some(RecvBodyResult::Cleanup(it)) if !it.must_close_connection()));
             } else if used == 0 && made == 0 {
+                // Some servers end a body rudely. But one that seems empty may pass for a refusal.
+                let may_end = self.has_begun || !ends_at_close;
                 let has_more = connection.fill().or_else(|error| match error.kind() {
-                    UnexpectedEof | ConnectionAborted | ConnectionReset => Ok(false),
+                    UnexpectedEof | ConnectionAborted | ConnectionReset if may_end => Ok(false),
                     _ => Err(error),
                 })?;
                 match has_more {
@@ -204,6 +210,7 @@ impl Read for Body {
                 }
             }
             if made > 0 {
+                self.has_begun |= !output[..made].trim_ascii().is_empty();
                 return Ok(made);
             }
         }
@@ -224,10 +231,11 @@ fn is_event_stream(headers: &HeaderMap) -> bool {
 }
 
 fn encoding(headers: &HeaderMap) -> String {
-    headers
-        .get(CONTENT_ENCODING)
-        .map(|it| text_of(it).trim().to_ascii_lowercase())
-        .unwrap_or_default()
+    let all = Vec::from_iter(headers.get_all(CONTENT_ENCODING).iter().map(text_of))
+        .join(",")
+        .to_ascii_lowercase();
+    Vec::from_iter(all.split(',').map(str::trim).filter(|it| !["", "identity"].contains(it)))
+        .join(",")
 }
 
 fn disconnected() -> io::Error {

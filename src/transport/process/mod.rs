@@ -132,7 +132,7 @@ impl Process {
     }
 
     /// All that the process is given under a name: `--flag value`, `name=value` and its variables.
-    pub(super) fn named_values(&self) -> Vec<(String, String)> {
+    pub(crate) fn named_values(&self) -> Vec<(String, String)> {
         let text = |text: &OsString| text.to_string_lossy().into_owned();
         let args: Vec<_> = self.args.iter().map(text).collect();
         let flags = args.iter().zip(args.iter().skip(1)).filter(|(flag, _)| flag.starts_with('-'));

@@ -5,6 +5,7 @@ mod call;
 mod completions;
 mod config;
 pub mod driver;
+mod everyday;
 mod executor;
 mod http;
 mod load;

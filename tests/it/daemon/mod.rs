@@ -9,6 +9,7 @@ mod life;
 #[cfg(target_os = "linux")]
 mod real_sandbox;
 mod routing;
+mod sessions;
 mod settling;
 mod sharing;
 mod versions;
@@ -64,7 +65,7 @@ impl Home {
         self.daemon().status().unwrap().expect("a daemon runs")
     }
 
-    fn steadfast(&self, args: &[&str]) -> Command {
+    pub fn steadfast(&self, args: &[&str]) -> Command {
         let mut command = driver::steadfast(args);
         command.env("STEADFAST_DIR", &self.dir);
         command

@@ -43,9 +43,12 @@ fn a_refresh_that_is_declined_for_now_keeps_its_token_and_shows_it_nowhere() {
 
 #[test]
 fn a_token_that_may_be_spent_is_not_sent_again() {
-    for (status, code, words) in
-        [(0, "", "got no answer"), (504, "", "got no answer"), (401, "invalid_grant", "has ended")]
-    {
+    for (status, code, words) in [
+        (0, "", "got no answer"),
+        (504, "", "got no answer"),
+        (502, "Bad Gateway", "got no answer"),
+        (401, "invalid_grant", "has ended"),
+    ] {
         let world = World::logged_in();
         world.expire();
         world.books.lock().failures = vec![(status, code)];
@@ -112,4 +115,31 @@ fn a_stored_login_of_version_1_is_used_and_one_of_a_later_version_is_left_alone(
                 .iter()
                 .all(|it| it.header("authorization") != Some("Bearer stale"))
     );
+}
+
+#[test]
+fn a_step_up_keeps_the_scopes_of_the_last_one() {
+    let world = World::new();
+    let log_in = |scopes: &[&str]| {
+        let login = world.http(OAuth::new().scopes(scopes.iter().copied())).login().unwrap();
+        login.finish(&approval(login.url())).unwrap();
+        asked(&login, "scope").unwrap()
+    };
+    log_in(&["base", "earlier"]);
+    charge(&world.client(), "admin").unwrap_err();
+    assert_eq!(log_in(&["base"]), "base earlier admin");
+}
+
+#[test]
+fn metadata_that_only_claims_a_set_issuer_gets_no_secret() {
+    let (world, issuer) = (World::new(), "https://issuer.test");
+    world.books.lock().metadata = json!({ "issuer": issuer });
+    let oauth = OAuth::new().issuer(issuer).client_id("me").client_secret("SECRET");
+    let fault = world.http(oauth).login().unwrap_err();
+    assert!(fault.to_string().contains("past the issuer"), "{fault}");
+
+    world.books.lock().metadata["authorization_endpoint"] = format!("{issuer}/authorize").into();
+    let fault = world.http(OAuth::new().issuer(issuer)).login().unwrap_err();
+    assert!(fault.to_string().contains("past the issuer"), "{fault}");
+    assert!(world.posted("/token").is_empty() && world.posted("/registration").is_empty());
 }

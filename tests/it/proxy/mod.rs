@@ -3,5 +3,7 @@
 mod calls;
 mod host;
 mod load;
+#[cfg(feature = "config")]
+mod merged;
 mod notices;
 mod questions;

@@ -6,12 +6,12 @@ use steadfast::Proxy;
 use super::host::{Host, PAIRS, tool};
 use crate::mcp_protocol::stage::{Act, LEGACY, MODERN, Stage, done, form};
 
-fn accepted() -> Value {
+pub fn accepted() -> Value {
     json!({ "action": "accept", "content": { "name": "Ada" }, "own": 1 })
 }
 
 /// Its tool asks once. The test ends a legacy one's call.
-fn asking(version: &'static str) -> Stage {
+pub fn asking(version: &'static str) -> Stage {
     Stage::on(version, "tools/call", move |seen| {
         let mut question = json!({ "method": "elicitation/create", "params": form() });
         if version == LEGACY {
@@ -41,7 +41,7 @@ fn retry(interim: &Value, question: Value, answer: Value) -> Value {
     json!({ "name": "t", "requestState": interim["requestState"], "inputResponses": { key: answer } })
 }
 
-fn accept(interim: &Value) -> Value {
+pub fn accept(interim: &Value) -> Value {
     retry(interim, json!({ "method": "elicitation/create", "params": form() }), accepted())
 }
 

@@ -15,13 +15,13 @@ use crate::support::eventually;
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers");
 
-fn typescript() -> Command {
+pub fn typescript() -> Command {
     let mut node = Command::new("node");
     node.arg(format!("{SCRIPTS}/host.cjs")).env("NODE_PATH", installed("node/node_modules"));
     node
 }
 
-fn python(mode: &str) -> Command {
+pub fn python(mode: &str) -> Command {
     let mut python = Command::new(installed("python-2/bin/python"));
     python.arg(format!("{SCRIPTS}/host.py")).arg(mode);
     python

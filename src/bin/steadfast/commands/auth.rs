@@ -115,7 +115,7 @@ fn log_in(login: &Login, opens_browser: bool, timeout: Duration) -> Result<(), F
     }
 }
 
-fn open_browser(url: &str) -> io::Result<()> {
+pub fn open_browser(url: &str) -> io::Result<()> {
     match std::env::var("BROWSER").ok().filter(|it| !it.is_empty()) {
         Some(browser) => open::with_detached(url, browser),
         None => open::that_detached(url),

@@ -1,10 +1,12 @@
 //! The commands. Each has its arguments, its help and its `run` in a module of its own.
 
+mod advice;
 mod auth;
 mod batch;
 mod call;
 mod completions;
 mod daemon;
+mod info;
 mod journal;
 mod lsp;
 mod prompt;
@@ -13,17 +15,21 @@ mod proxy;
 mod read;
 mod resources;
 mod servers;
+pub mod session;
 mod tools;
 
 use clap::Subcommand;
 
 use crate::status::Outcome;
+pub use auth::open_browser;
 
 #[derive(Subcommand)]
 pub enum Command {
     Tools(tools::Tools),
     Call(call::Call),
     Batch(batch::Batch),
+    Info(info::Info),
+    Session(session::Session),
     Journal(journal::Journal),
     Auth(auth::Auth),
     Proxy(proxy::Proxy),
@@ -43,6 +49,8 @@ impl Command {
             Self::Tools(command) => command.run(),
             Self::Call(command) => command.run(),
             Self::Batch(command) => command.run(),
+            Self::Info(command) => command.run(),
+            Self::Session(command) => command.run(),
             Self::Journal(command) => command.run(),
             Self::Auth(command) => command.run(),
             Self::Proxy(command) => command.run(),

@@ -6,7 +6,8 @@ use steadfast::Request;
 
 use crate::arguments;
 use crate::json::Object;
-use crate::print::{self, content, escape};
+use crate::print::{content, escape};
+use crate::save::{Save, Saved};
 use crate::server::{self, Runner};
 use crate::status::{self, Outcome, Status};
 
@@ -22,19 +23,28 @@ pub struct Prompt {
     arguments: Vec<String>,
 
     #[command(flatten)]
+    files: arguments::Files,
+
+    #[command(flatten)]
+    save: Save,
+
+    #[command(flatten)]
     server: server::Options,
 }
 
 impl Prompt {
-    pub fn run(self) -> Outcome {
-        let request = Request::new("prompts/get")
-            .param("name", &self.name)
-            .param("arguments", arguments::texts(&self.arguments)?);
+    pub fn run(mut self) -> Outcome {
+        let request = Request::new("prompts/get").param("name", &self.name).param(
+            "arguments",
+            arguments::texts(&self.arguments, &self.files, self.server.max_message_size)?,
+        );
+        self.server.has_used_stdin = self.files.stdin_uses() > 0;
+        self.save.prepare()?;
         Runner::run_one(&self.server, |runner, client| {
             let result = runner.request(client, &format!("prompt {}", self.name), request)?;
-            print::reply(&result, self.server.json, |result| {
+            self.save.print(&result, self.server.json, |result, saved| {
                 let messages: Option<Vec<_>> =
-                    result.array("messages")?.into_iter().map(message).collect();
+                    result.array("messages")?.into_iter().map(|it| message(it, saved)).collect();
                 Some(messages?.join("\n"))
             })?;
             Ok(Status::Success)
@@ -42,8 +52,8 @@ impl Prompt {
     }
 }
 
-fn message(message: &RawValue) -> Option<String> {
+fn message(message: &RawValue, saved: &Saved<'_>) -> Option<String> {
     let message = Object::of(message)?;
     let role = escape::inline(&message.text("role")?);
-    Some(format!("{role}:\n{}", content::block(message.get("content")?)))
+    Some(format!("{role}:\n{}", content::block(message.get("content")?, saved)))
 }

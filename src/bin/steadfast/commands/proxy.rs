@@ -1,33 +1,34 @@
 //! `steadfast proxy`
 
 use std::io::{self, BufReader};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use clap::Args;
 use crossbeam_channel::{bounded, select};
-use steadfast::{Event, State, mcp};
 
 use crate::platform;
-use crate::print::{self, escape};
-use crate::server::{self, Runner};
+use crate::server::{self, Runner, Servers};
 use crate::status::{Failure, Outcome, Status};
 
 const HELP: &str = "\
 In the host's configuration, put `steadfast proxy --` in front of the server's command.
+Or give it `steadfast proxy --config FILE` alone, for all servers of that file, as SERVER__TOOL.
 A call whose outcome is unknown fails with an error whose data has \"delivery\": \"unknown\".";
 
-/// Supervise a server for an MCP host, which stays connected through crashes
+/// Supervise one server or several for an MCP host, which stays connected through crashes
 #[derive(Args)]
-#[command(override_usage = server::usage("proxy"), after_help = HELP)]
+#[command(override_usage = server::merged_usage("proxy"), after_help = HELP)]
 #[command(mut_arg("json", |json| json.hide(true)))]
+#[command(mut_arg("extend_on_progress", |flag| flag.hide(true)))]
 pub struct Proxy {
     #[command(flatten)]
     server: server::Options,
 }
 
 impl Proxy {
-    pub fn run(self) -> Outcome {
-        Runner::run_one(&self.server, |runner, client| match self.serve(runner, client) {
+    pub fn run(mut self) -> Outcome {
+        self.server.serves_stdin = true;
+        Runner::run(&self.server, |runner| match self.serve(runner) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Failure::new(Status::Failed, format!("cannot serve the host: {error}")))
             }
@@ -35,42 +36,26 @@ impl Proxy {
         })
     }
 
-    fn serve(&self, runner: &Runner, client: &mcp::Client) -> io::Result<()> {
-        let proxy = steadfast::Proxy::new(client.clone());
+    fn serve(&self, runner: &Runner) -> io::Result<()> {
+        let proxy = match &runner.servers {
+            Servers::One(client) => steadfast::Proxy::new(client.clone()),
+            Servers::Merged(registry) => steadfast::Proxy::merged(registry.clone()),
+        };
         let proxy = proxy.max_message_size(self.server.max_message_size);
-        // With `--events` the runner prints them.
-        let events = (!self.server.events).then(|| client.events());
         let ((stdin, stop), (serving, ended)) = (platform::stoppable_stdin()?, bounded::<()>(0));
-        thread::scope(|scope| {
-            let named = |name: &str| thread::Builder::new().name(name.into());
-            named("log").spawn_scoped(scope, || events.iter().flatten().for_each(log))?;
-            // A failed spawn drops `serving` too, so the wait below still ends.
-            let host = named("host").spawn_scoped(scope, move || {
-                let _serving = serving;
-                proxy.serve(BufReader::new(stdin), io::stdout())
-            });
-            select! {
-                recv(ended) -> _ => {}
-                recv(runner.interrupted) -> _ => {}
-            }
-            drop(stop);
-            client.shutdown();
-            host?.join().unwrap_or_else(|_| Err(io::Error::other("the proxy panicked")))
-        })
-    }
-}
-
-/// Hosts keep their servers' stderr as a log, so the server's own goes there too.
-fn log(event: Event) {
-    match event {
-        Event::Stderr { line, .. } => print::stderr(&format!("{}\n", escape::lines(&line))),
-        Event::Transition(change) if change.to == State::Recovering => {
-            print::message(&format!("the server failed: {}", change.cause));
+        let log = runner.log_for_host()?;
+        // A failed spawn drops `serving` too, so the wait below still ends.
+        let host = thread::Builder::new().name("host".into()).spawn(move || {
+            let _serving = serving;
+            proxy.serve(BufReader::new(stdin), io::stdout())
+        });
+        select! {
+            recv(ended) -> _ => {}
+            recv(runner.interrupted) -> _ => {}
         }
-        Event::Skipped { what, .. } => print::message(&format!("skipped {what}")),
-        Event::SubscriptionLost { topic, cause, .. } => {
-            print::message(&format!("lost the subscription to {topic}: {cause}"));
-        }
-        _ => {}
+        drop(stop);
+        runner.servers.shutdown();
+        log.map(JoinHandle::join);
+        host?.join().unwrap_or_else(|_| Err(io::Error::other("the proxy panicked")))
     }
 }

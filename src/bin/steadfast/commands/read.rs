@@ -5,11 +5,12 @@ use serde_json::value::RawValue;
 use steadfast::Request;
 
 use crate::json::Object;
-use crate::print::{self, content};
+use crate::print::content;
+use crate::save::{Save, Saved};
 use crate::server::{self, Runner};
 use crate::status::{self, Outcome, Status};
 
-/// Print one resource; --json also gives binary data, in Base64
+/// Print one resource; --save writes binary data to a file
 #[derive(Args)]
 #[command(override_usage = server::usage("read URI"), after_help = status::HELP)]
 pub struct Read {
@@ -17,24 +18,28 @@ pub struct Read {
     uri: String,
 
     #[command(flatten)]
+    save: Save,
+
+    #[command(flatten)]
     server: server::Options,
 }
 
 impl Read {
     pub fn run(self) -> Outcome {
+        self.save.prepare()?;
         Runner::run_one(&self.server, |runner, client| {
             let request = Request::new("resources/read").param("uri", &self.uri);
             let result = runner.request(client, "resources/read", request)?;
-            print::reply(&result, self.server.json, plain)?;
+            self.save.print(&result, self.server.json, plain)?;
             Ok(Status::Success)
         })
     }
 }
 
-fn plain(result: &Object<'_>) -> Option<String> {
+fn plain(result: &Object<'_>, saved: &Saved<'_>) -> Option<String> {
     let contents = result.array("contents")?;
     // A lone text gets nothing added, so that it can be saved as the file that it is.
     let text = |only: &RawValue| Object::of(only)?.text("text");
     let lone = if let [only] = contents[..] { text(only) } else { None };
-    lone.or_else(|| Some(contents.into_iter().map(content::resource).collect()))
+    lone.or_else(|| Some(contents.into_iter().map(|it| content::resource(it, saved)).collect()))
 }

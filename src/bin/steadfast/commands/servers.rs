@@ -5,19 +5,19 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
-use steadfast::registry::ServerConfig;
+use steadfast::registry::{Config, ServerConfig};
 
-use crate::print::{self, listing};
-use crate::server::Inputs;
+use crate::print::{self, escape, listing};
+use crate::server::{Inputs, config_files, default_config};
 use crate::status::{Outcome, Status};
 
-/// List the servers of a config file, without starting any or showing their secrets
+/// List the servers of a config file, or the files of this project and user; starts nothing
 #[derive(Args)]
 pub struct Servers {
     /// A file of Claude Code, Claude Desktop, Cline, Codex, Cursor, Gemini CLI, Kiro, opencode, Roo
-    /// Code, VS Code, Windsurf or Zed
+    /// Code, VS Code, Windsurf or Zed [default: $STEADFAST_CONFIG]
     #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    config: Option<PathBuf>,
 
     #[command(flatten)]
     inputs: Inputs,
@@ -29,10 +29,13 @@ pub struct Servers {
 
 impl Servers {
     pub fn run(self) -> Outcome {
-        let config = self.inputs.read_config(&self.config)?;
+        let Some(path) = self.config.clone().or_else(default_config) else {
+            return self.list_files();
+        };
+        let config = self.inputs.read_config(&path)?;
         let servers = config.servers();
         if servers.is_empty() && !self.json {
-            print::message(&format!("{} has no servers", self.config.display()));
+            print::message(&format!("{} has no servers", path.display()));
             return Ok(Status::Success);
         }
         let rows: Vec<_> =
@@ -48,6 +51,35 @@ impl Servers {
             print::message(&flaw.to_string());
         }
         listed
+    }
+
+    /// A file with other settings and no servers is left out.
+    fn list_files(&self) -> Outcome {
+        let (mut entries, mut lines) = (Vec::new(), String::new());
+        for (path, scope) in config_files() {
+            let (names, error) = match Config::read(&path) {
+                Ok(config) if config.servers().is_empty() => continue,
+                Ok(config) => {
+                    (Vec::from_iter(config.servers().iter().map(|it| it.name().to_owned())), None)
+                }
+                Err(error) if error.lacks_servers() => continue,
+                Err(error) => (Vec::new(), Some(error.to_string())),
+            };
+            let summary = if error.is_some() { "cannot be used".into() } else { names.join(", ") };
+            lines += &(escape::inline(&format!("{scope:7}  {}  {summary}", path.display())) + "\n");
+            error.iter().for_each(|error| print::message(error));
+            entries.push(json!({ "path": path.to_string_lossy(), "scope": scope, "servers": names, "error": error }));
+        }
+        if self.json {
+            return print::result(&crate::json::line(&json!(entries).to_string()))
+                .map(|()| Status::Success);
+        }
+        print::result(&lines)?;
+        print::message(match entries.is_empty() {
+            true => "no config file with servers was found; name one with --config",
+            false => "to use one, name it with --config or STEADFAST_CONFIG",
+        });
+        Ok(Status::Success)
     }
 }
 

@@ -7,27 +7,45 @@ use serde_json::value::RawValue;
 use steadfast::mcp::Tool;
 use steadfast::registry::{self, Listing, Registry};
 
+use super::advice;
 use crate::json::{self, Object};
 use crate::print::{self, listing};
 use crate::server::{self, Runner, Servers};
 use crate::status::{self, Failure, Outcome, Status};
 
-/// List a server's tools; --json adds their schemas and hints
+/// List a server's tools, or describe one; --json gives their schemas
 #[derive(Args)]
-#[command(override_usage = server::merged_usage("tools"), after_help = status::HELP)]
+#[command(override_usage = server::merged_usage("tools [NAME]"), after_help = status::HELP)]
 pub struct Tools {
+    /// Show this tool's parameters and an example call
+    name: Option<String>,
+
     #[command(flatten)]
     server: server::Options,
 }
 
 impl Tools {
     pub fn run(self) -> Outcome {
-        Runner::run(&self.server, |runner| match &runner.servers {
-            Servers::One(client) => {
+        Runner::run(&self.server, |runner| match (&self.name, &runner.servers) {
+            (Some(name), _) => self.describe(runner, name),
+            (None, Servers::One(client)) => {
                 self.print(&runner.listing(|options| client.list_tools_with(options))?)
             }
-            Servers::Merged(registry) => self.merge(runner, registry),
+            (None, Servers::Merged(registry)) => self.merge(runner, registry),
         })
+    }
+
+    fn describe(&self, runner: &Runner, name: &str) -> Outcome {
+        let (client, own) = runner.route(name).map_err(Failure::usage)?;
+        let tools = runner.call(|options| client.list_tools_with(&options))?;
+        let Some(mut tool) = tools.iter().find(|tool| tool.name == own).cloned() else {
+            let prefix = name.strip_suffix(own).unwrap_or_default();
+            return Err(Failure::new(Status::Failed, advice::no_such_tool(prefix, own, &tools)));
+        };
+        tool.name = name.to_owned();
+        let as_json = entry(&tool).filter(|_| self.server.json).map(|it| json::line(it.get()));
+        print::result(&as_json.unwrap_or_else(|| print::tool::describe(&tool)))
+            .map(|()| Status::Success)
     }
 
     /// A server that hangs delays no other's lines. Only an array has to wait for all.

@@ -30,3 +30,26 @@ pub fn stop() -> Outcome {
 pub fn run(_: Duration, _: bool) -> Outcome {
     Err(absent("this command"))
 }
+
+pub mod session {
+    use super::{Failure, Outcome, absent, mcp};
+    use crate::commands::session::Start;
+
+    pub fn builder(_: &str) -> Result<mcp::Builder, Failure> {
+        Err(absent("--session"))
+    }
+
+    pub fn start(Start { name, .. }: &Start) -> Outcome {
+        stop(name)
+    }
+
+    pub fn list(_: bool) -> Outcome {
+        stop("")
+    }
+
+    pub fn stop(_: &str) -> Outcome {
+        Err(absent("a session"))
+    }
+
+    pub use {stop as log, stop as restart};
+}

@@ -1,5 +1,7 @@
 //! The daemon as the commands use it.
 
+pub mod session;
+
 use std::os::fd::RawFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -57,7 +59,13 @@ fn describe(server: &ServerStatus) -> String {
     let ServerStatus { name, state, epoch, restarts, in_flight, .. } = server;
     let pid = server.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
     let name = escape::inline(name);
-    format!("{name}: {state}{pid}, epoch {epoch}, {restarts} restarts, {in_flight} in flight\n")
+    let session = server.session.iter().map(|name| format!("session {name}"));
+    let details = String::from_iter(
+        session.chain(server.details.clone()).map(|it| format!("; {}", escape::inline(&it))),
+    );
+    format!(
+        "{name}: {state}{pid}, epoch {epoch}, {restarts} restarts, {in_flight} in flight{details}\n"
+    )
 }
 
 pub fn stop() -> Outcome {

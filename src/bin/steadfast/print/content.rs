@@ -4,22 +4,24 @@ use serde_json::value::RawValue;
 
 use super::escape;
 use crate::json::{self, Object};
+use crate::save::Saved;
 
 /// One block, ending in a line break.
-pub fn block(block: &RawValue) -> String {
+pub fn block(block: &RawValue, saved: &Saved) -> String {
     let Some(members) = Object::of(block) else { return json::line(block.get()) };
     let Some(kind) = members.text("type") else { return json::line(block.get()) };
     match (kind.as_str(), members.get("resource")) {
         ("text", _) => members.text("text").map_or_else(|| json::line(block.get()), ended),
-        ("resource", Some(contents)) => resource(contents),
-        _ => summary(&kind, &members),
+        ("resource", Some(contents)) => resource(contents, saved),
+        _ => saved.line(block).unwrap_or_else(|| summary(&kind, &members)),
     }
 }
 
 /// What one resource holds: a summary, then its text if it has any.
-pub fn resource(contents: &RawValue) -> String {
+pub fn resource(contents: &RawValue, saved: &Saved) -> String {
     let Some(members) = Object::of(contents) else { return json::line(contents.get()) };
-    summary("resource", &members) + &members.text("text").map(ended).unwrap_or_default()
+    saved.line(contents).unwrap_or_else(|| summary("resource", &members))
+        + &members.text("text").map(ended).unwrap_or_default()
 }
 
 /// Such as `[image: image/png, 5120 bytes]`.

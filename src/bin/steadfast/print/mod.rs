@@ -5,18 +5,21 @@ pub mod escape;
 pub mod listing;
 pub mod status_line;
 pub mod stderr;
+pub mod tool;
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::OnceLock;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
+use steadfast::Delivery;
 
 use crate::json::{self, Object};
 pub use crate::platform::stdout_is_closed;
 use crate::status::{Failure, Status};
 
-static STDERR_IS_JSON: AtomicBool = AtomicBool::new(false);
+/// Set with `--events`, to whether the command makes a single call.
+static EVENTS: OnceLock<bool> = OnceLock::new();
 
 /// Writes and flushes `text` in one piece.
 pub fn stdout(text: &str) -> io::Result<()> {
@@ -61,9 +64,23 @@ pub fn reply(
     }
 }
 
-/// Makes messages events too, so that every line of stderr is a JSON object.
-pub fn messages_as_events() {
-    STDERR_IS_JSON.store(true, Relaxed);
+/// Makes every further line of stderr a JSON object, of which the last is a verdict.
+pub fn begin_events(is_one_call: bool) {
+    EVENTS.get_or_init(|| is_one_call);
+}
+
+/// The last event. A delivery is given only where the exit code settles it.
+pub fn verdict(status: Status) {
+    let Some(is_one_call) = EVENTS.get() else { return };
+    let delivery = match status {
+        Status::NotSent => Some(Delivery::NotSent),
+        Status::Unknown => Some(Delivery::Unknown),
+        Status::Success | Status::Failed => is_one_call.then_some(Delivery::Answered),
+        Status::Usage => None,
+    };
+    event(
+        &serde_json::json!({ "event": "verdict", "delivery": delivery, "exit_code": status as u8 }),
+    );
 }
 
 /// Tells the user about an error, or about something that the output leaves out.
@@ -72,7 +89,7 @@ pub fn message(text: &str) {
 }
 
 fn message_line(text: &str) -> String {
-    if STDERR_IS_JSON.load(Relaxed) {
+    if EVENTS.get().is_some() {
         json::line(&serde_json::json!({ "event": "message", "text": text }).to_string())
     } else {
         format!("steadfast: {}\n", escape::lines(text))

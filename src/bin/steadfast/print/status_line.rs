@@ -12,6 +12,8 @@ const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
 
 static SHOWN: Mutex<bool> = Mutex::new(false);
+/// Held while the user is being asked something.
+pub static PAUSED: Mutex<()> = Mutex::new(());
 
 pub fn is_possible() -> bool {
     io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb")
@@ -20,6 +22,7 @@ pub fn is_possible() -> bool {
 /// The terminal cuts off what does not fit, since a wrapped line could not be erased.
 pub fn show(text: &str) {
     let line = format!("{ERASE_LINE}{WRAP_OFF}{}{WRAP_ON}", escape::inline(text));
+    let Some(_unpaused) = PAUSED.try_lock() else { return };
     let mut shown = SHOWN.lock();
     *shown = true;
     stderr::write(&line);

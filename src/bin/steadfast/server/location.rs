@@ -1,22 +1,34 @@
 //! Where the server is: a program, a URL or a file.
 
+use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Arg, ArgGroup, Args};
 use steadfast::{Executor, Http, Process, mcp};
 
 use super::remote::Remote;
 use super::{Inputs, file};
+use crate::daemon;
 use crate::status::Failure;
 
 pub(super) const HEADING: &str = "Server";
 
-/// The usage lines of a command that takes a [`Location`].
-pub fn usage(command: &str) -> String {
+/// The file that stands in for `--config`.
+pub fn default_config() -> Option<PathBuf> {
+    env::var_os("STEADFAST_CONFIG").filter(|path| !path.is_empty()).map(Into::into)
+}
+
+/// The usage lines of a command that starts a server.
+pub fn direct_usage(command: &str) -> String {
     let start = format!("steadfast {command} [OPTIONS]");
     let places = ["-- COMMAND [ARG]...", "--url URL", "--config FILE --server NAME"];
     places.map(|place| format!("{start} {place}")).join("\n       ")
+}
+
+/// The usage lines of a command that takes a [`Location`].
+pub fn usage(command: &str) -> String {
+    format!("{}\n       steadfast {command} [OPTIONS] --session NAME", direct_usage(command))
 }
 
 /// The usage lines of a command that can also use all servers of a file.
@@ -25,7 +37,7 @@ pub fn merged_usage(command: &str) -> String {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("server").required(true))]
+#[command(group = ArgGroup::new("server").required(default_config().is_none()))]
 #[command(mut_args(for_config))]
 pub struct Location {
     /// Use the server at this http or https URL
@@ -33,16 +45,21 @@ pub struct Location {
     url: Option<String>,
 
     /// Start the server's program through this executor, such as 'codex exec-server --listen stdio'
-    #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config"], help_heading = HEADING)]
+    #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config", "session"], requires = "command", help_heading = HEADING)]
     executor: Option<String>,
 
     /// Use the servers in the config file of an MCP host, such as Claude Code, Cursor or VS Code
+    /// [default: $STEADFAST_CONFIG]
     #[arg(long, group = "server", value_name = "FILE", help_heading = HEADING)]
     config: Option<PathBuf>,
 
-    /// Use only this server of the file. Without it, tools, call and batch use all, as SERVER__TOOL
-    #[arg(long = "server", value_name = "NAME", conflicts_with_all = ["command", "url"], help_heading = HEADING)]
+    /// Use only this server of the file. Without it, tools, call, batch and proxy use all, as SERVER__TOOL
+    #[arg(long = "server", value_name = "NAME", conflicts_with_all = ["command", "url", "session"], help_heading = HEADING)]
     server_name: Option<String>,
+
+    /// Use the server that `steadfast session start` has given this name
+    #[arg(long, group = "server", value_name = "NAME", help_heading = HEADING)]
+    pub(super) session: Option<String>,
 
     #[command(flatten)]
     pub(super) inputs: Inputs,
@@ -57,32 +74,53 @@ pub struct Location {
 
 fn for_config(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
-        "input" | "input_file" => flag.conflicts_with_all(["command", "url"]).help_heading(HEADING),
+        "input" | "input_file" => {
+            flag.conflicts_with_all(["command", "url", "session"]).help_heading(HEADING)
+        }
         _ => flag,
     }
 }
 
 impl Location {
+    /// The default file, if it takes the place of a server that was not named.
+    pub(super) fn implied_config(&self) -> Option<PathBuf> {
+        let is_named = self.config.is_some()
+            || self.url.is_some()
+            || self.session.is_some()
+            || !self.command.is_empty();
+        default_config().filter(|_| !is_named)
+    }
+
+    fn config(&self) -> Option<PathBuf> {
+        self.config.clone().or_else(|| self.implied_config())
+    }
+
     /// The file, if all its servers are meant.
-    pub fn whole_file(&self) -> Option<&Path> {
-        self.config.as_deref().filter(|_| self.server_name.is_none())
+    pub fn whole_file(&self) -> Option<PathBuf> {
+        self.config().filter(|_| self.server_name.is_none())
     }
 
     /// The server, for a command that needs one at a URL. `None` if none was named.
     pub fn http(&self) -> Result<Option<Http>, Failure> {
-        let http = match (&self.config, &self.url) {
+        let config = if self.server_name.is_some() { self.config() } else { self.config.clone() };
+        let http = match (&config, &self.url) {
             (Some(path), _) => {
                 file::server(path, &self.inputs, self.server_name.as_deref())?.http()?
             }
             (_, Some(url)) => Some(self.remote.http(url)?),
-            _ if self.command.is_empty() => return Ok(None),
+            _ if self.server_name.is_some() => {
+                return Err(Failure::usage("--server needs --config"));
+            }
+            _ if self.command.is_empty() && self.session.is_none() => return Ok(None),
             _ => None,
         };
         http.map(Some).ok_or_else(|| Failure::usage("only a server at a URL has a login"))
     }
 
     pub fn builder(&self) -> Result<mcp::Builder, Failure> {
-        if let Some(path) = &self.config {
+        if let Some(name) = &self.session {
+            return daemon::session::builder(name);
+        } else if let Some(path) = &self.config() {
             return Ok(file::server(path, &self.inputs, self.server_name.as_deref())?.builder()?);
         }
         match (&self.url, self.command.split_first()) {

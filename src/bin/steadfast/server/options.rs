@@ -1,20 +1,22 @@
 //! Which server to use, and how to supervise it.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::{Arg, Args, ValueEnum};
 use serde_json::Map;
 use steadfast::mcp;
 
 use super::location::{self, Location};
 use crate::status::Failure;
 use crate::units::{self, Period};
-use crate::{arguments, daemon};
+use crate::{arguments, daemon, questions};
 
 const SUPERVISION: &str = "Supervision";
 const REPLAY: &str = "Replay (by default, a tool that may have run is not called again)";
 
 #[derive(Args)]
+#[command(mut_args(not_for_a_session))]
 pub struct Options {
     #[command(flatten)]
     pub(super) location: Location,
@@ -26,6 +28,10 @@ pub struct Options {
     /// Print lifecycle events on stderr, one JSON object a line
     #[arg(long)]
     pub events: bool,
+
+    /// Print each message to and from the server on stderr, with known secrets masked
+    #[arg(long)]
+    pub trace: bool,
 
     /// Add KEY=TEXT or KEY:=JSON to each call's _meta; repeatable
     #[arg(long, value_name = "KEY=TEXT")]
@@ -42,6 +48,10 @@ pub struct Options {
     /// The time for a call, including the start and every attempt, such as 30s [default: 3m]
     #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = SUPERVISION)]
     timeout: Option<Duration>,
+
+    /// Let each progress report restart --timeout, up to this long in all
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = SUPERVISION)]
+    pub(super) extend_on_progress: Option<Duration>,
 
     /// The time for the server to start and finish its handshake [default: 1m]
     #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = SUPERVISION)]
@@ -81,6 +91,24 @@ pub struct Options {
     /// The largest message, in either direction
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "64MiB", help_heading = SUPERVISION)]
     pub max_message_size: usize,
+
+    /// Whether the command takes any number of calls from stdin.
+    #[arg(skip)]
+    pub serves_stdin: bool,
+
+    /// Whether an argument came from there.
+    #[arg(skip)]
+    pub has_used_stdin: bool,
+}
+
+/// A session's server is set up as it starts.
+fn not_for_a_session(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "max_in_flight" | "start_timeout" | "idle_timeout" | "health_interval" | "era" => {
+            flag.conflicts_with("session")
+        }
+        _ => flag,
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -107,10 +135,39 @@ impl Options {
         Ok(builder.idempotent_tools(&self.idempotent).build())
     }
 
+    #[cfg_attr(not(unix), allow(dead_code))]
+    pub fn for_session(&self) -> Result<mcp::Builder, Failure> {
+        let builder = self.adjust(self.location.builder()?);
+        // The start is this command's only call.
+        Ok(self
+            .timeout
+            .filter(|_| self.start_timeout.is_none())
+            .into_iter()
+            .fold(builder, mcp::Builder::start_timeout))
+    }
+
+    /// What the environment has added to the command line.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    pub fn implied_arguments(&self) -> Vec<OsString> {
+        self.location
+            .implied_config()
+            .into_iter()
+            .flat_map(|path| ["--config".into(), path.into()])
+            .collect()
+    }
+
+    /// A shared server asks nothing, or a terminal and a script would not get the same one.
+    pub(super) fn asks_the_user(&self) -> bool {
+        !(self.serves_stdin || self.has_used_stdin || self.shared || self.events)
+            && questions::are_possible()
+    }
+
     pub(super) fn adjuster(&self) -> Result<impl Fn(mcp::Builder) -> mcp::Builder, Failure> {
-        let share = self.shared.then(daemon::sharer).transpose()?;
+        let share =
+            (self.shared && self.location.session.is_none()).then(daemon::sharer).transpose()?;
         let unusable = |why: String| Failure::usage(format!("--meta: {why}"));
-        let meta = arguments::values(&self.meta).map_err(|it| unusable(it.message))?;
+        let meta = arguments::values(&self.meta, &Default::default(), 0)
+            .map_err(|it| unusable(it.message))?;
         let meta: Map<_, _> =
             serde_json::from_str(meta.get()).map_err(|it| unusable(it.to_string()))?;
         Ok(move |builder| {
@@ -126,7 +183,10 @@ impl Options {
 
     /// Sets only what was given, so that the rest stays as a config file has it.
     fn adjust(&self, builder: mcp::Builder) -> mcp::Builder {
-        let mut builder = builder.max_message_size(self.max_message_size);
+        let mut builder = builder.max_message_size(self.max_message_size).trace(self.trace);
+        if self.asks_the_user() {
+            builder = questions::answer_on_terminal(builder);
+        }
         if self.tasks {
             builder = builder.tasks(true);
         }

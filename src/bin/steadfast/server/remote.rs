@@ -80,7 +80,10 @@ fn for_url(flag: Arg) -> Arg {
         id if id.starts_with("oauth_") => ("OAuth (most servers need none of these)", true),
         _ => return flag,
     };
-    flag.conflicts_with_all(["command", "config"]).help_heading(heading).hide_short_help(is_rare)
+    flag.conflicts_with_all(["command", "config", "session"])
+        .requires("url")
+        .help_heading(heading)
+        .hide_short_help(is_rare)
 }
 
 impl Remote {

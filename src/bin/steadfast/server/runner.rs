@@ -3,26 +3,39 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, select, tick};
+use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use steadfast::protocol::Protocol;
-use steadfast::registry::{Registry, ServerConfig};
-use steadfast::{CallOptions, Error, Event, Request, State, mcp};
+use steadfast::registry::{Registry, ServerConfig, ServerStatus};
+use steadfast::{CallOptions, Error, Event, Progress, Request, mcp};
 
-use super::wait::{FRAME, Wait};
-use super::{Options, file};
+use super::wait::Wait;
+use super::{Options, file, watchers};
 use crate::interrupt::Interrupt;
 use crate::print::{self, status_line};
 use crate::status::{Failure, Outcome, Status};
 
+/// How long the user may take over a server's questions, on top of the timeout.
+const INPUT_TIME: Duration = Duration::from_secs(30 * 60);
+
 pub enum Servers {
     One(mcp::Client),
     /// All servers of a file, whose tools are named `server__tool`.
-    Merged(Registry),
+    Merged(Arc<Registry>),
+}
+
+impl Servers {
+    pub fn shutdown(&self) {
+        match self {
+            Self::One(client) => client.shutdown(),
+            Self::Merged(registry) => registry.shutdown(),
+        }
+    }
 }
 
 /// Dropping it stops the servers.
@@ -34,6 +47,7 @@ pub struct Runner {
     /// For each client, if they are shared. A server of the command's own fails where the user sees it.
     replacements_told: Vec<AtomicU64>,
     options: CallOptions,
+    prints_events: bool,
     /// Disconnected by Ctrl-C.
     pub interrupted: Receiver<()>,
     wait: Arc<Wait>,
@@ -46,8 +60,8 @@ impl Runner {
         let Some(path) = options.location.whole_file() else {
             return Self::run_one(options, |runner, _| command(runner));
         };
-        let config = options.location.inputs.read_config(path)?;
-        Self::run_on(Servers::Merged(file::registry(&config, options)?), options, |runner| {
+        let config = options.location.inputs.read_config(&path)?;
+        Self::run_on(Servers::Merged(file::registry(&config, options)?.into()), options, |runner| {
             runner.unused.lock().extend_from_slice(config.servers());
             command(runner)
         })
@@ -60,7 +74,7 @@ impl Runner {
     ) -> Outcome {
         if options.events {
             // Already now, since a config file's warnings are printed as the client is built.
-            print::messages_as_events();
+            print::begin_events(!options.serves_stdin);
         }
         let client = options.client()?;
         Self::run_on(Servers::One(client.clone()), options, |runner| command(runner, &client))
@@ -77,10 +91,7 @@ impl Runner {
         Ok(command(&runner).unwrap_or_else(Failure::report))
     }
 
-    fn open(
-        servers: Servers,
-        &Options { events: prints_events, shared, .. }: &Options,
-    ) -> io::Result<Self> {
+    fn open(servers: Servers, given: &Options) -> io::Result<Self> {
         let clients = match &servers {
             Servers::One(client) => vec![client.clone()],
             Servers::Merged(all) => {
@@ -91,17 +102,26 @@ impl Runner {
         let mut options = CallOptions::new().cancel_token(&token);
         let wait = Arc::<Wait>::default();
         let mut watchers = Vec::new();
-        if prints_events {
-            print::messages_as_events();
-            for client in &clients {
-                watchers.push(print_events(client, matches!(servers, Servers::Merged(_)))?);
-            }
-        } else if status_line::is_possible() {
-            watchers.push(draw(clients.clone(), wait.clone())?);
+        options =
+            given.extend_on_progress.into_iter().fold(options, CallOptions::extend_on_progress);
+        if given.asks_the_user() {
+            options = options.exclude_input_time(INPUT_TIME);
+        }
+        if given.trace && !given.events {
+            watchers.push(watchers::follow(&servers, watchers::print_trace)?);
+        }
+        if given.events {
+            print::begin_events(!given.serves_stdin);
+            watchers.push(watchers::follow(&servers, watchers::print_event)?);
+            options = options.on_progress(|progress| print_progress(progress, None));
+        } else if status_line::is_possible() && !given.trace {
+            watchers.push(watchers::draw(clients.clone(), wait.clone())?);
             let wait = wait.clone();
             options = options.on_progress(move |progress| wait.report(progress));
         }
+        let shared = given.shared || given.location.session.is_some();
         Ok(Self {
+            prints_events: given.events,
             servers,
             replacements_told: clients.iter().filter(|_| shared).map(|_| 0.into()).collect(),
             clients,
@@ -111,6 +131,29 @@ impl Runner {
             wait,
             watchers,
         })
+    }
+
+    /// Has each progress event of a batch's line carry that line's id.
+    pub fn with_line_id(&self, options: CallOptions, id: &RawValue) -> CallOptions {
+        match self.prints_events.then(|| id.to_owned()) {
+            Some(id) => options.on_progress(move |progress| print_progress(progress, Some(&id))),
+            None => options,
+        }
+    }
+
+    /// Prints what a host's log should have, until the shutdown.
+    pub fn log_for_host(&self) -> io::Result<Option<JoinHandle<()>>> {
+        self.warn_once(|_| true);
+        if let Servers::Merged(registry) = &self.servers {
+            for (_, status) in registry.statuses() {
+                if let ServerStatus::Misconfigured(flaw) = status {
+                    print::message(&flaw.to_string());
+                }
+            }
+        }
+        (!self.prints_events)
+            .then(|| watchers::follow(&self.servers, watchers::proxy_log()))
+            .transpose()
     }
 
     /// The client for a tool, and its own name for it. An error is one of usage or configuration.
@@ -186,48 +229,21 @@ impl Runner {
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        self.wait.during(|| match &self.servers {
-            Servers::One(client) => client.shutdown(),
-            Servers::Merged(registry) => registry.shutdown(),
-        });
+        self.wait.during(|| self.servers.shutdown());
         for watcher in self.watchers.drain(..) {
             _ = watcher.join();
         }
     }
 }
 
-/// Prints the client's events until it shuts down.
-fn print_events(client: &mcp::Client, names_server: bool) -> io::Result<JoinHandle<()>> {
+fn print_progress(progress: &Progress, id: Option<&RawValue>) {
     #[derive(Serialize)]
-    struct EventLine<'a> {
+    #[serde(tag = "event", rename = "progress")]
+    struct ProgressLine<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
-        server: Option<&'a str>,
+        id: Option<&'a RawValue>,
         #[serde(flatten)]
-        event: Event,
+        progress: &'a Progress,
     }
-    let (server, events) = (names_server.then(|| client.name().to_owned()), client.events());
-    thread::Builder::new().name("watcher".into()).spawn(move || {
-        for event in events {
-            print::event(&EventLine { server: server.as_deref(), event });
-        }
-    })
-}
-
-/// Until all have shut down, draws `wait` for a client that is busy.
-fn draw(clients: Vec<mcp::Client>, wait: Arc<Wait>) -> io::Result<JoinHandle<()>> {
-    let is_busy = |client: &&mcp::Client| {
-        client.in_flight() > 0 || matches!(client.state(), State::Starting | State::Recovering)
-    };
-    let (events, frames) = (Vec::from_iter(clients.iter().map(mcp::Client::events)), tick(FRAME));
-    thread::Builder::new().name("watcher".into()).spawn(move || {
-        for (client, events) in clients.iter().zip(events) {
-            loop {
-                select! {
-                    recv(frames) -> _ => wait.draw(clients.iter().find(is_busy).unwrap_or(client)),
-                    recv(events) -> event => if event.is_err() { break },
-                }
-            }
-        }
-        drop(status_line::erase());
-    })
+    print::event(&ProgressLine { id, progress });
 }

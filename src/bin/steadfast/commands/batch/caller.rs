@@ -29,12 +29,16 @@ impl Caller<'_> {
     /// The outer error is what is wrong with the line.
     pub fn call(
         &self,
+        id: &RawValue,
         call: Call<'_>,
         key: Option<&str>,
     ) -> Result<Result<Box<RawValue>, Error>, String> {
         let (client, tool) = self.runner.route(&call.tool)?;
         Ok(self.runner.call(|options| {
-            let options = call.timeout.into_iter().fold(options, CallOptions::timeout);
+            let options = call
+                .timeout
+                .into_iter()
+                .fold(self.runner.with_line_id(options, id), CallOptions::timeout);
             let options =
                 call.meta.into_iter().fold(options, |options, it| options.meta(it.0, it.1));
             let options = self.bind(&client, options)?;

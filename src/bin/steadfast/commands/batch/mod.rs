@@ -68,7 +68,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn run(self) -> Outcome {
+    pub fn run(mut self) -> Outcome {
+        self.server.serves_stdin = true;
         // It outlives the server, whose last replies may come as it is stopped.
         let journal =
             self.journal.as_ref().map(Journal::open).transpose().map_err(Failure::of_opening)?;
@@ -134,7 +135,7 @@ impl Jobs<'_> {
             self.totals.lock().stop(CLOSED.into());
             Err(CLOSED.into())
         } else {
-            call.and_then(|call| self.caller.call(call, key.clone()?.as_deref()))
+            call.and_then(|call| self.caller.call(id, call, key.clone()?.as_deref()))
         };
         let key = key.unwrap_or_default();
         let answer = match outcome {

@@ -2,16 +2,16 @@
 
 use std::mem;
 
-use crate::error::secrets::{MASK, names_a_secret};
+use super::secrets::{MASK, names_a_secret};
 
 /// Goes through a command line, in which a flag says what the next word is.
 #[derive(Default)]
-pub(super) struct Masker {
+pub(crate) struct Masker {
     secret_follows: bool,
 }
 
 impl Masker {
-    pub(super) fn argument(&mut self, arg: &str) -> String {
+    pub(crate) fn argument(&mut self, arg: &str) -> String {
         let mut shown = Vec::new();
         // One argument may be a script, a header or JSON, so all that follows a secret is hidden too.
         for piece in arg.split_inclusive(char::is_whitespace) {
@@ -59,7 +59,7 @@ fn secret_start(word: &str) -> Option<usize> {
 }
 
 /// Hides the user and the password, the values of parameters, and the fragment.
-pub(super) fn mask_url(url: &str) -> String {
+pub(crate) fn mask_url(url: &str) -> String {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |index| index + 3));
     // A password is often pasted without escapes, so the last `@` counts, unless it opens a segment.
     let at = rest.rmatch_indices('@').map(|it| it.0).find(|at| !rest[..*at].ends_with('/'));

@@ -1,0 +1,235 @@
+//! One server's lists. A thread of its own fetches them, so that the host need not wait for a slow one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use serde_json::value::RawValue;
+
+use crate::mcp::{self, Topic};
+use crate::proxy::Relay;
+use crate::sync::Wake;
+use crate::wire::json::Object;
+use crate::{CallOptions, CancelToken, Delivery, Error, ErrorKind, RpcError, State};
+
+/// The pauses between the tries of a server that cannot be reached.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+impl Kind {
+    pub(super) const ALL: [Self; 4] =
+        [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    /// The method, the member of its result, and the member that identifies an entry.
+    pub(super) fn words(self) -> [&'static str; 3] {
+        match self {
+            Self::Tools => ["tools/list", "tools", "name"],
+            Self::Prompts => ["prompts/list", "prompts", "name"],
+            Self::Resources => ["resources/list", "resources", "uri"],
+            Self::Templates => ["resources/templates/list", "resourceTemplates", "uriTemplate"],
+        }
+    }
+
+    fn topic(self) -> Topic {
+        match self {
+            Self::Tools => Topic::Tools,
+            Self::Prompts => Topic::Prompts,
+            Self::Resources | Self::Templates => Topic::Resources,
+        }
+    }
+
+    fn fetch(self, client: &mcp::Client, options: &CallOptions) -> Result<Entries, Error> {
+        macro_rules! entries {
+            ($list:ident, $key:ident) => {
+                client.$list(options).map(|all| {
+                    let entries =
+                        all.iter().filter_map(|it| Some((it.$key.clone(), it.raw()?.to_owned())));
+                    Vec::from_iter(entries)
+                })
+            };
+        }
+        let mut entries = match self {
+            Self::Tools => entries!(list_tools_with, name),
+            Self::Prompts => entries!(list_prompts_with, name),
+            Self::Resources => entries!(list_resources_with, uri),
+            Self::Templates => entries!(list_resource_templates_with, uri_template),
+        }
+        .or_else(|error| {
+            let is_unknown = error.rpc().is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND);
+            let has_none = error.kind() == ErrorKind::Unsupported
+                || (is_unknown && error.delivery() == Delivery::Answered);
+            if has_none { Ok(Vec::new()) } else { Err(error) }
+        })?;
+        let mut seen = HashSet::new();
+        entries.retain(|(key, _)| seen.insert(key.clone()));
+        Ok(entries.into())
+    }
+}
+
+/// Each entry's name or URI, and its text.
+pub(super) type Entries = Arc<[(String, Box<RawValue>)]>;
+
+#[derive(Default)]
+pub(super) struct Lists {
+    state: Mutex<Fetching>,
+    changed: Condvar,
+    closed: CancelToken,
+}
+
+#[derive(Default)]
+struct Fetching {
+    lists: [List; 4],
+    /// Since when the host has waited for the server's next answer.
+    busy_since: Option<Instant>,
+}
+
+#[derive(Default)]
+struct List {
+    /// A fetch answers the requests that were made before it began.
+    asked: u64,
+    answered: u64,
+    entries: Entries,
+    /// The relay's count of changes from before they were fetched.
+    version: Option<u64>,
+    failure: Option<Error>,
+    /// What the host was given in place of an answer. It is told once the answer is another.
+    substitute: Option<Entries>,
+}
+
+impl Fetching {
+    fn list(&mut self, kind: Kind) -> &mut List {
+        &mut self.lists[kind as usize]
+    }
+}
+
+impl Lists {
+    /// Returns a ticket for [`wait`](Self::wait). A stopped server is not started to repeat itself.
+    pub(super) fn ask(&self, kind: Kind, relay: &Relay<'_>) -> u64 {
+        let is_stopped = relay.client().state() == State::Idle;
+        let mut state = self.state.lock();
+        let list = state.list(kind);
+        let (is_failing, version) = (list.failure.is_some(), relay.list_changes.load(SeqCst));
+        if is_stopped && !is_failing && list.version == Some(version) {
+            return 0;
+        }
+        list.asked += 1;
+        let ticket = if is_failing { 0 } else { list.asked };
+        state.busy_since.get_or_insert_with(Instant::now);
+        self.changed.notify_all();
+        ticket
+    }
+
+    /// Waits for a server that has not yet been silent for `grace`, but not beyond `deadline`.
+    pub(super) fn wait(
+        &self,
+        kind: Kind,
+        ticket: u64,
+        grace: Duration,
+        deadline: Instant,
+        cancel: &CancelToken,
+    ) {
+        let mut state = self.state.lock();
+        while state.list(kind).answered < ticket && !cancel.is_cancelled() {
+            let patience = state.busy_since.and_then(|since| since.checked_add(grace));
+            if self
+                .changed
+                .wait_until(&mut state, patience.unwrap_or(deadline).min(deadline))
+                .timed_out()
+            {
+                return;
+            }
+        }
+    }
+
+    /// What the host is to be given, and why that is not the answer to `ticket`, if it is not.
+    pub(super) fn take(&self, kind: Kind, ticket: u64) -> (Entries, Option<String>) {
+        let mut state = self.state.lock();
+        let list = state.list(kind);
+        let (entries, flaw) = match &list.failure {
+            Some(error) => (Entries::default(), error.to_string()),
+            None if list.answered < ticket => {
+                (list.entries.clone(), "it has not answered yet".into())
+            }
+            None => return (list.entries.clone(), None),
+        };
+        list.substitute = Some(entries.clone());
+        (entries, Some(flaw))
+    }
+
+    /// The last list that the server gave, however old.
+    pub(super) fn last(&self, kind: Kind) -> Option<Entries> {
+        let mut state = self.state.lock();
+        let list = state.list(kind);
+        list.version.map(|_| list.entries.clone())
+    }
+
+    pub(super) fn close(&self) {
+        self.closed.cancel();
+        self.wake();
+    }
+
+    /// Fetches what is asked for, and keeps trying a server that cannot be reached, until the close.
+    pub(super) fn run(&self, relay: &Relay<'_>) {
+        let (mut state, mut pause) = (self.state.lock(), FIRST_RETRY);
+        let is_unreached = |list: &List| {
+            list.failure.as_ref().is_some_and(|it| it.delivery() != Delivery::Answered)
+        };
+        while !self.closed.is_cancelled() {
+            if let Some(kind) =
+                Kind::ALL.into_iter().find(|it| state.list(*it).asked > state.list(*it).answered)
+            {
+                self.fetch(kind, relay, &mut state);
+                continue;
+            }
+            state.busy_since = None;
+            if !state.lists.iter().any(is_unreached) {
+                pause = FIRST_RETRY;
+                self.changed.wait(&mut state);
+            } else if self.changed.wait_for(&mut state, pause).timed_out() {
+                pause = LONGEST_RETRY.min(pause * 2);
+                state.lists.iter_mut().filter(|it| is_unreached(it)).for_each(|it| it.asked += 1);
+            }
+        }
+    }
+
+    fn fetch(&self, kind: Kind, relay: &Relay<'_>, state: &mut MutexGuard<'_, Fetching>) {
+        let (ticket, version) = (state.list(kind).asked, relay.list_changes.load(SeqCst));
+        let outcome = MutexGuard::unlocked(state, || {
+            let _open = relay.logging.open(None);
+            kind.fetch(relay.client(), &CallOptions::new().cancel_token(&self.closed))
+        });
+        state.busy_since = Some(Instant::now());
+        let list = state.list(kind);
+        (list.answered, list.failure) = (ticket, outcome.as_ref().err().cloned());
+        self.changed.notify_all();
+        let Ok(entries) = outcome else { return };
+        (list.entries, list.version) = (entries.clone(), Some(version));
+        let is_same =
+            |old: &Entries| old.iter().map(|it| it.1.get()).eq(entries.iter().map(|it| it.1.get()));
+        if list.substitute.take().is_some_and(|old| !is_same(&old)) {
+            MutexGuard::unlocked(state, || {
+                let in_order = relay.notifications.to_host.lock();
+                relay.changed(&kind.topic(), Object::default());
+                drop(in_order);
+                relay.output.flush();
+            });
+        }
+    }
+}
+
+impl Wake for Lists {
+    fn wake(&self) {
+        let _waiters_are_asleep = self.state.lock();
+        self.changed.notify_all();
+    }
+}
