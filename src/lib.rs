@@ -30,7 +30,7 @@
 //! |---|---|
 //! | `mcp` (default) | The module `mcp` |
 //! | `http`, `tls` | The transport `Http`, for `http` and for `https` URLs |
-//! | `executor` | The transport `Executor` |
+//! | `executor`, `websocket` | The transport `Executor`, for a command and for a URL |
 //! | `proxy` | `Proxy`, which serves a supervised client to an MCP host |
 //! | `lsp`, `daemon`, `journal`, `oauth`, `config` | The modules `lsp`, `daemon`, `journal`, `oauth` and `registry` |
 //! | `cli` | The command, and all of the above |

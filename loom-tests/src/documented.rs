@@ -128,8 +128,15 @@ fn each_invariant_is_asserted_and_links_to_models_that_exist() {
     let (models, invariants) =
         (models(), rows(section(LIFECYCLE, "Invariants")).collect::<Vec<_>>());
     assert_eq!(invariants.len(), 9);
+    let bugs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/bugs")).unwrap();
+    let patches =
+        Vec::from_iter(bugs.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()));
     for row in invariants {
-        assert!(include_str!("invariant.rs").contains(&format!("    {}", row[1])), "{}", row[1]);
+        let is_planted = |patch: &String| {
+            let named = patch.lines().find_map(|line| line.strip_prefix("Invariant: "));
+            named.is_some_and(|numbers| numbers.split('|').any(|it| it == row[0]))
+        };
+        assert!(patches.iter().any(is_planted), "no planted bug shows that {} is asserted", row[1]);
         let links: Vec<_> =
             row[3].split("[`").skip(1).map(|link| link.split('`').next().unwrap()).collect();
         assert!(!links.is_empty(), "{} has no model", row[1]);

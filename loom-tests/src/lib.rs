@@ -18,8 +18,11 @@ shipped! {
     client = "../../src/client/mod.rs";
     connection = "../../src/connection/mod.rs";
     error = "../../src/error/mod.rs";
+    exposure = "../../src/transport/net/exposure.rs";
     lifecycle = "../../src/lifecycle/mod.rs";
     progress = "../../src/progress.rs";
+    refresh = "../../src/oauth/refresh.rs";
+    unanswered = "../../src/transport/executor/unanswered.rs";
     wire = "../../src/wire/mod.rs";
 }
 

@@ -118,9 +118,12 @@ impl<T> JoinHandle<T> {
 }
 
 pub fn spawn<T: Send + 'static>(
-    _role: &str,
+    role: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
+    if world::refuses_thread(role) {
+        return Err(io::Error::other("no thread"));
+    }
     let result = Arc::new(parking_lot::Mutex::new(None));
     let slot = result.clone();
     world::thread_began();

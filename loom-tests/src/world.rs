@@ -46,6 +46,7 @@ struct World {
     clock: Option<Rc<Touch>>,
     sleepers: Vec<Sleeper>,
     threads: usize,
+    refused_role: Option<&'static str>,
 }
 
 thread_local!(static WORLD: RefCell<World> = RefCell::default());
@@ -106,6 +107,15 @@ pub fn wake_one(signal: Signal) {
 
 pub fn threads() -> usize {
     WORLD.with_borrow(|world| world.threads)
+}
+
+/// Makes the next spawn of such a thread fail.
+pub fn refuse_thread(role: &'static str) {
+    WORLD.with_borrow_mut(|world| world.refused_role = Some(role));
+}
+
+pub fn refuses_thread(role: &str) -> bool {
+    WORLD.with_borrow_mut(|world| world.refused_role.take_if(|it| *it == role).is_some())
 }
 
 pub fn thread_began() {

@@ -235,6 +235,11 @@ impl<P: Protocol> Client<P> {
         self.0.core.events.subscribe()
     }
 
+    #[cfg(all(unix, feature = "daemon"))]
+    pub(crate) fn count_replacement(&self) {
+        self.0.core.events.count(|counters| counters.replacements += 1);
+    }
+
     /// Gives `sink` each event until it returns false. It may run under the state lock.
     #[allow(dead_code, reason = "only some builds collect events")]
     pub(crate) fn observe(&self, sink: impl FnMut(&Event) -> bool + Send + 'static) {

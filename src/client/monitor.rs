@@ -51,6 +51,9 @@ impl Core {
         let mut guarded = sync::spin_then_lock(&self.guarded);
         loop {
             let (poll, effects) = operation(&mut guarded, sync::now());
+            let is_empty =
+                effects.transitions.is_empty() && !effects.abort_start && !effects.spawn_supervisor;
+            debug_assert!(effects.wake || is_empty, "an effect came without a wake-up");
             match poll {
                 Poll::Ready(value) => {
                     self.carry_out(guarded, effects);

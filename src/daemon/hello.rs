@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::Status;
 use super::recipe::Recipe;
 use super::sessions::{SessionOrder, SessionStatus, gone};
+use crate::error::secrets::Secrets;
 
 /// In the names of the socket, the lock and the log. Raise it with any change to what is sent,
 /// here and in the command's `--detach`. Only a new `ErrorKind`, a new hello, which an older release
@@ -65,6 +66,8 @@ pub(super) enum Welcome {
     Full(String),
     Refused(String),
     Sessions(Vec<SessionStatus>),
+    /// Like `Admitted`, with what a session's client is to mask.
+    Joined(Secrets),
     /// An order about a session was carried out.
     Done(String),
     Failed(String),

@@ -10,6 +10,9 @@ use super::details::Facts;
 #[cfg(feature = "http")]
 use super::http_recipe::HttpRecipe;
 use crate::error::secrets::Secrets;
+#[cfg(feature = "websocket")]
+use crate::transport::executor::Endpoint;
+use crate::transport::executor::Place;
 use crate::transport::{Executor, Process, Transport};
 
 /// It holds secrets, so it is not `Debug`.
@@ -26,6 +29,8 @@ pub(super) enum Recipe {
     /// It has a name of its own, so that an earlier daemon refuses it and does not go round the proxy.
     #[cfg(feature = "http")]
     ProxiedHttp(Box<HttpRecipe>),
+    #[cfg(feature = "websocket")]
+    Executor { endpoint: Box<Endpoint>, server: Command },
 }
 
 impl Recipe {
@@ -41,7 +46,16 @@ impl Recipe {
             return Some(HttpRecipe::of(http)?.map(wrap));
         }
         let (local, remote) = match transport.downcast_ref::<Executor>() {
-            Some(both) => (&both.executor, Some(Command::of(&both.server))),
+            Some(Executor { executor: Place::Command(local), server }) => {
+                (local, Some(Command::of(server)))
+            }
+            #[cfg(feature = "websocket")]
+            Some(Executor { executor: Place::Url(endpoint), server }) => {
+                return Some(Ok(Self::Executor {
+                    endpoint: endpoint.clone().into(),
+                    server: Command::of(server),
+                }));
+            }
             None => (transport.downcast_ref::<Process>()?, None),
         };
         Some(Command::resolved(local).map(|local| Self::Process { local, remote }))
@@ -55,6 +69,8 @@ impl Recipe {
             }
             #[cfg(feature = "http")]
             Self::Http(_) | Self::ProxiedHttp(_) => None,
+            #[cfg(feature = "websocket")]
+            Self::Executor { .. } => None,
         }
     }
 
@@ -65,6 +81,10 @@ impl Recipe {
             ),
             #[cfg(feature = "http")]
             Self::Http(http) | Self::ProxiedHttp(http) => http.named_secrets(),
+            #[cfg(feature = "websocket")]
+            Self::Executor { endpoint, server } => {
+                [endpoint.named_secrets(), server.process().named_values()].concat()
+            }
         })
     }
 
@@ -77,6 +97,11 @@ impl Recipe {
             }
             #[cfg(feature = "http")]
             Self::Http(http) | Self::ProxiedHttp(http) => http.describe(facts),
+            #[cfg(feature = "websocket")]
+            Self::Executor { endpoint, server } => {
+                server.describe("", facts);
+                facts.hidden("executor", endpoint);
+            }
         }
     }
 
@@ -88,6 +113,11 @@ impl Recipe {
             }
             #[cfg(feature = "http")]
             Self::Http(http) | Self::ProxiedHttp(http) => Box::new(http.transport()),
+            #[cfg(feature = "websocket")]
+            Self::Executor { endpoint, server } => Box::new(Executor {
+                executor: Place::Url(*endpoint.clone()),
+                server: server.process(),
+            }),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,13 +42,15 @@ pub(super) struct SessionSpec {
 pub(super) struct Record {
     version: u32,
     pub(super) server: String,
+    /// The time for a call that is given no other.
+    pub(super) timeout: Option<Duration>,
     /// The directory and the arguments of the command that started it, if they hold no secret.
     pub(super) started_by: Option<(String, Vec<String>)>,
 }
 
 impl Record {
     pub(super) fn new(server: String, started_by: Option<(String, Vec<String>)>) -> Self {
-        Self { version: RECORD_VERSION, server, started_by }
+        Self { version: RECORD_VERSION, server, timeout: None, started_by }
     }
 }
 
@@ -80,7 +83,7 @@ pub enum SessionState {
 
 pub(super) fn gone(name: &str, what: &str) -> String {
     format!(
-        "the session's {what} was lost, and its state is gone; run `steadfast session restart {name}` to begin anew"
+        "the session's {what} has ended, and its state is gone; run `steadfast session restart {name}` to begin anew"
     )
 }
 

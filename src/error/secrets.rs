@@ -49,7 +49,7 @@ pub(crate) fn is_harmless(name: &str, value: &str) -> bool {
 }
 
 /// Sorted longest first: masking a secret that is part of another would leave the rest of that visible.
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -72,6 +72,14 @@ impl Secrets {
         secrets.dedup();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self(secrets)
+    }
+
+    #[cfg(all(unix, feature = "daemon"))]
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.0.dedup();
+        self
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {

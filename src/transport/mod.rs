@@ -4,7 +4,7 @@
 //! [`Inbox`], which the transport fills from threads of its own.
 
 #[cfg(feature = "executor")]
-mod executor;
+pub(crate) mod executor;
 pub(crate) mod fd;
 #[cfg(feature = "http")]
 pub(crate) mod http;

@@ -40,6 +40,8 @@ mod real_oauth;
 mod real_stdio;
 #[cfg(feature = "cli")]
 mod real_tasks;
+#[cfg(feature = "cli")]
+mod real_websocket;
 #[cfg(feature = "config")]
 mod registry;
 #[cfg(feature = "cli")]

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 pub use server::{Manner, Process, Server};
 
-use crate::client::{Attempt, Builder, CallOptions, Client, Greeting, Mirror, Protocol};
+use crate::client::{
+    Attempt, Builder, CallOptions, Client, Greeting, Incoming, Mirror, Peer, Protocol,
+};
 use crate::error::{Delivery, Fault};
 use crate::explore::actor;
 use crate::invariant::Invariant::*;
@@ -22,6 +24,9 @@ pub const HOUR: Duration = Duration::from_secs(3600);
 #[derive(Default)]
 pub struct Dialect {
     pub settings: Mirror<&'static str, ()>,
+    /// Makes the next handshake ask for a fresh server.
+    pub wants_respawn: parking_lot::Mutex<bool>,
+    pub ended_streams: parking_lot::Mutex<usize>,
 }
 
 impl Dialect {
@@ -33,7 +38,20 @@ impl Dialect {
 impl Protocol for Dialect {
     fn handshake(&self, attempt: &mut Attempt<'_>) -> Result<Greeting, Fault> {
         attempt.request(&Request::new("hello"))?;
+        if std::mem::take(&mut *self.wants_respawn.lock()) {
+            return Ok(Greeting::Respawn);
+        }
         self.sync(attempt).map(|()| Greeting::Ready)
+    }
+
+    fn receive(&self, peer: &Peer, message: Incoming<'_>) {
+        match message {
+            Incoming::StreamEnded { .. } => *self.ended_streams.lock() += 1,
+            Incoming::Notification { method, .. } => {
+                peer.progress(method.parse().unwrap(), Default::default())
+            }
+            _ => {}
+        }
     }
 
     fn probe(&self) -> Request {

@@ -48,6 +48,8 @@ pub enum Manner {
     SlowToDie,
     /// Like `Slow`, on a link that is not serial and can take back what is unread, as HTTP can.
     Remote,
+    /// Like `Remote`, and its link cannot tell whether the first write after the handshake has arrived.
+    InDoubt,
 }
 
 #[derive(Default)]
@@ -69,7 +71,7 @@ pub struct Process {
     /// The methods that it has run, in order.
     pub history: Vec<String>,
     pub stopped: Option<Stop>,
-    greeted: bool,
+    pub greeted: bool,
     crashed: bool,
     half_written: bool,
 }
@@ -83,6 +85,12 @@ pub struct Message {
 pub struct Reply(Inbox, Message);
 
 impl Reply {
+    /// The method of such a notification is the request's id.
+    pub fn report_progress(&self) {
+        let id = self.1.id.unwrap();
+        self.0.message(format!(r#"{{"jsonrpc":"2.0","method":"{id}"}}"#).as_bytes());
+    }
+
     pub fn deliver(&self) {
         if let Self(inbox, Message { id: Some(id), method }) = self {
             inbox.message(
@@ -210,6 +218,11 @@ impl Link for Pipe {
                 process.manner = Manner::Prompt;
                 return Err(SendError::WouldBlock);
             }
+            Manner::InDoubt if !hello => {
+                process.manner = Manner::Remote;
+                process.pipe.push_back(message);
+                return Err(SendError::InDoubt(Fault::lost("cut")));
+            }
             Manner::NeverWarm if !hello => return Err(SendError::WouldBlock),
             Manner::Cold => return Err(SendError::WouldBlock),
             Manner::Clogged if !hello => {
@@ -243,7 +256,10 @@ impl Link for Pipe {
     }
 
     fn is_serial(&self) -> bool {
-        self.server.ledger().processes[self.spawn].manner != Manner::Remote
+        !matches!(
+            self.server.ledger().processes[self.spawn].manner,
+            Manner::Remote | Manner::InDoubt
+        )
     }
 
     fn abandon(&self, id: RequestId) -> bool {

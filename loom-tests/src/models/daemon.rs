@@ -80,7 +80,10 @@ fn exit_follows_the_last_servers_end() {
             actor(move || shared.admission.close_when_idle(HOUR / 2, || *shared.has_server.lock()));
         // The worst moment is just after a look.
         settle();
-        *daemon.has_server.lock() = false;
+        alone(|| {
+            advance(TICK * 30);
+            *daemon.has_server.lock() = false;
+        });
         pass(TICK * 30);
         pass(HOUR / 2);
         daemon.admission.close();

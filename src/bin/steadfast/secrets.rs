@@ -4,7 +4,7 @@ use std::env;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
-const FLAGS_WITH_SECRETS: [&str; 4] = ["--header", "--input", "--url", "-H"];
+const FLAGS_WITH_SECRETS: [&str; 5] = ["--executor-url", "--header", "--input", "--url", "-H"];
 
 /// Hides the refused word unless it is a flag, since a missing quote makes part of a header a word.
 pub fn hide(mut error: clap::Error) -> clap::Error {

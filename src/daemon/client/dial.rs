@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use crate::daemon::directory::{Directory, Lock, cannot};
 use crate::daemon::hello::{self, Hello, MAX_HELLO, VERSION, Welcome};
 use crate::daemon::{Daemon, Status};
+use crate::error::secrets::Secrets;
 use crate::transport::fd;
 
 pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -70,14 +71,15 @@ impl<'a> Dial<'a> {
     }
 
     /// Returns a connection that the daemon has admitted, which keeps it from exiting as idle.
-    pub(super) fn connect(&self, hello: &Hello) -> io::Result<UnixStream> {
+    pub(super) fn connect(&self, hello: &Hello) -> io::Result<(UnixStream, Secrets)> {
         let greeted = match hello {
             // A new daemon would not have the session.
             Hello::Session { .. } => self.greet(hello)?,
             _ => Some(self.greet_or_start(hello)?),
         };
         match greeted {
-            Some((socket, Welcome::Admitted)) => Ok(socket),
+            Some((socket, Welcome::Admitted)) => Ok((socket, Secrets::default())),
+            Some((socket, Welcome::Joined(secrets))) => Ok((socket, secrets)),
             other => Err(other.map_or(Welcome::NoSession, |it| it.1).into_error(hello)),
         }
     }

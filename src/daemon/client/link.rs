@@ -62,20 +62,21 @@ impl Transport for DaemonTransport {
 
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault> {
         let hello = (self.hello)()?;
-        let inbox = inbox.with_secrets(match &hello {
-            Hello::Mcp { server, .. } => server.recipe.secrets(),
-            _ => Secrets::among(&Process::new("").named_values()),
-        });
         let left = inbox.start_deadline().saturating_duration_since(Instant::now());
         let socket = Dial::new(&self.daemon, self.connect_timeout.min(left), &|| inbox.is_closed())
             .and_then(|dial| dial.connect(&hello));
-        let socket = Arc::new(socket.map_err(|error| {
+        let (socket, secrets) = socket.map_err(|error| {
             let fault = Fault::new(ErrorKind::StartFailed, error.to_string());
             match error.kind() {
                 io::ErrorKind::ResourceBusy => fault.retry_after(FULL_PAUSE),
                 _ => fault.with_source(error).permanent(),
             }
-        })?);
+        })?;
+        let inbox = inbox.with_secrets(secrets.and(match &hello {
+            Hello::Mcp { server, .. } => server.recipe.secrets(),
+            _ => Secrets::among(&Process::new("").named_values()),
+        }));
+        let socket = Arc::new(socket);
         let reading = socket.clone();
         let reader = Worker::spawn("reader", &inbox, move |inbox| read(&reading, inbox))?;
         let has_roots = matches!(hello, Hello::Mcp { server, .. } if server.roots.is_some());

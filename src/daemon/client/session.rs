@@ -1,6 +1,6 @@
 //! A session, as the processes that use it see it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
@@ -88,7 +88,7 @@ impl Session {
     ///
     /// The server is run as for [`mcp::Builder::daemon`], but has no idle timeout unless the builder
     /// has one. A legacy server is told of the builder's handlers, and a config file's hidden tools
-    /// stay hidden. The settings for calls are each client's own.
+    /// stay hidden. Its timeout is the default of every client. Other settings for calls are each client's own.
     pub fn start(&self, mut server: mcp::Builder) -> io::Result<()> {
         self.records()?.path(&self.name)?;
         let recipe = Recipe::of(server.transport.as_ref())
@@ -104,6 +104,7 @@ impl Session {
             filter: server.protocol.file_filter.take(),
             record: Record::new(name, self.started_by.clone()),
         };
+        spec.record.timeout = Some(server.settings.timeout);
         spec.server.roots = server.protocol.lend_roots()().map_err(io::Error::other)?;
         let timeout = spec.server.start_timeout.saturating_add(STOP_TIMEOUT).min(LONGEST_START);
         let hello = self.hello(SessionOrder::Start(spec.into()));
@@ -141,11 +142,12 @@ impl Session {
 
     /// Begins to set up a client of this session.
     pub fn builder(&self) -> io::Result<mcp::Builder> {
-        self.records()?.read(&self.name)?;
+        let timeout = self.records()?.read(&self.name)?.timeout;
         let hello = self.hello(SessionOrder::Use);
         let transport =
             DaemonTransport::new(self.daemon.clone(), Duration::MAX, move || Ok(hello.clone()));
-        Ok(behind_daemon(mcp::Client::builder(transport).name(&self.name)))
+        let builder = behind_daemon(mcp::Client::builder(transport).name(&self.name));
+        Ok(timeout.into_iter().fold(builder, mcp::Builder::timeout))
     }
 
     /// Has `start` keep the command's arguments and directory on disk, unless they may hold a secret.
@@ -203,17 +205,28 @@ fn done(welcome: Welcome, hello: &Hello) -> io::Result<String> {
 fn are_harmless(arguments: &[String]) -> bool {
     let secrets = Secrets::among(&Process::new("").args(arguments).named_values());
     let mut masker = Masker::default();
-    arguments.iter().all(|word| {
-        let value =
-            word.strip_prefix("--").and_then(|it| it.split_once('=')).map_or(&**word, |it| it.1);
-        let path =
-            value.split_once("://").map(|(_, rest)| rest.split_once('/').unwrap_or_default().1);
-        secrets.hide(&masker.argument(word)) == *word
-            && !holds_a_credential(word)
-            && !value.contains(['=', '{'])
-            && !["--header", "-H"].iter().any(|flag| word.starts_with(flag))
-            && path.is_none_or(|path| ["", "mcp", "sse"].contains(&path.trim_end_matches('/')))
-    })
+    let is_short_for_one = |flag: &str| ["-a", "-k", "-p", "-P", "-t", "-u", "-w"].contains(&flag);
+    let has_short_flag = arguments.windows(2).any(|it| {
+        is_short_for_one(&it[0]) && !it[1].starts_with('-') && !Path::new(&it[1]).exists()
+    });
+    !has_short_flag
+        && arguments.iter().all(|word| {
+            let has_glued_value =
+                word.len() > 2 && word.starts_with('-') && !word.starts_with("--");
+            let value = word
+                .strip_prefix("--")
+                .and_then(|it| it.split_once('='))
+                .map_or(&**word, |it| it.1);
+            let path =
+                value.split_once("://").map(|(_, rest)| rest.split_once('/').unwrap_or_default().1);
+            secrets.hide(&masker.argument(word)) == *word
+                && !holds_a_credential(word)
+                && !has_glued_value
+                && !value.contains(['=', '{'])
+                && (path.is_some() || !value.contains(':'))
+                && !word.starts_with("--header")
+                && path.is_none_or(|path| ["", "mcp", "sse"].contains(&path.trim_end_matches('/')))
+        })
 }
 
 #[cfg(test)]
@@ -235,6 +248,9 @@ mod tests {
             "-- env A=b db",
             "-- db postgres://me:pw@host",
             "--input=a=b",
+            "-- db -u me:pw",
+            "-- db -ppw",
+            "-- db -p pw",
             "--header X:y",
             "--url https://a.test/k3y/mcp",
             "--url https://a.test?k",

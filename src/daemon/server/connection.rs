@@ -88,9 +88,9 @@ impl DaemonServer {
             // A client that gets no answer waits for the next daemon, or starts it.
             Err(Rejection::Closed) => Err(io::ErrorKind::BrokenPipe.into()),
         };
-        let admit = || {
+        let admit = |welcome| {
             let permit = enter()?;
-            socket.set_read_timeout(None).and(say(Welcome::Admitted)).map(|()| permit)
+            socket.set_read_timeout(None).and(say(welcome)).map(|()| permit)
         };
         let report = |outcome: io::Result<_>| {
             say(outcome.unwrap_or_else(|why| Welcome::Failed(why.to_string())))
@@ -119,20 +119,20 @@ impl DaemonServer {
                     let Some(session) = self.sessions.find(&name) else {
                         return say(Welcome::NoSession);
                     };
-                    let _permit = admit()?;
+                    let _permit = admit(Welcome::Joined(session.secrets.clone()))?;
                     let limit = session.shared.client.max_message_size().saturating_add(SLACK);
                     proxy::serve(session.shared.attach(self.log.clone()), input, output, limit)
                 }
             },
             Hello::Lsp(caller) => {
-                let _permit = admit()?;
+                let _permit = admit(Welcome::Admitted)?;
                 let tools = CodeTools { log: &self.log, pool: self.lsp.pool_for(caller) };
                 let served = serve::run(&tools, input, &serve::Output::new(output), MAX_TOOL_CALL);
                 self.lsp.evict();
                 served
             }
             Hello::Mcp { name, server } => {
-                let _permit = admit()?;
+                let _permit = admit(Welcome::Admitted)?;
                 let limit = server.max_message_size.saturating_add(SLACK);
                 // The client's greeting has its capabilities and version, which complete the key.
                 let greeting = read_line(&mut input, limit)?;

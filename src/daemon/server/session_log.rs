@@ -24,9 +24,8 @@ struct Entries {
 }
 
 impl SessionLog {
-    pub(super) fn of(client: &mcp::Client, binding: Arc<Binding>) -> Arc<Self> {
-        let log = Arc::<Self>::default();
-        let own = log.clone();
+    pub(super) fn follow(self: &Arc<Self>, client: &mcp::Client, binding: Arc<Binding>) {
+        let own = self.clone();
         client.observe(move |event| {
             match event {
                 Event::Stderr { line } => own.add(format!("stderr: {line}")),
@@ -41,7 +40,6 @@ impl SessionLog {
             }
             true
         });
-        log
     }
 
     fn add(&self, entry: String) {

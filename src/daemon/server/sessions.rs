@@ -37,11 +37,11 @@ pub(super) struct Session {
     pub(super) shared: Arc<SharedServer>,
     binding: Arc<Binding>,
     log: Arc<SessionLog>,
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
 }
 
 impl Session {
-    fn new(name: &str, spec: &SessionSpec) -> io::Result<Arc<Self>> {
+    fn new(name: &str, spec: &SessionSpec, lost: Option<&Arc<Self>>) -> io::Result<Arc<Self>> {
         let (binding, server) = (Binding::new(name.to_owned()), &spec.server);
         let transport = BoundTransport(server.recipe.transport(), binding.clone());
         // Only a start has no deadline from a client.
@@ -56,18 +56,22 @@ impl Session {
                 .fold(builder, |builder, it| builder.filter_tools(move |tool| it.allows(tool)))
         };
         let client = builder.build();
-        let (log, host) = (
-            SessionLog::of(&client, binding.clone()),
-            HostCapabilities::newest(spec.capabilities.clone()),
-        );
+        let (log, earlier) =
+            lost.map(|it| (it.log.clone(), it.secrets.clone())).unwrap_or_default();
+        log.follow(&client, binding.clone());
+        let host = HostCapabilities::newest(spec.capabilities.clone());
         let shared =
             SharedServer::new(client, host, server.roots.clone(), false, Some(binding.clone()))?;
-        Ok(Arc::new(Self { shared, binding, log, secrets: server.recipe.secrets() }))
+        Ok(Arc::new(Self { shared, binding, log, secrets: server.recipe.secrets().and(earlier) }))
     }
 
     fn state(&self) -> SessionState {
         self.binding.state(&self.shared.client)
     }
+}
+
+fn not_started(name: &str, error: &crate::Error) -> io::Error {
+    io::Error::other(format!("session {name} did not start: {}", error.fault))
 }
 
 impl Sessions {
@@ -91,13 +95,18 @@ impl Sessions {
                 "the daemon is at its limit of {MAX_SESSIONS} sessions"
             )));
         }
-        let session = Session::new(name, spec)?;
+        let session = Session::new(name, spec, known.map(|index| &table.open[index]))?;
         let lost = known.map(|index| table.open.remove(index));
         table.open.push(session.clone());
         drop(table);
         lost.inspect(|it| it.shared.shutdown());
 
-        let started = session.binding.start(&session.shared.client).map_err(io::Error::other);
+        if self.records.read(name).is_ok() {
+            // So that the first call is told.
+            session.shared.client.count_replacement();
+        }
+        let started =
+            session.binding.start(&session.shared.client).map_err(|it| not_started(name, &it));
         match started.and_then(|()| self.records.write(name, &spec.record)) {
             Ok(()) => Ok(Welcome::Done(String::new())),
             Err(error) => {
@@ -109,7 +118,7 @@ impl Sessions {
 
     pub(super) fn restart(&self, name: &str) -> io::Result<Welcome> {
         let Some(session) = self.find(name) else { return Ok(Welcome::NoSession) };
-        session.binding.restart(&session.shared.client).map_err(io::Error::other)?;
+        session.binding.restart(&session.shared.client).map_err(|it| not_started(name, &it))?;
         Ok(Welcome::Done(String::new()))
     }
 

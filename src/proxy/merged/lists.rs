@@ -17,6 +17,8 @@ use crate::{CallOptions, CancelToken, Delivery, Error, ErrorKind, RpcError, Stat
 /// The pauses between the tries of a server that cannot be reached.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
+/// For a running server's other lists, behind which that of its tools may wait.
+const MINOR_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -29,6 +31,8 @@ pub(super) enum Kind {
 impl Kind {
     pub(super) const ALL: [Self; 4] =
         [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    pub(super) const WITH_URIS: [Self; 2] = [Self::Resources, Self::Templates];
 
     /// The method, the member of its result, and the member that identifies an entry.
     pub(super) fn words(self) -> [&'static str; 3] {
@@ -106,24 +110,38 @@ struct List {
     substitute: Option<Entries>,
 }
 
+impl List {
+    fn failed_as(&self, delivery: Delivery) -> bool {
+        self.failure.as_ref().is_some_and(|it| it.delivery() == delivery)
+    }
+}
+
 impl Fetching {
+    /// The lists to try again. A lesser one that reached the server may be what ended it.
+    fn failed(&mut self) -> impl Iterator<Item = &mut List> {
+        let is_due = |(list, kind): &(&mut List, Kind)| {
+            list.failed_as(Delivery::NotSent) || (*kind == Kind::Tools && list.failure.is_some())
+        };
+        self.lists.iter_mut().zip(Kind::ALL).filter(is_due).map(|it| it.0)
+    }
+
     fn list(&mut self, kind: Kind) -> &mut List {
         &mut self.lists[kind as usize]
     }
 }
 
 impl Lists {
-    /// Returns a ticket for [`wait`](Self::wait). A stopped server is not started to repeat itself.
+    /// Returns a ticket for [`wait`](Self::wait). A server that is stopped or at work is not made to repeat itself.
     pub(super) fn ask(&self, kind: Kind, relay: &Relay<'_>) -> u64 {
-        let is_stopped = relay.client().state() == State::Idle;
+        let is_spared = relay.client().state() == State::Idle || relay.client().in_flight() > 0;
         let mut state = self.state.lock();
         let list = state.list(kind);
         let (is_failing, version) = (list.failure.is_some(), relay.list_changes.load(SeqCst));
-        if is_stopped && !is_failing && list.version == Some(version) {
+        if is_spared && !is_failing && list.version == Some(version) {
             return 0;
         }
         list.asked += 1;
-        let ticket = if is_failing { 0 } else { list.asked };
+        let ticket = if is_failing && !list.failed_as(Delivery::Answered) { 0 } else { list.asked };
         state.busy_since.get_or_insert_with(Instant::now);
         self.changed.notify_all();
         ticket
@@ -166,6 +184,12 @@ impl Lists {
         (entries, Some(flaw))
     }
 
+    pub(super) fn was_answered(&self, kind: Kind) -> bool {
+        let mut state = self.state.lock();
+        let list = state.list(kind);
+        list.failed_as(Delivery::Answered) || (list.failure.is_none() && list.version.is_some())
+    }
+
     /// The last list that the server gave, however old.
     pub(super) fn last(&self, kind: Kind) -> Option<Entries> {
         let mut state = self.state.lock();
@@ -181,9 +205,6 @@ impl Lists {
     /// Fetches what is asked for, and keeps trying a server that cannot be reached, until the close.
     pub(super) fn run(&self, relay: &Relay<'_>) {
         let (mut state, mut pause) = (self.state.lock(), FIRST_RETRY);
-        let is_unreached = |list: &List| {
-            list.failure.as_ref().is_some_and(|it| it.delivery() != Delivery::Answered)
-        };
         while !self.closed.is_cancelled() {
             if let Some(kind) =
                 Kind::ALL.into_iter().find(|it| state.list(*it).asked > state.list(*it).answered)
@@ -192,12 +213,12 @@ impl Lists {
                 continue;
             }
             state.busy_since = None;
-            if !state.lists.iter().any(is_unreached) {
+            if state.failed().next().is_none() {
                 pause = FIRST_RETRY;
                 self.changed.wait(&mut state);
             } else if self.changed.wait_for(&mut state, pause).timed_out() {
                 pause = LONGEST_RETRY.min(pause * 2);
-                state.lists.iter_mut().filter(|it| is_unreached(it)).for_each(|it| it.asked += 1);
+                state.failed().for_each(|it| it.asked += 1);
             }
         }
     }
@@ -206,7 +227,12 @@ impl Lists {
         let (ticket, version) = (state.list(kind).asked, relay.list_changes.load(SeqCst));
         let outcome = MutexGuard::unlocked(state, || {
             let _open = relay.logging.open(None);
-            kind.fetch(relay.client(), &CallOptions::new().cancel_token(&self.closed))
+            let is_minor = kind != Kind::Tools && relay.client().state() == State::Running;
+            let timeout = if is_minor { MINOR_TIMEOUT } else { relay.client().default_timeout() };
+            kind.fetch(
+                relay.client(),
+                &CallOptions::new().timeout(timeout).cancel_token(&self.closed),
+            )
         });
         state.busy_since = Some(Instant::now());
         let list = state.list(kind);

@@ -60,6 +60,11 @@ impl<'a> Member<'a> {
         self.lists.wait(kind, ticket, grace, deadline, &call.cancel);
     }
 
+    /// `None` until it has been greeted.
+    pub(super) fn has_resources(&self) -> Option<bool> {
+        Some(self.relay.client().server_info()?.capabilities.contains_key("resources"))
+    }
+
     /// The name or URI that the host sees, for each entry.
     pub(super) fn public_keys(&self, kind: Kind, entries: &Entries) -> Vec<String> {
         let keys = entries.iter().map(|(key, _)| key.as_str());

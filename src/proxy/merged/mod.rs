@@ -84,9 +84,11 @@ pub(super) fn serve(
 
 impl<'a> Merged<'a> {
     fn new(registry: &Registry, output: Arc<Output<'a>>) -> Self {
-        let (all, uris, last_id) =
-            (registry.statuses(), Arc::<uris::Uris>::default(), Arc::<AtomicU64>::default());
+        let (all, last_id) = (registry.statuses(), Arc::<AtomicU64>::default());
         let prefixes = names::prefixes(&Vec::from_iter(all.iter().map(|(name, _)| name.as_str())));
+        let usable =
+            all.iter().zip(&prefixes).filter(|((name, _), _)| registry.client(name).is_ok());
+        let uris = Arc::new(uris::Uris::new(usable.map(|(_, prefix)| prefix.clone())));
         let (mut members, mut unusable) = (Vec::new(), Vec::new());
         for ((name, status), prefix) in all.into_iter().zip(prefixes) {
             match (registry.client(&name), status) {
@@ -112,24 +114,41 @@ impl<'a> Merged<'a> {
     }
 
     /// Asks all servers at once, and returns their tickets when each has answered or had its time.
-    fn ask_all(&self, call: &Call, kind: Kind, grace: Duration) -> Vec<u64> {
-        let tickets = Vec::from_iter(self.members.iter().map(|it| it.lists.ask(kind, &it.relay)));
-        let deadline = after(Instant::now(), grace);
-        for (member, ticket) in self.members.iter().zip(&tickets) {
-            member.await_list(kind, *ticket, grace, deadline, call);
+    fn ask_all(&self, call: &Call, kinds: &[Kind], grace: Duration) -> Vec<Vec<(Kind, u64)>> {
+        let ask = |member: &Member<'_>| {
+            Vec::from_iter(kinds.iter().map(|it| (*it, member.lists.ask(*it, &member.relay))))
+        };
+        let (tickets, deadline) =
+            (Vec::from_iter(self.members.iter().map(ask)), after(Instant::now(), grace));
+        for (member, tickets) in self.members.iter().zip(&tickets) {
+            tickets.iter().for_each(|(kind, ticket)| {
+                member.await_list(*kind, *ticket, grace, deadline, call)
+            });
         }
         tickets
     }
 
     /// All entries in the file's order, and the servers whose part is missing or may be out of date.
-    fn gather(&self, call: &Call, kind: Kind) -> (Vec<Box<RawValue>>, Vec<Value>) {
+    fn gather(&self, call: &Call, wanted: Kind) -> (Vec<Box<RawValue>>, Vec<Value>) {
         let missing = |name: &str, why: &str| json!({ "server": name, "reason": why });
-        let (mut all, mut flaws) =
-            (Vec::new(), Vec::from_iter(self.unusable.iter().map(|it| missing(&it.name, &it.why))));
-        for (member, ticket) in self.members.iter().zip(self.ask_all(call, kind, LIST_GRACE)) {
-            let (entries, flaw) = member.lists.take(kind, ticket);
-            all.extend(member.public_entries(kind, &entries));
-            flaws.extend(flaw.map(|why| missing(&member.name, &why)));
+        let mut flaws = Vec::from_iter(self.unusable.iter().map(|it| missing(&it.name, &it.why)));
+        // Only both lists together tell which origins a server uses.
+        let has_uris = Kind::WITH_URIS.contains(&wanted);
+        let (kinds, mut all) =
+            (if has_uris { &Kind::WITH_URIS[..] } else { &[wanted] }, Vec::new());
+        for (member, tickets) in self.members.iter().zip(self.ask_all(call, kinds, LIST_GRACE)) {
+            let is_known = has_uris && kinds.iter().all(|kind| member.lists.was_answered(*kind));
+            for (kind, ticket) in tickets {
+                let (entries, flaw) = member.lists.take(kind, ticket);
+                let entries = member.public_entries(kind, &entries);
+                if kind == wanted {
+                    all.extend(entries);
+                    flaws.extend(flaw.map(|why| missing(&member.name, &why)));
+                }
+            }
+            if is_known {
+                self.uris.note_known(&member.prefix);
+            }
         }
         (all, flaws)
     }
@@ -145,7 +164,7 @@ impl<'a> Merged<'a> {
 
     /// Declares all that a server may turn out to have, since one may come at any time.
     fn greet(&self, call: &Call) -> Box<RawValue> {
-        self.ask_all(call, Kind::Tools, GREETING_GRACE);
+        self.ask_all(call, &[Kind::Tools], GREETING_GRACE);
         let mut result = json!({ "capabilities": {
             "tools": { "listChanged": true },
             "prompts": { "listChanged": true },

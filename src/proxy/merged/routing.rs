@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::lists::Kind;
 use super::member::Member;
-use super::{Merged, names};
+use super::{Merged, names, uris};
 use crate::ErrorKind;
 use crate::error::Fault;
 use crate::proxy::subscriptions::{filter_of, hold};
@@ -35,6 +35,11 @@ impl<'a> Merged<'a> {
         };
         let member = member.map_err(|fault| self.refuse(call, fault))?;
         let result = member.relay.answer(&Call { params: Some(raw(params)), ..call.clone() })?;
+        for other in self.members.iter().filter(|_| uris::has_any(&result)) {
+            if other.has_resources() == Some(false) {
+                self.uris.note_known(&other.prefix);
+            }
+        }
         Ok(self.uris.translate(&member.prefix, &result).unwrap_or(result))
     }
 
@@ -102,26 +107,16 @@ impl<'a> Merged<'a> {
     }
 
     fn by_uri(&self, call: &Call, public: &str) -> Route<'_, 'a> {
-        let mut is_whole = true;
-        for kind in [Kind::Resources, Kind::Templates] {
-            if self.uris.resolve(public).is_none() {
-                is_whole &= self.gather(call, kind).1.is_empty();
-            }
-        }
+        let is_whole =
+            self.uris.resolve(public).is_some() || self.gather(call, Kind::Resources).1.is_empty();
         if let Some((prefix, uri)) = self.uris.resolve(public) {
             return Ok((self.member(&prefix)?, uri.to_owned()));
         }
-        let has_resources = |member: &&Member<'_>| {
-            member
-                .relay
-                .client()
-                .server_info()
-                .is_some_and(|it| it.capabilities.contains_key("resources"))
-        };
-        match Vec::from_iter(self.members.iter().filter(has_resources))[..] {
+        match Vec::from_iter(self.members.iter().filter(|it| it.has_resources() == Some(true)))[..]
+        {
             [only] if is_whole => Ok((only, public.to_owned())),
             _ => Err(invalid(
-                "no server lists this resource; name its server, as in steadfast:SERVER/URI",
+                "it is not certain whose resource this is; name its server, as in steadfast:SERVER/URI",
             )),
         }
     }

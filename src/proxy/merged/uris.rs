@@ -1,7 +1,8 @@
 //! Which server a resource's URI belongs to.
 //!
-//! The first server to use an origin, such as `notes://work`, keeps its URIs as they are. The host
-//! sees another server's URIs of that origin as `steadfast:SERVER/URI`.
+//! The first server in the file that uses an origin, such as `notes://work`, keeps its URIs as they
+//! are. The host sees another server's URIs of that origin as `steadfast:SERVER/URI`. So it does while
+//! an earlier server's are not known, or a URI could mean another resource than in the last run.
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -13,9 +14,25 @@ const SCHEME: &str = "steadfast:";
 const MAX_CLAIMS: usize = 1024;
 const MAX_ORIGIN: usize = 256;
 
-/// The starts of origins, each with its server's prefix. No two servers' overlap.
-#[derive(Default)]
-pub(super) struct Uris(Mutex<Vec<(String, String)>>);
+pub(super) struct Uris(Mutex<Claims>);
+
+struct Claims {
+    /// No two servers' plain ones overlap.
+    all: Vec<Claim>,
+    /// The prefixes in the file's order, each with whether the server's origins are known.
+    servers: Vec<(String, bool)>,
+}
+
+struct Claim {
+    /// The start of an origin.
+    start: String,
+    server: String,
+    is_plain: bool,
+}
+
+pub(super) fn has_any(json: &RawValue) -> bool {
+    memchr::memmem::find(json.get().as_bytes(), b"\"uri\"").is_some()
+}
 
 /// Ends in a slash, unless it is cut short by a template's variable.
 fn origin(uri: &str) -> String {
@@ -28,22 +45,37 @@ fn origin(uri: &str) -> String {
 }
 
 impl Uris {
-    /// What the host is told for a server's URI or template.
+    pub(super) fn new(servers: impl Iterator<Item = String>) -> Self {
+        Self(Mutex::new(Claims {
+            all: Vec::new(),
+            servers: servers.map(|it| (it, false)).collect(),
+        }))
+    }
+
+    /// Notes that all which this server lists has been through [`public`](Self::public).
+    pub(super) fn note_known(&self, server: &str) {
+        self.0.lock().servers.iter_mut().filter(|it| it.0 == server).for_each(|it| it.1 = true);
+    }
+
+    /// What the host is told for a server's URI or template. It stays so for the whole run.
     pub(super) fn public(&self, server: &str, uri: &str) -> String {
-        let (origin, mut claims) = (origin(uri), self.0.lock());
-        let is_own =
-            |(start, owner): &(String, String)| owner == server && origin.starts_with(start);
-        let is_rival = |(start, owner): &(String, String)| {
-            owner != server && (origin.starts_with(start) || start.starts_with(&origin))
+        let (start, Claims { all, servers }) = (origin(uri), &mut *self.0.lock());
+        let is_rival = |it: &Claim| {
+            it.is_plain
+                && it.server != server
+                && (start.starts_with(&it.start) || it.start.starts_with(&start))
         };
-        let has_room = claims.len() < MAX_CLAIMS && origin.len() <= MAX_ORIGIN;
-        let is_kept = match claims.iter().any(is_own) {
-            false if has_room && !claims.iter().any(is_rival) => {
-                claims.push((origin, server.to_owned()));
-                true
-            }
-            is_own => is_own,
-        };
+        let is_kept =
+            match all.iter().find(|it| it.server == server && start.starts_with(&it.start)) {
+                Some(own) => own.is_plain,
+                None if all.len() >= MAX_CLAIMS || start.len() > MAX_ORIGIN => false,
+                None => {
+                    let is_next = servers.iter().take_while(|it| it.0 != server).all(|it| it.1);
+                    let is_plain = is_next && !all.iter().any(is_rival);
+                    all.push(Claim { start, server: server.to_owned(), is_plain });
+                    is_plain
+                }
+            };
         if is_kept && !uri.starts_with(SCHEME) {
             uri.to_owned()
         } else {
@@ -58,14 +90,15 @@ impl Uris {
         }
         let (origin, claims) = (origin(uri), self.0.lock());
         claims
+            .all
             .iter()
-            .find(|(start, _)| origin.starts_with(start))
-            .map(|(_, owner)| (owner.clone(), uri))
+            .find(|it| it.is_plain && origin.starts_with(&it.start))
+            .map(|it| (it.server.clone(), uri))
     }
 
     /// A result with the public URIs in its links and contents, or `None` if it has them already.
     pub(super) fn translate(&self, server: &str, json: &RawValue) -> Option<Box<RawValue>> {
-        memchr::memmem::find(json.get().as_bytes(), b"\"uri\"")?;
+        has_any(json).then_some(())?;
         let mut is_changed = false;
         if let Ok(mut items) = serde_json::from_str::<Vec<Box<RawValue>>>(json.get()) {
             for item in &mut items {
@@ -102,8 +135,11 @@ mod tests {
 
     #[test]
     fn every_public_uri_leads_back_to_its_server() {
-        let uris = Uris::default();
+        let uris = Uris::new(["a", "b"].map(String::from).into_iter());
+        assert_eq!(uris.public("b", "early://x"), "steadfast:b/early://x");
+        uris.note_known("a");
         for (server, uri, public) in [
+            ("b", "early://x", "steadfast:b/early://x"),
             ("a", "file:///x", "file:///x"),
             ("b", "file:///y", "steadfast:b/file:///y"),
             ("a", "users://{id}", "users://{id}"),

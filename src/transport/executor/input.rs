@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::rpc::{PROCESS_ID, Rpc, RpcFailure};
+use super::unanswered::Copies;
 use crate::error::{Delivery, ErrorKind};
 use crate::sync::after;
 use crate::transport::fd::POLL_INTERVAL;
@@ -128,9 +129,8 @@ impl Writer<'_> {
 
     /// Returns `false` if the process is still starting. `before` bytes of the message are out.
     fn write(&mut self, chunk: &[u8], before: usize, deadline: Instant) -> Result<bool, SendError> {
-        let refused = |why: &str| Err(broken(Some(before), why));
         if self.inbox.is_closed() {
-            return refused("the connection has ended");
+            return Err(broken(Some(before), "the connection has ended"));
         }
         self.writes += 1;
         let params = json!({
@@ -138,16 +138,29 @@ impl Writer<'_> {
             "writeId": self.writes.to_string(),
             "chunk": BASE64_STANDARD.encode(chunk),
         });
-        match self.rpc.call("process/write", params, deadline) {
-            Ok(result) => match result["status"].as_str() {
-                Some("accepted") => Ok(true),
-                Some("starting") => Ok(false),
-                Some("stdinClosed") => refused("broken pipe: its input is closed"),
-                Some("unknownProcess") => refused("broken pipe: the executor does not know it"),
-                _ => Err(broken(None, &format!("unknown status {}", result["status"]))),
-            },
-            Err(failed @ RpcFailure::Unwritten) => refused(&failed.to_string()),
-            Err(failed) => Err(broken(None, &failed.to_string())),
+        // Once an answer has been lost, only `accepted` tells what became of the chunk.
+        let mut is_in_doubt = false;
+        loop {
+            let (answer, copies) =
+                self.rpc.call_unless("process/write", params.clone(), deadline, &|| false);
+            is_in_doubt |= copies == Copies::Several;
+            let refused = |why: &str| Err(broken(Some(before).filter(|_| !is_in_doubt), why));
+            return match answer {
+                Ok(result) => match result["status"].as_str() {
+                    Some("accepted") => Ok(true),
+                    Some("starting") if !is_in_doubt => Ok(false),
+                    Some("starting") if Instant::now() + STARTING_RETRY < deadline => {
+                        std::thread::sleep(STARTING_RETRY);
+                        continue;
+                    }
+                    Some("starting") => refused(STILL_STARTING),
+                    Some("stdinClosed") => refused("broken pipe: its input is closed"),
+                    Some("unknownProcess") => refused("broken pipe: the executor does not know it"),
+                    _ => Err(broken(None, &format!("unknown status {}", result["status"]))),
+                },
+                Err(failed @ RpcFailure::Unwritten) => refused(&failed.to_string()),
+                Err(failed) => Err(broken(None, &failed.to_string())),
+            };
         }
     }
 }

@@ -6,15 +6,25 @@
 //! inbox ◀── output ◀─ process/output ─└──────────┘ ◀── stdout, stderr
 //! ```
 //!
-//! Each epoch has an executor of its own, so losing either process is the same recovery.
+//! Each epoch has an executor of its own, or a session of its own with one at a URL. Losing that is
+//! the same recovery as losing the server.
 
+#[cfg(feature = "websocket")]
+mod endpoint;
 mod input;
 mod launch;
 mod output;
 mod remote;
 mod rpc;
 mod sequence;
+mod stdio;
+#[cfg_attr(not(feature = "websocket"), allow(dead_code))]
+mod unanswered;
+#[cfg(feature = "websocket")]
+mod websocket;
 
+#[cfg(feature = "websocket")]
+pub(crate) use endpoint::Endpoint;
 use launch::Launch;
 use remote::ExecutorLink;
 
@@ -34,8 +44,25 @@ use crate::error::secrets::Secrets;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Executor {
-    pub(crate) executor: Process,
+    pub(crate) executor: Place,
     pub(crate) server: Process,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    Command(Process),
+    #[cfg(feature = "websocket")]
+    Url(Endpoint),
+}
+
+impl Place {
+    pub(crate) fn named_values(&self) -> Vec<(String, String)> {
+        match self {
+            Self::Command(command) => command.named_values(),
+            #[cfg(feature = "websocket")]
+            Self::Url(endpoint) => endpoint.named_secrets(),
+        }
+    }
 }
 
 impl Executor {
@@ -47,7 +74,23 @@ impl Executor {
     /// - Its directory is the executor's by default, and a relative one starts from there.
     /// - [`Process::watchdog`] has no effect on it.
     pub fn new(executor: Process, server: Process) -> Self {
-        Self { executor, server }
+        Self { executor: Place::Command(executor), server }
+    }
+
+    /// For an executor that listens at a `ws` or `wss` URL, and may want a bearer `token`. If the
+    /// connection drops, the session is resumed, and the server and its calls go on.
+    ///
+    /// This fails if the URL or the token is malformed. `server` is as for [`new`](Self::new).
+    ///
+    /// ```
+    /// use steadfast::{Executor, Process};
+    ///
+    /// let transport = Executor::at("ws://127.0.0.1:4500", Some("token"), Process::new("mcp-server-git"))?;
+    /// # Ok::<(), steadfast::transport::Fault>(())
+    /// ```
+    #[cfg(feature = "websocket")]
+    pub fn at(url: &str, token: Option<&str>, server: Process) -> Result<Self, Fault> {
+        Ok(Self { executor: Place::Url(Endpoint::new(url, token)?), server })
     }
 }
 

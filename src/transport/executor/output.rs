@@ -61,6 +61,8 @@ struct OutputState {
     exit_code: Option<i32>,
     /// Nothing more will come: all has been passed on, or the executor is gone.
     over: bool,
+    /// Whether notifications may have been missed, so that the executor is to be asked at once.
+    is_behind: bool,
 }
 
 impl Output {
@@ -85,6 +87,12 @@ impl Output {
             _ => {}
         }
         Ok(())
+    }
+
+    #[cfg(feature = "websocket")]
+    pub(super) fn catch_up(&self) {
+        self.state.lock().is_behind = true;
+        self.changed.notify_all();
     }
 
     pub(super) fn has_exited(&self) -> bool {
@@ -139,12 +147,17 @@ impl Output {
         let mut state = self.state.lock();
         loop {
             let passed = state.sequence.passed();
-            let is_in_order = |state: &mut OutputState| !state.over && !state.sequence.has_gap();
+            let is_in_order = |state: &mut OutputState| {
+                !state.over && !state.is_behind && !state.sequence.has_gap()
+            };
             self.changed.wait_while_for(&mut state, is_in_order, MAX_SILENCE);
             if state.over || state.stdout.is_none() {
                 return None;
             }
-            if state.sequence.has_gap() || state.sequence.passed() == passed {
+            if std::mem::take(&mut state.is_behind)
+                || state.sequence.has_gap()
+                || state.sequence.passed() == passed
+            {
                 return Some((state.sequence.passed(), state.sequence.has_gap()));
             }
         }

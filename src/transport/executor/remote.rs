@@ -6,13 +6,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::Place;
 use super::input::Input;
 use super::launch::Launch;
 use super::output::Output;
-use super::rpc::{PROCESS_ID, Rpc, RpcFailure};
+use super::rpc::{Answer, PROCESS_ID, Rpc};
+use super::stdio::StdioChannel;
+use super::unanswered::Copies;
 use crate::sync::after;
 use crate::transport::worker::Worker;
-use crate::transport::{Fault, Inbox, Link, Outgoing, Process, SendError, Stop, process};
+use crate::transport::{Fault, Inbox, Link, Outgoing, SendError, Stop, process};
 
 /// An executor has as long to answer as it had to start, but no less than this.
 const MIN_RPC_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,25 +39,40 @@ struct ExecutorClient {
 
 impl ExecutorLink {
     pub(super) fn start(
-        executor: &Process,
+        executor: &Place,
         launch: &Launch<'_>,
         inbox: Inbox,
     ) -> Result<Self, Fault> {
         let rpc_timeout =
             inbox.start_deadline().saturating_duration_since(Instant::now()).max(MIN_RPC_TIMEOUT);
         let output = Arc::new(Output::new(&inbox));
-        let rpc = Rpc::spawn(executor, &inbox, output.clone())
-            .map_err(|fault| fault.context("cannot start the executor"))?;
+        let (rpc, greeting) = match executor {
+            Place::Command(command) => Rpc::new(&inbox, output.clone(), |reader| {
+                Ok((StdioChannel::spawn(command, reader, &inbox)?, None))
+            })?,
+            #[cfg(feature = "websocket")]
+            Place::Url(endpoint) => Rpc::new(&inbox, output.clone(), |reader| {
+                let (channel, info) = super::websocket::WebSocketChannel::open(
+                    endpoint,
+                    reader,
+                    &inbox,
+                    rpc_timeout,
+                )?;
+                Ok((channel, Some(info)))
+            })?,
+        };
         let client = ExecutorClient { rpc: Arc::new(rpc), output, inbox };
 
-        let directory = (client.initialize().and_then(|info| launch.directory(&info)))
-            .map_err(|fault| fault.with_exit_info(client.stop_executor(Stop::Abort), None))?;
+        let directory = (greeting
+            .map_or_else(|| client.initialize(), Ok)
+            .and_then(|info| launch.directory(&info)))
+        .map_err(|fault| fault.with_exit_info(client.stop_executor(Stop::Abort), None))?;
         let started = client.launch(launch, &directory).and_then(|()| {
             let (rpc, output) = (client.rpc.clone(), client.output.clone());
             let input = Input::spawn(rpc.clone(), &client.inbox, rpc_timeout)?;
             let read = move |from: u64| {
-                let params = json!({ "processId": PROCESS_ID, "afterSeq": from, "waitMs": 0 });
-                let result = rpc.call("process/read", params, after(Instant::now(), rpc_timeout));
+                let result =
+                    rpc.call("process/read", read_params(from), after(Instant::now(), rpc_timeout));
                 result.map_err(|failed| failed.to_string())
             };
             Ok((input, Worker::spawn("gaps", &client.inbox, move |_| output.fill_gaps(read))?))
@@ -67,9 +85,13 @@ impl ExecutorLink {
     }
 }
 
+fn read_params(after: u64) -> Value {
+    json!({ "processId": PROCESS_ID, "afterSeq": after, "waitMs": 0 })
+}
+
 impl ExecutorClient {
     fn initialize(&self) -> Result<Value, Fault> {
-        let answered = self.call_at_start("initialize", json!({ "clientName": "steadfast" }));
+        let (answered, _) = self.call_at_start("initialize", json!({ "clientName": "steadfast" }));
         answered
             .and_then(|info| {
                 self.rpc.notify("initialized", self.inbox.start_deadline()).map(|()| info)
@@ -81,13 +103,21 @@ impl ExecutorClient {
 
     fn launch(&self, launch: &Launch<'_>, directory: &str) -> Result<(), Fault> {
         match self.call_at_start("process/start", launch.params(directory)) {
+            // The first copy may have started it.
+            (Err(_), Copies::Several)
+                if self.call_at_start("process/read", read_params(0)).0.is_ok() =>
+            {
+                Ok(())
+            }
             // A server that exited at once did start, and its exit can be reported before the answer.
-            Err(failed) if !self.output.has_exited() => Err(launch.refusal(directory, &failed)),
+            (Err(failed), _) if !self.output.has_exited() => {
+                Err(launch.refusal(directory, &failed))
+            }
             _ => Ok(()),
         }
     }
 
-    fn call_at_start(&self, method: &str, params: Value) -> Result<Value, RpcFailure> {
+    fn call_at_start(&self, method: &str, params: Value) -> Answer {
         let deadline = self.inbox.start_deadline();
         self.rpc.call_unless(method, params, deadline, &|| self.inbox.is_closed())
     }
@@ -122,7 +152,7 @@ impl ExecutorClient {
     /// Ends the executor. Returns its status only if that is a failure.
     fn stop_executor(&self, stop: Stop) -> Option<ExitStatus> {
         self.rpc.end();
-        let status = self.rpc.process.close(stop);
+        let status = self.rpc.channel.close(stop);
         self.output.finish();
         status.filter(|status| !status.success())
     }

@@ -1,6 +1,7 @@
-//! The executor's own JSON-RPC: one message a line, with no `jsonrpc` member.
+//! The executor's own JSON-RPC: messages with no `jsonrpc` member, over some channel.
 
 use std::collections::HashMap;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,11 +11,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::output::Output;
+use super::unanswered::Copies;
 use crate::error::ErrorKind;
 use crate::transport::fd::POLL_INTERVAL;
-use crate::transport::process::Running;
-use crate::transport::{Fault, Inbox, Process, SendError};
-use crate::wire::{self, Framing, Piece, Splitter};
+use crate::transport::{Fault, Inbox, Stop};
+use crate::wire;
 
 /// Our name for the server. An executor is never asked to run a second one.
 pub(super) const PROCESS_ID: &str = "server";
@@ -42,11 +43,29 @@ impl RpcFailure {
     }
 }
 
+/// What carries messages to the executor. It gives those from there to a [`Reader`].
+pub(super) trait Channel: Send + Sync {
+    fn write(
+        &self,
+        id: u64,
+        text: String,
+        deadline: Instant,
+        is_abandoned: &dyn Fn() -> bool,
+    ) -> Result<(), RpcFailure>;
+
+    /// Ends a request that `write` has taken.
+    fn withdraw(&self, id: u64) -> Copies;
+
+    /// Returns how the executor's process ended, if that is ours.
+    fn close(&self, stop: Stop) -> Option<ExitStatus>;
+}
+
+/// An executor's answer, and how many copies of the request it may have had.
+pub(super) type Answer = (Result<Value, RpcFailure>, Copies);
+
 /// A running executor. Any thread but its reader may call it.
 pub(super) struct Rpc {
-    pub(super) process: Running,
-    /// Held for each write, so that lines from several threads do not interleave.
-    writing: Mutex<()>,
+    pub(super) channel: Box<dyn Channel>,
     calls: Arc<Mutex<Calls>>,
 }
 
@@ -65,24 +84,17 @@ impl Calls {
 }
 
 impl Rpc {
-    pub(super) fn spawn(
-        executor: &Process,
+    /// `open` starts the channel, and may give something besides.
+    pub(super) fn new<C: Channel + 'static, T>(
         inbox: &Inbox,
         output: Arc<Output>,
-    ) -> Result<Self, Fault> {
+        open: impl FnOnce(Reader) -> Result<(C, T), Fault>,
+    ) -> Result<(Self, T), Fault> {
         let calls = Arc::<Mutex<Calls>>::default();
-        let reader = Reader { calls: calls.clone(), output, inbox: inbox.clone() };
         let limit = inbox.max_message_size().saturating_mul(2).saturating_add(LINE_ALLOWANCE);
-        let mut lines = Splitter::new(Framing::Lines, limit);
-        let process = executor.spawn("executor", inbox, move |bytes| {
-            let fed = lines
-                .feed(bytes, &mut |(Piece::Message(line) | Piece::Noise(line))| reader.take(line));
-            if fed.is_err() {
-                let message = format!("a line from the executor is over {limit} bytes");
-                reader.inbox.fail_connection(Fault::new(ErrorKind::TooLarge, message));
-            }
-        })?;
-        Ok(Self { process, writing: Mutex::default(), calls })
+        let (channel, more) =
+            open(Reader { calls: calls.clone(), output, inbox: inbox.clone(), limit })?;
+        Ok((Self { channel: Box::new(channel), calls }, more))
     }
 
     pub(super) fn call(
@@ -91,7 +103,7 @@ impl Rpc {
         params: Value,
         deadline: Instant,
     ) -> Result<Value, RpcFailure> {
-        self.call_unless(method, params, deadline, &|| false)
+        self.call_unless(method, params, deadline, &|| false).0
     }
 
     /// Like `call`, but gives up once `is_cancelled`.
@@ -101,12 +113,12 @@ impl Rpc {
         params: Value,
         deadline: Instant,
         is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<Value, RpcFailure> {
+    ) -> Answer {
         let (answer, answered) = bounded(1);
         let id = {
             let calls = &mut *self.calls.lock();
             if calls.ended {
-                return Err(RpcFailure::Unwritten);
+                return (Err(RpcFailure::Unwritten), Copies::None);
             }
             calls.last_id += 1;
             calls.waiting.insert(calls.last_id, answer);
@@ -114,7 +126,7 @@ impl Rpc {
         };
         let mut request = json!({ "id": id, "method": method });
         request["params"] = params;
-        let outcome = self.write(&request, deadline, is_cancelled).and_then(|()| {
+        let outcome = self.write(id, &request, deadline, is_cancelled).and_then(|()| {
             loop {
                 match answered.recv_timeout(POLL_INTERVAL) {
                     Ok(outcome) => break outcome,
@@ -127,11 +139,14 @@ impl Rpc {
             }
         });
         self.calls.lock().waiting.remove(&id);
-        outcome
+        match self.channel.withdraw(id) {
+            Copies::None => (Err(RpcFailure::Unwritten), Copies::None),
+            copies => (outcome, copies),
+        }
     }
 
     pub(super) fn notify(&self, method: &str, deadline: Instant) -> Result<(), RpcFailure> {
-        self.write(&json!({ "method": method, "params": {} }), deadline, &|| false)
+        self.write(0, &json!({ "method": method, "params": {} }), deadline, &|| false)
     }
 
     /// Fails every call, now and in future.
@@ -141,21 +156,13 @@ impl Rpc {
 
     fn write(
         &self,
+        id: u64,
         message: &Value,
         deadline: Instant,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<(), RpcFailure> {
-        let line = format!("{message}\n");
         let abandoned = || Instant::now() >= deadline || self.calls.lock().ended || is_cancelled();
-        let _writing = self.writing.try_lock_until(deadline).ok_or(RpcFailure::Unwritten)?;
-        match self.process.write(line.as_bytes(), deadline, &abandoned) {
-            Ok(_) => Ok(()),
-            Err(SendError::Abandoned | SendError::Broken { written: Some(0), .. }) => {
-                Err(RpcFailure::Unwritten)
-            }
-            Err(_) if Instant::now() >= deadline => Err(RpcFailure::TimedOut),
-            Err(_) => Err(RpcFailure::Unanswered),
-        }
+        self.channel.write(id, message.to_string(), deadline, &abandoned)
     }
 }
 
@@ -171,14 +178,29 @@ struct Message {
 }
 
 /// The reading thread's side. It is dropped when the executor's output ends.
-struct Reader {
+pub(super) struct Reader {
     calls: Arc<Mutex<Calls>>,
     output: Arc<Output>,
     inbox: Inbox,
+    /// The most bytes in one message.
+    pub(super) limit: usize,
 }
 
 impl Reader {
-    fn take(&self, line: &[u8]) {
+    pub(super) fn too_large(&self) -> Fault {
+        Fault::new(
+            ErrorKind::TooLarge,
+            format!("a line from the executor is over {} bytes", self.limit),
+        )
+    }
+
+    /// Has the output fetched that was written while there was no connection.
+    #[cfg(feature = "websocket")]
+    pub(super) fn catch_up(&self) {
+        self.output.catch_up();
+    }
+
+    pub(super) fn take(&self, line: &[u8]) {
         let understood = match serde_json::from_slice(line) {
             Ok(Message { method: Some(method), params, .. }) => {
                 params["processId"] != PROCESS_ID || self.output.notice(&method, &params).is_ok()

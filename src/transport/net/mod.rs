@@ -32,6 +32,11 @@ use proxy::Proxies;
 pub(crate) use request::{Control, Request};
 pub(crate) use response::{Pending, Response, text_of};
 pub(crate) use ureq_proto::http;
+#[cfg(feature = "websocket")]
+pub(crate) use {
+    dial::{Route, Stream},
+    socket::Tcp,
+};
 
 use crate::error::{ErrorKind, Fault};
 

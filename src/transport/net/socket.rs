@@ -6,6 +6,7 @@ use std::io::ErrorKind::{
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -19,16 +20,29 @@ const LONGEST_POLL: Option<Duration> =
 pub(crate) struct Tcp {
     pub(crate) stream: TcpStream,
     deadline: Mutex<Option<Instant>>,
+    never_waits: AtomicBool,
 }
 
 impl Tcp {
     pub(super) fn new(stream: TcpStream, deadline: Instant) -> Arc<Self> {
-        Arc::new(Self { stream, deadline: Mutex::new(Some(deadline)) })
+        Arc::new(Self { stream, deadline: Mutex::new(Some(deadline)), never_waits: false.into() })
     }
 
     /// Without one, only a cut or TCP's keepalive ends a wait.
     pub(crate) fn set_deadline(&self, deadline: Option<Instant>) {
         *self.deadline.lock() = deadline;
+    }
+
+    /// From now on a read or a write that would wait fails with `WouldBlock`.
+    #[cfg(feature = "websocket")]
+    pub(crate) fn stop_waiting(&self) {
+        self.never_waits.store(true, Relaxed);
+    }
+
+    /// Whether it has become ready, or has ended, within `span`.
+    pub(crate) fn poll(&self, event: PollFlags, span: Duration) -> bool {
+        poll(&mut [PollFd::new(&self.stream, event)], Timespec::try_from(span).ok().as_ref())
+            != Ok(0)
     }
 
     /// Ends any read or write, and on Linux the wait to connect.
@@ -38,11 +52,14 @@ impl Tcp {
 
     /// Whether it has not ended, and holds nothing unasked for.
     pub(super) fn is_quiet(&self) -> bool {
-        poll(&mut [PollFd::new(&self.stream, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
+        !self.poll(PollFlags::IN, Duration::ZERO)
     }
 
     /// It may return before the socket is ready.
     fn wait(&self, event: PollFlags) -> io::Result<()> {
+        if self.never_waits.load(Relaxed) {
+            return if self.poll(event, Duration::ZERO) { Ok(()) } else { Err(WouldBlock.into()) };
+        }
         let left = self.deadline.lock().map(|at| at.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             return Err(TimedOut.into());

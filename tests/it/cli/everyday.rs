@@ -243,3 +243,12 @@ fn a_projects_file_is_listed_and_runs_only_if_it_is_named() {
         within(&["call", "a__read", flag], "../.mcp.json").exits(2);
     }
 }
+
+#[test]
+fn a_file_that_lists_its_own_proxy_is_refused() {
+    let rig = Rig::new(&[]);
+    let server = json!({ "command": "true", "args": ["proxy", "--config", rig.path("mcp.json")] });
+    fs::write(rig.path("mcp.json"), json!({ "mcpServers": { "all": server } }).to_string())
+        .unwrap();
+    run(steadfast(&["proxy", "--config", &rig.path("mcp.json")])).exits(2).says("this very file");
+}

@@ -47,9 +47,7 @@ fn another_user_is_not_answered_even_if_the_directory_lets_them_in() {
         "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1])
 try: s.send(b'\"status\"\\n'); print(len(s.recv(99)) > 0)
 except ConnectionError: print(False)";
-    if !rustix::process::geteuid().is_root() {
-        return eprintln!("skipped, as this is not root");
-    }
+    assert!(rustix::process::geteuid().is_root(), "this test needs root");
     let home = Home::new();
     let _daemon = home.run_daemon(&[]);
     home.file("sock").ancestors().take(4).for_each(|path| chmod(path, 0o777));

@@ -56,6 +56,7 @@ fn a_lost_server_is_not_replaced_until_a_restart() {
             (&seen["env"]["MY_TOKEN"], &seen["pid"]),
             (&json!(SECRET), &json!(rig.starts()[0]))
         );
+        assert!(!home.call(&["env", "--trace"]).says("MY_TOKEN").stderr.contains(SECRET));
         let client =
             home.daemon().session("s").builder().unwrap().idempotent_tools(["read"]).build();
         client.call_tool("read", key("before")).unwrap();
@@ -112,8 +113,7 @@ fn a_lost_daemon_is_told_and_leaves_no_secret_behind() {
             home.session(&["restart", "s"]).exits(2).says("session start s");
             home.start(&rig, &[], more).exits(0);
         }
-        let cwd =
-            home.call(&["env", "--json"]).exits(0).answers()[0]["structuredContent"]["cwd"].clone();
+        let cwd = home.call(&["env", "--json"]).exits(0).says("was restarted").answers()[0]["structuredContent"]["cwd"].clone();
         assert_eq!(Path::new(cwd.as_str().unwrap()), fs::canonicalize(rig.path("")).unwrap());
         home.daemon().stop().unwrap();
         home.session(&["stop", "s"]).exits(0);
@@ -124,7 +124,7 @@ fn a_lost_daemon_is_told_and_leaves_no_secret_behind() {
 #[test]
 fn a_failed_start_leaves_only_its_log_which_is_bounded_and_masked() {
     let home = Home::new();
-    let script = r#"yes "$(printf %999s)" | head -1000 >&2; echo "bad $MY_TOKEN" >&2"#;
+    let script = r#"yes "$(printf %0999d)" | head -1000 >&2; echo "bad $MY_TOKEN" >&2"#;
     let mut start =
         home.steadfast(&["session", "start", "s", "--era", "legacy", "--", "sh", "-c", script]);
     start.env("MY_TOKEN", SECRET);

@@ -28,7 +28,8 @@ fn only_its_owner_can_read_it_and_it_has_no_arguments() {
 fn a_file_that_is_no_journal_of_this_version_is_left_as_it_is() {
     let sql = |path: &str, sql| Connection::open(path).unwrap().execute_batch(sql).unwrap();
     let journal = |path: &str| drop(Journal::open(path).unwrap());
-    let cases: [(&dyn Fn(&str), &str); 5] = [
+    type Spoil<'a> = &'a dyn Fn(&str);
+    let cases: [(Spoil<'_>, &str); 5] = [
         (&|path| fs::write(path, "x").unwrap(), "no journal"),
         (&|path| fs::write(path, "notes\n".repeat(100)).unwrap(), "no journal"),
         (&|path| sql(path, "CREATE TABLE people (name)"), "no journal"),

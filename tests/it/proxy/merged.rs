@@ -268,3 +268,28 @@ fn a_registry_has_one_stream_for_its_servers_of_any_time() {
         .filter(|it| matches!(&it.1, Event::Transition(it) if it.to == State::Running));
     assert_eq!(Vec::from_iter(started.map(|it| it.0)), ["late", "early"]);
 }
+
+#[test]
+fn a_uri_never_passes_to_a_later_server_while_an_earlier_one_is_down() {
+    let mut host =
+        pair(&Stage::new(LEGACY, |_| Act::Crash), &Stage::new(LEGACY, offerings), LEGACY);
+    assert_eq!(listed(&mut host, "resources/list", "resources", "uri"), ["steadfast:b/file:///r"]);
+    assert_eq!(
+        host.ask("resources/read", json!({ "uri": "file:///r" }))["error"]["data"]["delivery"],
+        "not_sent"
+    );
+}
+
+#[test]
+fn a_listing_that_was_refused_at_first_is_tried_again() {
+    let is_warm = Arc::new(AtomicBool::new(false));
+    let own = is_warm.clone();
+    let stage = Stage::on(LEGACY, "tools/list", move |seen| {
+        if own.load(SeqCst) { offerings(seen) } else { Act::Fail(-32603) }
+    });
+    let mut host = greet(&[("a", stage.client())], LEGACY, json!({}));
+    assert!(tools(&mut host).is_empty());
+    is_warm.store(true, SeqCst);
+    host.hears("notifications/tools/list_changed");
+    assert_eq!(tools(&mut host).len(), 3);
+}

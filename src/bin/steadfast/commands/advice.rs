@@ -12,7 +12,8 @@ const MIN_SIMILARITY: f64 = 0.75;
 /// No tool has so long a name, and comparing takes quadratic time.
 const MAX_NAME: usize = 256;
 
-/// `prefix` is what the user writes in front of each name.
+/// `prefix` is what the user writes in front of each name. `name` is not repeated, since a header
+/// that lacks its quotes leaves a secret there.
 pub fn no_such_tool(prefix: &str, name: &str, tools: &[Tool]) -> String {
     let plain = |name: &str| {
         String::from_iter(name.to_lowercase().replace('-', "_").chars().take(MAX_NAME))
@@ -30,11 +31,9 @@ pub fn no_such_tool(prefix: &str, name: &str, tools: &[Tool]) -> String {
         near.iter().take(MAX_SUGGESTED).map(|(_, tool)| format!("{prefix}{}", tool.name)),
     );
     match near.is_empty() {
-        true => format!(
-            "the server lists no tool {prefix}{name}; `steadfast tools` shows those that it has"
-        ),
+        true => "the server lists no such tool; `steadfast tools` shows those that it has".into(),
         false => {
-            format!("the server lists no tool {prefix}{name}; did you mean {}?", near.join(" or "))
+            format!("the server lists no such tool; did you mean {}?", near.join(" or "))
         }
     }
 }

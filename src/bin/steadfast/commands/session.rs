@@ -71,8 +71,13 @@ fn for_start(flag: Arg) -> Arg {
         | "extend_on_progress"
         | "events"
         | "trace"
-        | "session" => flag.hide(true).conflicts_with("name"),
-        "shared" | "json" | "timeout" => flag.hide(true),
+        | "session" => flag.hide(true),
+        "shared" | "json" => flag.hide(true),
+        "timeout" => flag.help("The time for each call that is given no other [default: 3m]"),
+        "idle_timeout" => flag.help(
+            "End the server, and lose its state, after this long without a call [default: off]",
+        ),
+        "max_in_flight" => flag.help("The most calls that the server gets at once [default: 1]"),
         _ => flag,
     }
 }

@@ -46,6 +46,36 @@ pub fn registry(config: &Config, options: &Options) -> Result<Registry, Failure>
     Ok(registry)
 }
 
+/// A proxy that is among its own servers would start copies of itself without end.
+pub fn refuse_own_proxy(file: &Path, config: &Config) -> Result<(), Failure> {
+    let is_own = |server: &&ServerConfig| {
+        let shown = serde_json::json!(server);
+        let args = Vec::from_iter(
+            shown["args"].as_array().into_iter().flatten().filter_map(|it| it.as_str()),
+        );
+        let words = Vec::from_iter(args.iter().flat_map(|it| it.split([' ', '='])));
+        let names = |flags: &[&str]| flags.iter().any(|flag| words.contains(flag));
+        let directory = Path::new(shown["cwd"].as_str().unwrap_or("."));
+        let is_file =
+            |path: &Path| directory.join(path).canonicalize().ok() == file.canonicalize().ok();
+        let is_steadfast = shown["command"].as_str().is_some_and(|it| it.ends_with("steadfast"));
+        let is_default = is_steadfast
+            && !names(&["--config", "--", "--url", "--session"])
+            && super::default_config().is_some_and(|it| is_file(&it));
+        server.is_enabled()
+            && names(&["proxy"])
+            && !names(&["--server"])
+            && (is_default || args.iter().chain(&words).any(|it| is_file(it.as_ref())))
+    };
+    config.servers().iter().find(is_own).map_or(Ok(()), |server| {
+        Err(Failure::usage(format!(
+            "{}: server {:?} is a proxy for this very file; move it to another",
+            file.display(),
+            server.name()
+        )))
+    })
+}
+
 pub fn warn(server: &ServerConfig) {
     server.warnings().iter().for_each(|warning| print::message(&warning.to_string()));
 }

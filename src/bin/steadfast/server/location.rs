@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgGroup, Args};
 use steadfast::{Executor, Http, Process, mcp};
 
+use super::inputs::read_secret;
 use super::remote::Remote;
 use super::{Inputs, file};
 use crate::daemon;
@@ -47,6 +48,14 @@ pub struct Location {
     /// Start the server's program through this executor, such as 'codex exec-server --listen stdio'
     #[arg(long, value_name = "'COMMAND'", conflicts_with_all = ["url", "config", "session"], requires = "command", help_heading = HEADING)]
     executor: Option<String>,
+
+    /// Start it through the executor at this ws or wss URL
+    #[arg(long, value_name = "URL", conflicts_with_all = ["executor", "url", "config", "session"], requires = "command", help_heading = HEADING)]
+    executor_url: Option<String>,
+
+    /// The file with that executor's bearer token
+    #[arg(long, value_name = "FILE", requires = "executor_url", help_heading = HEADING)]
+    executor_token_file: Option<PathBuf>,
 
     /// Use the servers in the config file of an MCP host, such as Claude Code, Cursor or VS Code
     /// [default: $STEADFAST_CONFIG]
@@ -127,9 +136,19 @@ impl Location {
             (Some(url), _) => Ok(mcp::Client::builder(self.remote.http(url)?)),
             (None, Some((program, args))) if !program.is_empty() => {
                 let server = Process::new(program).args(args);
-                Ok(match &self.executor {
-                    Some(line) => mcp::Client::builder(Executor::new(executor(line)?, server)),
-                    None => mcp::Client::builder(server),
+                Ok(match (&self.executor, &self.executor_url) {
+                    (Some(line), _) => mcp::Client::builder(Executor::new(executor(line)?, server)),
+                    (_, Some(url)) => {
+                        let token = self
+                            .executor_token_file
+                            .as_ref()
+                            .map(|it| read_secret("--executor-token-file", it));
+                        let executor = Executor::at(url, token.transpose()?.as_deref(), server);
+                        mcp::Client::builder(
+                            executor.map_err(|flaw| Failure::usage(flaw.to_string()))?,
+                        )
+                    }
+                    _ => mcp::Client::builder(server),
                 })
             }
             _ => Err(Failure::usage("the server's command is empty")),

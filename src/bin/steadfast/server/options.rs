@@ -137,13 +137,23 @@ impl Options {
 
     #[cfg_attr(not(unix), allow(dead_code))]
     pub fn for_session(&self) -> Result<mcp::Builder, Failure> {
-        let builder = self.adjust(self.location.builder()?);
-        // The start is this command's only call.
-        Ok(self
-            .timeout
-            .filter(|_| self.start_timeout.is_none())
-            .into_iter()
-            .fold(builder, mcp::Builder::start_timeout))
+        let for_calls = [
+            ("--idempotent", !self.idempotent.is_empty()),
+            ("--idempotency-argument", !self.idempotency_argument.is_empty()),
+            ("--trust-hints", self.trust_hints.is_some()),
+            ("--tasks", self.tasks),
+            ("--meta", !self.meta.is_empty()),
+            ("--extend-on-progress", self.extend_on_progress.is_some()),
+            ("--events", self.events),
+            ("--trace", self.trace),
+            ("--session", self.location.session.is_some()),
+        ];
+        match for_calls.iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => {
+                Err(Failure::usage(format!("give {flag} to each call, and not to `session start`")))
+            }
+            None => Ok(self.adjust(self.location.builder()?)),
+        }
     }
 
     /// What the environment has added to the command line.

@@ -61,6 +61,7 @@ impl Runner {
             return Self::run_one(options, |runner, _| command(runner));
         };
         let config = options.location.inputs.read_config(&path)?;
+        file::refuse_own_proxy(&path, &config)?;
         Self::run_on(Servers::Merged(file::registry(&config, options)?.into()), options, |runner| {
             runner.unused.lock().extend_from_slice(config.servers());
             command(runner)
