@@ -13,7 +13,7 @@ use crate::server::journal::{self, Kind};
 const VIOLATIONS_SHOWN: usize = 10;
 
 /// Call this once every server is gone, so that a late execution is in the ledger too.
-pub fn check(calls: &[Call], ledger: &Path, counters: &Counters) -> Outcome {
+pub fn check(calls: &[Call], ledger: &Path, counters: Option<Counters>) -> Outcome {
     let mut executions = HashMap::<String, u32>::new();
     for entry in journal::read(ledger, Kind::Run) {
         *executions.entry(entry.detail).or_default() += 1;
@@ -39,7 +39,7 @@ pub fn check(calls: &[Call], ledger: &Path, counters: &Counters) -> Outcome {
     };
     let seen =
         [calls.len(), failed(Delivery::NotSent), failed(Delivery::Unknown)].map(|n| n as u64);
-    if seen != [counters.calls, counters.not_sent, counters.unknown] {
+    if counters.is_some_and(|it| seen != [it.calls, it.not_sent, it.unknown]) {
         violations.push(format!("the counters differ from the calls, not sent, unknown: {seen:?}"));
     }
 

@@ -7,18 +7,32 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::{RwLock, RwLockWriteGuard};
-use serde_json::json;
+use serde_json::{Value, json};
 use steadfast::{CallOptions, Delivery, ErrorKind, mcp};
 
 use crate::Outcome;
 use crate::run::{HANG, wait_until};
+
+pub type Verdict = Result<String, (Delivery, ErrorKind)>;
+
+/// What the calls go to.
+pub trait Target: Send + Sync + 'static {
+    fn call(&self, tool: &str, arguments: Value, options: &CallOptions) -> Verdict;
+}
+
+impl Target for mcp::Client {
+    fn call(&self, tool: &str, arguments: Value, options: &CallOptions) -> Verdict {
+        let result = self.call_tool_with(tool, arguments, options);
+        result.map(|reply| reply.text()).map_err(|error| (error.delivery(), error.kind()))
+    }
+}
 
 #[derive(Debug)]
 pub struct Call {
     /// `TOOL KEY`, which is both its line in the ledger and the text of its reply.
     pub name: String,
     pub idempotent: bool,
-    pub verdict: Result<String, (Delivery, ErrorKind)>,
+    pub verdict: Verdict,
     /// How long after its deadline it returned.
     pub overrun: Duration,
 }
@@ -37,7 +51,7 @@ pub struct Callers {
 }
 
 impl Callers {
-    pub fn start(client: &mcp::Client, threads: u64) -> Outcome<Self> {
+    pub fn start(client: Arc<impl Target>, threads: u64) -> Outcome<Self> {
         let shared = Arc::<Shared>::default();
         let spawn = |number| {
             let (client, shared) = (client.clone(), shared.clone());
@@ -45,7 +59,7 @@ impl Callers {
                 let mut calls = Vec::new();
                 while !shared.finished.load(SeqCst) {
                     let _turn = shared.traffic.read();
-                    let call = call(&client, &format!("{number}-{}", calls.len()));
+                    let call = call(&*client, &format!("{number}-{}", calls.len()));
                     shared.successes.fetch_add(call.verdict.is_ok().into(), SeqCst);
                     calls.push(call);
                 }
@@ -80,7 +94,7 @@ impl Callers {
     }
 }
 
-fn call(client: &mcp::Client, key: &str) -> Call {
+fn call(client: &impl Target, key: &str) -> Call {
     let (tool, arguments) = match below(100) {
         0..35 => ("read", json!({ "key": key })),
         35..85 => ("charge", json!({ "key": key })),
@@ -93,12 +107,12 @@ fn call(client: &mcp::Client, key: &str) -> Call {
     // Some deadlines are short enough to fall inside a write, a start or a recovery.
     let timeout = Duration::from_micros(below(if below(10) == 0 { 10_000 } else { 300_000 }));
     let began = Instant::now();
-    let result = client.call_tool_with(tool, arguments, &CallOptions::new().timeout(timeout));
+    let verdict = client.call(tool, arguments, &CallOptions::new().timeout(timeout));
     Call {
         overrun: began.elapsed().saturating_sub(timeout),
         name: format!("{tool} {key}"),
         idempotent: tool == "read",
-        verdict: result.map(|reply| reply.text()).map_err(|error| (error.delivery(), error.kind())),
+        verdict,
     }
 }
 

@@ -10,6 +10,8 @@
 //! | `--threads N` | Calling threads | 32 |
 //! | `--calls N` | The least number of calls that must succeed | 100000 |
 //! | `--disruptions N` | The least number of kills, freezes and idle stops, a third of each | 1000 |
+//! | `--layer NAME` | Call through one of `layers::NAMES`, whose processes are killed and frozen too. It needs the feature `cli`, and the command built beside it | none |
+//! | `--plant-duplicate` | Without a layer, let a mutating tool be replayed, which must fail the soak | |
 //!
 //! It exits 1 if a verdict contradicts the server's ledger, a mutating call ran twice, anything
 //! hangs, or a process, thread or descriptor is left over. It needs Linux.
@@ -22,6 +24,10 @@ mod callers;
 mod census;
 #[cfg(target_os = "linux")]
 mod disrupt;
+#[cfg(all(target_os = "linux", feature = "cli"))]
+mod layers;
+#[cfg(all(target_os = "linux", feature = "cli"))]
+mod network;
 #[cfg(target_os = "linux")]
 mod run;
 #[path = "../fault_server/server/mod.rs"]

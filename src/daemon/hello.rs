@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Status;
 use super::recipe::Recipe;
-use super::sessions::{SessionOrder, SessionStatus, gone};
+use super::sessions::{Record, SessionStatus, gone};
 use crate::error::secrets::Secrets;
 
 /// In the names of the socket, the lock and the log. Raise it with any change to what is sent,
@@ -54,6 +54,28 @@ pub(super) struct ServerSpec {
     pub(super) health_interval: Option<Duration>,
     pub(super) max_in_flight: usize,
     pub(super) max_message_size: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum SessionOrder {
+    Start(Box<SessionSpec>),
+    Restart,
+    Stop,
+    Log,
+    /// JSON-RPC follows.
+    Use,
+}
+
+/// It holds secrets, and so stays in the daemon's memory.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct SessionSpec {
+    pub(super) server: ServerSpec,
+    /// What a legacy server is told of its clients.
+    pub(super) capabilities: Value,
+    /// The tools that a config file hides.
+    pub(super) filter: Option<Value>,
+    pub(super) record: Record,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -31,6 +31,7 @@ mod hello;
 mod http_recipe;
 mod os;
 mod recipe;
+mod records;
 mod server;
 mod sessions;
 mod status;

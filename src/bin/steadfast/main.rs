@@ -4,6 +4,7 @@
 //! [`server::Options`], runs in a [`server::Runner`], and ends with a [`status::Status`].
 
 mod arguments;
+mod browser;
 mod commands;
 #[cfg_attr(unix, path = "daemon/unix.rs")]
 #[cfg_attr(not(unix), path = "daemon/absent.rs")]

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, IsTerminal, Read};
 use serde_json::{Map, Value};
 use steadfast::mcp::{Builder, Context, Elicitation, Elicited, UrlElicitation};
 
-use crate::commands::open_browser;
+use crate::browser::open_browser;
 use crate::print::{self, escape, status_line};
 use crate::schema::{Parameter, Schema};
 

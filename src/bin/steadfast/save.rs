@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::ptr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
@@ -11,7 +10,7 @@ use clap::Args;
 use serde_json::value::RawValue;
 
 use crate::json::{self, Object};
-use crate::print;
+use crate::print::{self, content::Saved};
 use crate::status::{Failure, Status};
 
 const EXTENSIONS: [(&str, &str); 13] = [
@@ -35,19 +34,6 @@ pub struct Save {
     /// Write images, audio and blobs to new files in this folder, and print their paths
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-}
-
-/// The file of each block that was saved.
-#[derive(Default)]
-pub struct Saved<'a>(Vec<(&'a RawValue, PathBuf)>);
-
-impl Saved<'_> {
-    pub fn line(&self, block: &RawValue) -> Option<String> {
-        self.0
-            .iter()
-            .find(|(saved, _)| ptr::eq(*saved, block))
-            .map(|(_, path)| format!("{}\n", path.display()))
-    }
 }
 
 impl Save {

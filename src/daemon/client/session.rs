@@ -9,11 +9,10 @@ use super::link::DaemonTransport;
 use super::share_mcp::{behind_daemon, server_spec};
 use crate::Process;
 use crate::daemon::Daemon;
-use crate::daemon::hello::{Hello, Welcome};
+use crate::daemon::hello::{Hello, SessionOrder, SessionSpec, Welcome};
 use crate::daemon::recipe::Recipe;
-use crate::daemon::sessions::{
-    Record, Records, SessionOrder, SessionSpec, SessionState, SessionStatus,
-};
+use crate::daemon::records::Records;
+use crate::daemon::sessions::{Record, SessionState, SessionStatus};
 use crate::error::mask::Masker;
 use crate::error::secrets::{Secrets, holds_a_credential};
 use crate::mcp::{self, Era};

@@ -29,7 +29,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::details::{Facts, tell_apart};
 use super::directory::{Directory, Listener};
 use super::hello::{self, Welcome};
-use super::sessions::Records;
+use super::records::Records;
 use crate::sync::Wake;
 use crate::sync::threads::{self, named};
 use crate::transport::fd;

@@ -11,8 +11,9 @@ use super::routing::{HostCapabilities, SharedServer};
 use super::session_log::SessionLog;
 use super::{MAX_UNUSED, mcp_pool};
 use crate::daemon::ServerStatus;
-use crate::daemon::hello::Welcome;
-use crate::daemon::sessions::{Records, SessionSpec, SessionState, SessionStatus};
+use crate::daemon::hello::{SessionSpec, Welcome};
+use crate::daemon::records::Records;
+use crate::daemon::sessions::{SessionState, SessionStatus};
 use crate::error::secrets::Secrets;
 use crate::sync::threads;
 

@@ -178,7 +178,8 @@ impl Context {
             idle_timeout: None,
             env,
         };
-        python::use_environment(&mut launch);
+        let Launch { definition, env, root, repository, .. } = &mut launch;
+        python::use_environment(definition, env, root, repository);
         Ok(launch)
     }
 

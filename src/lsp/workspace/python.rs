@@ -4,27 +4,33 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::context::Launch;
+use super::definition::Definition;
 use crate::lsp::client::overlay;
+use crate::system::Environment;
 
 const VARIABLE: &str = "VIRTUAL_ENV";
 const INTERPRETER: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
 
 /// An activated environment comes first, and an empty variable means none. `PATH` stays as it is,
 /// so that the project cannot replace the server's other programs.
-pub(super) fn use_environment(launch: &mut Launch) {
-    if !launch.definition.extensions.values().any(|language| language == "python") {
+pub(super) fn use_environment(
+    definition: &mut Definition,
+    env: &mut Environment,
+    root: &Path,
+    repository: &Path,
+) {
+    if !definition.extensions.values().any(|language| language == "python") {
         return;
     }
-    let named = launch.env.get(VARIABLE).map(PathBuf::from);
-    let environment = named.or_else(|| nearest(&launch.root, &launch.repository));
+    let named = env.get(VARIABLE).map(PathBuf::from);
+    let environment = named.or_else(|| nearest(root, repository));
     let Some(environment) = environment.filter(|it| it.is_absolute()) else { return };
     if let Some(interpreter) = environment.join(INTERPRETER).to_str() {
         let mut settings = json!({ "python": { "pythonPath": interpreter } });
-        overlay(&mut settings, launch.definition.settings.clone().into());
-        launch.definition.settings = settings.as_object().cloned().unwrap_or_default();
+        overlay(&mut settings, definition.settings.clone().into());
+        definition.settings = settings.as_object().cloned().unwrap_or_default();
     }
-    launch.env.insert(VARIABLE.into(), environment.into());
+    env.insert(VARIABLE.into(), environment.into());
 }
 
 fn nearest(root: &Path, repository: &Path) -> Option<PathBuf> {

@@ -11,6 +11,7 @@ use steadfast::oauth::{Login, OAuth, StoredLogin};
 use steadfast::transport::Fault;
 use steadfast::{ErrorKind, Http};
 
+use crate::browser::open_browser;
 use crate::print::{self, escape};
 use crate::server::Location;
 use crate::status::{Failure, Outcome, Status};
@@ -112,13 +113,6 @@ fn log_in(login: &Login, opens_browser: bool, timeout: Duration) -> Result<(), F
             }
             outcome => return outcome.map_err(failed),
         }
-    }
-}
-
-pub fn open_browser(url: &str) -> io::Result<()> {
-    match std::env::var("BROWSER").ok().filter(|it| !it.is_empty()) {
-        Some(browser) => open::with_detached(url, browser),
-        None => open::that_detached(url),
     }
 }
 

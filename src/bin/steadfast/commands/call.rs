@@ -12,8 +12,9 @@ use steadfast::{State, mcp};
 use super::advice;
 use crate::arguments;
 use crate::json::{self, Object};
+use crate::print::content::Saved;
 use crate::print::{self, content};
-use crate::save::{Save, Saved};
+use crate::save::Save;
 use crate::server::{self, Runner};
 use crate::status::{self, Failure, Outcome, Status};
 

@@ -15,13 +15,12 @@ mod proxy;
 mod read;
 mod resources;
 mod servers;
-pub mod session;
+mod session;
 mod tools;
 
 use clap::Subcommand;
 
 use crate::status::Outcome;
-pub use auth::open_browser;
 
 #[derive(Subcommand)]
 pub enum Command {

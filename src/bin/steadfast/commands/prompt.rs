@@ -6,8 +6,9 @@ use steadfast::Request;
 
 use crate::arguments;
 use crate::json::Object;
+use crate::print::content::Saved;
 use crate::print::{content, escape};
-use crate::save::{Save, Saved};
+use crate::save::Save;
 use crate::server::{self, Runner};
 use crate::status::{self, Outcome, Status};
 

@@ -6,7 +6,8 @@ use steadfast::Request;
 
 use crate::json::Object;
 use crate::print::content;
-use crate::save::{Save, Saved};
+use crate::print::content::Saved;
+use crate::save::Save;
 use crate::server::{self, Runner};
 use crate::status::{self, Outcome, Status};
 

@@ -1,9 +1,9 @@
 //! `steadfast session`
 
-use clap::{Arg, Args, Parser, Subcommand};
+use clap::{Args, Subcommand};
 
 use crate::daemon::session;
-use crate::server::{self, Options};
+use crate::server::{self, Start};
 use crate::status::Outcome;
 
 const HELP: &str = "\
@@ -48,38 +48,6 @@ enum Command {
         /// The session's name
         name: String,
     },
-}
-
-#[derive(Parser)]
-#[command(mut_args(for_start))]
-pub struct Start {
-    /// What --session will know it by
-    pub name: String,
-
-    #[command(flatten)]
-    pub server: Options,
-}
-
-/// The options for calls are each later command's own.
-fn for_start(flag: Arg) -> Arg {
-    match flag.get_id().as_str() {
-        "idempotent"
-        | "idempotency_argument"
-        | "trust_hints"
-        | "tasks"
-        | "meta"
-        | "extend_on_progress"
-        | "events"
-        | "trace"
-        | "session" => flag.hide(true),
-        "shared" | "json" => flag.hide(true),
-        "timeout" => flag.help("The time for each call that is given no other [default: 3m]"),
-        "idle_timeout" => flag.help(
-            "End the server, and lose its state, after this long without a call [default: off]",
-        ),
-        "max_in_flight" => flag.help("The most calls that the server gets at once [default: 1]"),
-        _ => flag,
-    }
 }
 
 impl Session {

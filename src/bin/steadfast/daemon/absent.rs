@@ -33,7 +33,7 @@ pub fn run(_: Duration, _: bool) -> Outcome {
 
 pub mod session {
     use super::{Failure, Outcome, absent, mcp};
-    use crate::commands::session::Start;
+    use crate::server::Start;
 
     pub fn builder(_: &str) -> Result<mcp::Builder, Failure> {
         Err(absent("--session"))

@@ -8,8 +8,8 @@ use steadfast::daemon::{Session, SessionStatus};
 use steadfast::mcp;
 
 use super::ours;
-use crate::commands::session::Start;
 use crate::print::{self, escape};
+use crate::server::Start;
 use crate::status::{Failure, Outcome, Status};
 
 fn named(name: &str) -> Result<Session, Failure> {

@@ -1,10 +1,25 @@
 //! Content blocks as plain text. What is not text gets a summary in brackets.
 
+use std::path::PathBuf;
+use std::ptr;
+
 use serde_json::value::RawValue;
 
 use super::escape;
 use crate::json::{self, Object};
-use crate::save::Saved;
+
+/// The file of each block that was saved.
+#[derive(Default)]
+pub struct Saved<'a>(pub Vec<(&'a RawValue, PathBuf)>);
+
+impl Saved<'_> {
+    fn line(&self, block: &RawValue) -> Option<String> {
+        self.0
+            .iter()
+            .find(|(saved, _)| ptr::eq(*saved, block))
+            .map(|(_, path)| format!("{}\n", path.display()))
+    }
+}
 
 /// One block, ending in a line break.
 pub fn block(block: &RawValue, saved: &Saved) -> String {

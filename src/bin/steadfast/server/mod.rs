@@ -7,6 +7,7 @@ mod location;
 mod options;
 mod remote;
 mod runner;
+mod start;
 mod wait;
 mod watchers;
 
@@ -15,3 +16,4 @@ pub use inputs::Inputs;
 pub use location::{Location, default_config, direct_usage, merged_usage, usage};
 pub use options::Options;
 pub use runner::{Runner, Servers};
+pub use start::Start;
