@@ -60,11 +60,14 @@ impl Listener {
             let far = TcpStream::connect(target)?;
             far.set_nodelay(true)?;
             let copy = |from: &TcpStream, mut to: &TcpStream| {
-                let bytes = below(400_000);
-                cuts.fetch_add(
-                    io::copy(&mut from.take(bytes), &mut to).is_ok_and(|it| it == bytes).into(),
-                    SeqCst,
-                );
+                let (mut rest, mut buffer) = (from.take(below(400_000)), [0; 8192]);
+                while let Ok(length @ 1..) = rest.read(&mut buffer)
+                    && to.write_all(&buffer[..length]).is_ok()
+                {
+                    // Or the executor's next small message would wait 40 ms.
+                    _ = socket2::SockRef::from(from).set_tcp_quickack(true);
+                }
+                cuts.fetch_add((rest.limit() == 0).into(), SeqCst);
                 _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
             };
             thread::scope(|scope| {

@@ -181,6 +181,7 @@ impl Session {
             let is_full = self.write_due().is_some();
             let next = self.socket.lock().as_mut().map(|it| (it.messages.read(), it.tcp.clone()));
             let Some((message, tcp)) = next else { return Fault::shut_down() };
+            tcp.acknowledge_now();
             match message {
                 Ok(Message::Close(_)) => return Fault::lost("it closed the connection"),
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => {

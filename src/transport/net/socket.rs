@@ -39,6 +39,13 @@ impl Tcp {
         self.never_waits.store(true, Relaxed);
     }
 
+    /// A peer with Nagle's algorithm holds back its next message until we have acknowledged the last.
+    #[cfg(feature = "websocket")]
+    pub(crate) fn acknowledge_now(&self) {
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&self.stream).set_tcp_quickack(true);
+    }
+
     /// Whether it has become ready, or has ended, within `span`.
     pub(crate) fn poll(&self, event: PollFlags, span: Duration) -> bool {
         poll(&mut [PollFd::new(&self.stream, event)], Timespec::try_from(span).ok().as_ref())
