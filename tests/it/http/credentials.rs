@@ -458,3 +458,28 @@ fn a_bad_ca_file_is_named() {
         assert!(stems_from::<std::io::Error>(&error), "{error:?}");
     }
 }
+
+/// The body that was not seen may have been the call's reply.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_401_whose_body_is_lost_or_cannot_be_read_proves_nothing() {
+    for encoding in [None, Some("Content-Encoding: gzip, gzip")] {
+        let mock = Mock::new(Kind::Modern, move |visit| {
+            if visit.is_call() {
+                visit.run();
+                match encoding {
+                    Some(header) => visit.respond(401, &[header], "unreadable"),
+                    None => {
+                        visit.write("HTTP/1.1 401 X\r\n\r\n");
+                        visit.reset();
+                    }
+                }
+            }
+        });
+        let client = builder(counted(mock.http(), |nth| Ok(format!("token{nth}"))).0).build();
+        assert_eq!(
+            (charge(&client, "a").unwrap_err().delivery(), mock.ledger().len()),
+            (Unknown, 1)
+        );
+    }
+}

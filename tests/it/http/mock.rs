@@ -322,6 +322,12 @@ impl Visit<'_> {
         _ = self.socket.shutdown(Shutdown::Both);
     }
 
+    /// Ends the connection with a reset.
+    #[cfg(target_os = "linux")]
+    pub fn reset(&mut self) {
+        rustix::net::connect_unspec(&self.socket).unwrap();
+    }
+
     /// Drops all that arrives from now on, as a host that has lost its power does.
     #[cfg(target_os = "linux")]
     pub fn vanish(&mut self) {

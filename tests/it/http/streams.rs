@@ -360,3 +360,19 @@ fn a_gap_in_the_get_stream_discards_lists_and_tells_subscribers() {
         assert_eq!(([listings(), listings()], client.epoch()), ([2, 2], 1), "{mishap}");
     }
 }
+
+#[test]
+fn streams_that_stay_open_after_their_replies_keep_out_no_call() {
+    let all_are_in = std::sync::Barrier::new(256);
+    let mock = Mock::new(Kind::Modern, move |visit| {
+        if visit.key().starts_with("crowd") {
+            all_are_in.wait();
+            let reply = visit.run();
+            visit.open_stream(&format!("data: {reply}\n\n"));
+            visit.await_hang_up();
+        }
+    });
+    let client = mock.client();
+    assert!(super::crowd(&client, 256).1.iter().all(Result::is_ok));
+    assert_eq!(charge(&client, "next").unwrap(), "next");
+}

@@ -4,6 +4,7 @@ mod claude;
 mod editors;
 mod flaws;
 mod formats;
+mod fuzz;
 mod gemini;
 mod running;
 mod sources;
