@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::mcp::{self, Topic};
 use crate::proxy::Relay;
+use crate::proxy::subscriptions::reported_lists;
 use crate::sync::Wake;
 use crate::wire::json::Object;
 use crate::{CallOptions, CancelToken, Delivery, Error, ErrorKind, RpcError, State};
@@ -131,9 +132,13 @@ impl Fetching {
 }
 
 impl Lists {
-    /// Returns a ticket for [`wait`](Self::wait). A server that is stopped or at work is not made to repeat itself.
+    /// Returns a ticket for [`wait`](Self::wait). A server is not made to repeat itself if it is
+    /// stopped, or is at work and would have announced a change.
     pub(super) fn ask(&self, kind: Kind, relay: &Relay<'_>) -> u64 {
-        let is_spared = relay.client().state() == State::Idle || relay.client().in_flight() > 0;
+        let client = relay.client();
+        let announces =
+            || client.server_info().is_some_and(|it| reported_lists(&it).contains(&kind.topic()));
+        let is_spared = client.state() == State::Idle || (client.in_flight() > 0 && announces());
         let mut state = self.state.lock();
         let list = state.list(kind);
         let (is_failing, version) = (list.failure.is_some(), relay.list_changes.load(SeqCst));
@@ -204,7 +209,7 @@ impl Lists {
 
     /// Fetches what is asked for, and keeps trying a server that cannot be reached, until the close.
     pub(super) fn run(&self, relay: &Relay<'_>) {
-        let (mut state, mut pause) = (self.state.lock(), FIRST_RETRY);
+        let (mut state, mut pause, mut retry_at) = (self.state.lock(), FIRST_RETRY, None);
         while !self.closed.is_cancelled() {
             if let Some(kind) =
                 Kind::ALL.into_iter().find(|it| state.list(*it).asked > state.list(*it).answered)
@@ -214,10 +219,14 @@ impl Lists {
             }
             state.busy_since = None;
             if state.failed().next().is_none() {
-                pause = FIRST_RETRY;
+                (pause, retry_at) = (FIRST_RETRY, None);
                 self.changed.wait(&mut state);
-            } else if self.changed.wait_for(&mut state, pause).timed_out() {
-                pause = LONGEST_RETRY.min(pause * 2);
+            } else if self
+                .changed
+                .wait_until(&mut state, *retry_at.get_or_insert(Instant::now() + pause))
+                .timed_out()
+            {
+                (pause, retry_at) = (LONGEST_RETRY.min(pause * 2), None);
                 state.failed().for_each(|it| it.asked += 1);
             }
         }
@@ -242,7 +251,12 @@ impl Lists {
         (list.entries, list.version) = (entries.clone(), Some(version));
         let is_same =
             |old: &Entries| old.iter().map(|it| it.1.get()).eq(entries.iter().map(|it| it.1.get()));
-        if list.substitute.take().is_some_and(|old| !is_same(&old)) {
+        let is_news = list.substitute.as_ref().is_some_and(|old| !is_same(old));
+        // Otherwise it may stand in for the answer of a later fetch.
+        if is_news || list.answered == list.asked {
+            list.substitute = None;
+        }
+        if is_news {
             MutexGuard::unlocked(state, || {
                 let in_order = relay.notifications.to_host.lock();
                 relay.changed(&kind.topic(), Object::default());

@@ -117,10 +117,10 @@ impl Uris {
         }
         if let Some(uri) = object.value("uri").as_str() {
             let public = self.public(server, uri);
-            // A host may open a link to the web by itself.
+            // A host may open a link to the web by itself, so that stays unless it would lead to another server.
             let is_web_link = object.value("type") == "resource_link"
                 && (uri.starts_with("https://") || uri.starts_with("http://"));
-            if public != uri && !is_web_link {
+            if public != uri && (!is_web_link || self.resolve(uri).is_some()) {
                 object.set("uri", public);
                 is_changed = true;
             }

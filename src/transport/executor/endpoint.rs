@@ -1,6 +1,7 @@
 //! An executor's URL, and one connection to it up to the end of the greeting.
 
 use std::fmt;
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -29,8 +30,30 @@ pub(crate) struct Endpoint {
 }
 
 pub(super) struct Socket {
-    pub(super) messages: WebSocket<Stream>,
+    pub(super) messages: WebSocket<Unblocked>,
     pub(super) tcp: Arc<Tcp>,
+}
+
+/// TLS with a full buffer may take no bytes, which tungstenite would read as a closed connection.
+pub(super) struct Unblocked(Stream);
+
+impl Read for Unblocked {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Write for Unblocked {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.write(bytes)? {
+            0 if !bytes.is_empty() => Err(io::ErrorKind::WouldBlock.into()),
+            written => Ok(written),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 impl Endpoint {
@@ -132,7 +155,7 @@ impl Endpoint {
         )?;
         let config =
             WebSocketConfig::default().max_message_size(Some(limit)).max_frame_size(Some(limit));
-        match client_with_config(request, dialed.stream, Some(config)) {
+        match client_with_config(request, Unblocked(dialed.stream), Some(config)) {
             Ok((messages, _)) => Ok(Socket { messages, tcp: dialed.tcp }),
             Err(HandshakeError::Failure(tungstenite::Error::Http(refusal))) => {
                 Err(match refusal.status() {

@@ -10,7 +10,7 @@ use super::Place;
 use super::input::Input;
 use super::launch::Launch;
 use super::output::Output;
-use super::rpc::{Answer, PROCESS_ID, Rpc};
+use super::rpc::{Answer, PROCESS_ID, Rpc, RpcFailure};
 use super::stdio::StdioChannel;
 use super::unanswered::Copies;
 use crate::sync::after;
@@ -102,17 +102,19 @@ impl ExecutorClient {
     }
 
     fn launch(&self, launch: &Launch<'_>, directory: &str) -> Result<(), Fault> {
-        match self.call_at_start("process/start", launch.params(directory)) {
+        let started = match self.call_at_start("process/start", launch.params(directory)) {
             // The first copy may have started it.
-            (Err(_), Copies::Several)
-                if self.call_at_start("process/read", read_params(0)).0.is_ok() =>
-            {
-                Ok(())
+            (Err(refusal), Copies::Several) => {
+                match self.call_at_start("process/read", read_params(0)).0 {
+                    Err(RpcFailure::Refused(_)) => Err(refusal),
+                    read => read,
+                }
             }
+            (answer, _) => answer,
+        };
+        match started {
             // A server that exited at once did start, and its exit can be reported before the answer.
-            (Err(failed), _) if !self.output.has_exited() => {
-                Err(launch.refusal(directory, &failed))
-            }
+            Err(failed) if !self.output.has_exited() => Err(launch.refusal(directory, &failed)),
             _ => Ok(()),
         }
     }

@@ -133,12 +133,15 @@ impl Session {
 
     /// Returns why the session has ended.
     fn run(&self, id: Option<&str>, reader: &Reader, within: Duration) -> Fault {
+        // Since the executor was last heard: until when it is tried, and the next pause.
+        let mut outage = None;
         loop {
-            let cause = self.read_all(reader);
+            let cause = self.read_all(reader, &mut || outage = None);
             // The executor lets nobody resume before it has seen this connection end.
             self.socket.lock().take().inspect(|old| old.tcp.cut());
             let Some(id) = id.filter(|_| cause.kind() != ErrorKind::TooLarge) else { return cause };
-            if let Err(why) = self.resume(id, reader, Instant::now() + within) {
+            let (deadline, pause) = outage.get_or_insert((Instant::now() + within, PAUSE.0));
+            if let Err(why) = self.resume(id, reader, *deadline, pause) {
                 return Fault::lost(format!(
                     "the executor was lost ({cause}), and its session cannot be resumed: {why}"
                 ));
@@ -147,16 +150,24 @@ impl Session {
         }
     }
 
-    fn resume(&self, id: &str, reader: &Reader, deadline: Instant) -> Result<(), Fault> {
-        let mut pause = PAUSE.0;
-        while self.closed.recv_timeout(pause).is_err_and(|it| it.is_timeout()) {
-            pause = PAUSE.1.min(pause * 2);
+    fn resume(
+        &self,
+        id: &str,
+        reader: &Reader,
+        deadline: Instant,
+        pause: &mut Duration,
+    ) -> Result<(), Fault> {
+        let mut last = Fault::lost("each new connection breaks too");
+        while Instant::now() + *pause < deadline
+            && self.closed.recv_timeout(*pause).is_err_and(|it| it.is_timeout())
+        {
+            *pause = PAUSE.1.min(*pause * 2);
             match self.connect(Some(id), reader, deadline.min(Instant::now() + LONGEST_GREETING)) {
-                Err(fault) if fault.retry().is_some() && Instant::now() + pause < deadline => {}
+                Err(fault) if fault.retry().is_some() => last = fault,
                 outcome => return outcome.map(drop),
             }
         }
-        Err(Fault::shut_down())
+        Err(last)
     }
 
     /// Returns the connection if it has no room for more. One that fails is cut, for the reader to see.
@@ -175,7 +186,7 @@ impl Session {
     }
 
     /// Returns why the connection has ended.
-    fn read_all(&self, reader: &Reader) -> Fault {
+    fn read_all(&self, reader: &Reader, on_heard: &mut dyn FnMut()) -> Fault {
         let mut active_at = Instant::now();
         loop {
             let is_full = self.write_due().is_some();
@@ -185,7 +196,8 @@ impl Session {
             match message {
                 Ok(Message::Close(_)) => return Fault::lost("it closed the connection"),
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
-                    reader.take(&message.into_data())
+                    on_heard();
+                    reader.take(&message.into_data());
                 }
                 Ok(_) => {}
                 Err(tungstenite::Error::Capacity(_)) => return reader.too_large(),
