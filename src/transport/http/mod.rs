@@ -49,9 +49,11 @@ use link::HttpLink;
 pub(crate) use secrets::KnownSecrets;
 use state::LinkState;
 pub(crate) use token::Provider;
+#[cfg(any(feature = "oauth", feature = "websocket"))]
+pub(crate) use token::sensitive;
 use token::{BearerToken, TokenSource};
 #[cfg(feature = "oauth")]
-pub(crate) use token::{Credential, Rejection, sensitive};
+pub(crate) use token::{Credential, Rejection};
 
 /// How often a wait checks whether its caller has given up, since nothing wakes it for that.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
