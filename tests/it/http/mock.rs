@@ -325,7 +325,7 @@ impl Visit<'_> {
     /// Ends the connection with a reset.
     #[cfg(target_os = "linux")]
     pub fn reset(&mut self) {
-        rustix::net::connect_unspec(&self.socket).unwrap();
+        rustix::net::connect_unspec(self.socket).unwrap();
     }
 
     /// Drops all that arrives from now on, as a host that has lost its power does.
