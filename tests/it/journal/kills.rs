@@ -62,6 +62,9 @@ fn job(dice: &mut Dice) -> usize {
     }
     // A server may still run what its dead caller had written.
     eventually("the servers have gone", || rig.survivors().is_empty());
+    // A child that the caller was just spawning holds its lock until it executes.
+    let is_free = || open(&rig).entries().all(|it| it.unwrap().state != KeyState::Running);
+    eventually("the caller's lock is released", is_free);
     let before = runs(&rig);
     for entry in open(&rig).entries().map(Result::unwrap) {
         let has_run = before.contains_key(&entry.key);
