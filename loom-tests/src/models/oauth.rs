@@ -63,7 +63,11 @@ fn two_refreshes(mishap: Option<Redeemed>) -> String {
 
 #[test]
 fn a_refresh_against_another() {
-    explore(Unbounded, &["new, new"], || two_refreshes(None));
+    explore(Unbounded, &["new, new"], || {
+        let outcome = two_refreshes(None);
+        SettledOnce.holds(!outcome.contains("old"), "a refresh missed the other's tokens");
+        outcome
+    });
 }
 
 #[test]

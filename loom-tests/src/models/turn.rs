@@ -18,16 +18,14 @@ fn a_cancelled_call_keeps_it_until_its_reply() {
         settle();
         let (second, reply) =
             (rig.begin("second", CallOptions::new()), rig.server.run_next().unwrap());
-        alone(|| {
-            token.cancel();
+        alone(|| token.cancel());
+        {
             let process = &mut rig.server.ledger().processes[0];
-            SettledOnce.holds(
-                process.pipe.iter().all(|it| it.method != "second"),
-                "two calls had the turn",
-            );
+            let is_alone = process.pipe.iter().all(|it| it.method != "second");
+            SettledOnce.holds(is_alone, "two calls had the turn");
             process.manner = Manner::Prompt;
             process.pipe.clear();
-        });
+        }
         alone(|| reply.deliver());
         while rig.server.run_next().inspect(|it| it.deliver()).is_some() {}
         let first =
