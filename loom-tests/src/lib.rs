@@ -19,6 +19,7 @@ shipped! {
     connection = "../../src/connection/mod.rs";
     error = "../../src/error/mod.rs";
     exposure = "../../src/transport/net/exposure.rs";
+    key = "../../src/journal/key.rs";
     lifecycle = "../../src/lifecycle/mod.rs";
     progress = "../../src/progress.rs";
     refresh = "../../src/oauth/refresh.rs";

@@ -7,7 +7,8 @@ use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::check;
-use crate::journal::store::{Claim, Intent, Outcome, Store};
+use crate::journal::key::Outcome;
+use crate::journal::store::{Claim, Intent, Store};
 use crate::journal::{KeyState, Resolution};
 
 const PROCESSES: usize = 3;
@@ -27,8 +28,6 @@ enum End {
     NotSent,
     Unknown,
     Task,
-    /// The caller did not wait for its claim.
-    GiveBack,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +54,7 @@ fn event() -> impl Strategy<Value = Event> {
         match pick {
             0..110 => Event::Claim { process, key, arguments: (d < 20).into(), safety },
             110..200 => {
-                Event::End(a % 3, [Answer, NotSent, Unknown, Unknown, Task, GiveBack][b % 6])
+                Event::End(a % 3, [Answer, NotSent, Unknown, Unknown, Task, NotSent][b % 6])
             }
             200..220 => Event::Crash(process),
             220..245 => Event::Resolve(key, [Resolution::Ran, Resolution::NotRun][c % 2]),
@@ -191,18 +190,15 @@ impl World {
             End::NotSent => store.finish(name, run, &Outcome::NotSent),
             End::Unknown => store.finish(name, run, &Outcome::Unknown(None)),
             End::Task => store.finish(name, run, &Outcome::Task("t1".into())),
-            End::GiveBack => store.give_back(name, run),
         };
         stored.unwrap();
         let Some(key) = self.keys.get_mut(name).filter(|it| it.run == run) else { return };
         match (end, key.state) {
             (End::Answer, _) => key.state = Answered,
+            (End::NotSent, Running | Unknown) if key.follows_doubt => key.state = Unknown,
             (End::NotSent, Running | Unknown) => (key.state, key.has_task) = (NotSent, false),
             (End::Unknown, Running) => key.state = Unknown,
             (End::Task, Running) => key.has_task = true,
-            (End::GiveBack, Running) => {
-                key.state = if key.follows_doubt { Unknown } else { NotSent }
-            }
             _ => {}
         }
     }

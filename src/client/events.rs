@@ -212,7 +212,15 @@ impl Events {
         self.trace.iter().for_each(|own| *own.lock() = mask.clone());
     }
 
-    pub(super) fn trace(&self, json: &[u8], event: fn(String) -> Event) {
+    pub(super) fn sending(&self, json: &[u8]) {
+        self.trace(json, |message| Event::Sending { message });
+    }
+
+    pub(super) fn received(&self, json: &[u8]) {
+        self.trace(json, |message| Event::Received { message });
+    }
+
+    fn trace(&self, json: &[u8], event: fn(String) -> Event) {
         if let Some(mask) = self.trace.as_ref().map(|mask| mask.lock().clone()) {
             let event = event(mask(&String::from_utf8_lossy(json.trim_ascii())));
             self.publish(|| event);
@@ -241,6 +249,11 @@ impl Events {
 
     pub(super) fn count(&self, add: impl FnOnce(&mut Counters)) {
         add(&mut self.observers.lock().counters);
+    }
+
+    /// For a server that was replaced behind a relay, or along with its client.
+    pub(super) fn count_replacement(&self) {
+        self.count(|counters| counters.replacements += 1);
     }
 
     /// Runs under the state lock, so it only queues. `log_transition` follows after unlocking.

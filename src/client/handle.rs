@@ -237,7 +237,7 @@ impl<P: Protocol> Client<P> {
 
     #[cfg(all(unix, feature = "daemon"))]
     pub(crate) fn count_replacement(&self) {
-        self.0.core.events.count(|counters| counters.replacements += 1);
+        self.0.core.events.count_replacement();
     }
 
     /// Gives `sink` each event until it returns false. It may run under the state lock.

@@ -55,7 +55,7 @@ impl Inbox {
 
     /// For a message that the transport takes in by itself.
     pub(crate) fn trace(&self, json: &[u8]) {
-        self.peer.with(|core, _| core.events.trace(json, |message| Event::Received { message }));
+        self.peer.with(|core, _| core.events.received(json));
     }
 
     /// Whether the server may have been sent a call.
@@ -72,7 +72,7 @@ impl Inbox {
     /// For a transport whose secrets change. `mask` gives noise without them, if it has any.
     pub(crate) fn message_with_mask(&self, json: &[u8], mask: &dyn Fn(&[u8]) -> Option<Vec<u8>>) {
         self.peer.with(|core, connection| {
-            core.events.trace(json, |message| Event::Received { message });
+            core.events.received(json);
             wire::parse(json, &mut |parsed| self.route(core, connection, parsed, mask))
         });
     }
@@ -129,7 +129,7 @@ impl Inbox {
     #[allow(dead_code, reason = "only some builds have a relay")]
     pub(crate) fn replaced(&self, id: RequestId) {
         self.peer.with(|core, connection| {
-            core.events.count(|counters| counters.replacements += 1);
+            core.events.count_replacement();
             if let Some(call) = connection.call_of(Some(id)) {
                 core.events.publish(|| Event::ServerReplaced { call });
             }

@@ -127,8 +127,7 @@ impl Core {
         if self.settings.is_traced {
             let core = Arc::downgrade(self);
             connection.trace = Some(Box::new(move |json| {
-                core.upgrade()
-                    .inspect(|it| it.events.trace(json, |message| Event::Sending { message }));
+                core.upgrade().inspect(|it| it.events.sending(json));
             }));
         }
         let mut guarded = self.guarded.lock();

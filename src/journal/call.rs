@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::store::{Claim, Grant, Intent, Outcome, Store, is_unused, random};
+use super::key::Outcome;
+use super::store::{Claim, Grant, Intent, Store, is_unused, random};
 use super::{Journal, answer, digest};
 use crate::client::CallOptions;
 use crate::error::{Delivery, Error, ErrorKind, Fault};
@@ -138,7 +139,7 @@ impl KeyedCall<'_> {
             if matches!(fault.kind(), ErrorKind::Timeout | ErrorKind::Cancelled) {
                 // The claim may yet be granted, with nobody to use it.
                 let (key, run) = (self.intent.key.clone(), self.intent.run);
-                writer.post(move |store| store.give_back(&key, run));
+                writer.post(move |store| store.finish(&key, run, &Outcome::NotSent));
             }
             fault.context(self.journal.path.display())
         })

@@ -27,6 +27,7 @@ mod answer;
 mod call;
 mod digest;
 mod file;
+pub(crate) mod key;
 mod owners;
 pub(crate) mod store;
 mod writer;
@@ -36,10 +37,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::Serialize;
-
 use crate::error::{Delivery, Error, ErrorKind, Fault};
 use crate::sync::Deadline;
+pub use key::KeyState;
 use store::Store;
 use writer::Writer;
 
@@ -51,21 +51,6 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Journal {
     path: Arc<Path>,
     writer: Arc<Writer>,
-}
-
-/// What is known of a key's call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum KeyState {
-    /// A process that lives is making it.
-    Running,
-    /// It has a result or an error from the server, or was resolved as having run.
-    Answered,
-    /// It did not run, and the next call with its key will.
-    NotSent,
-    /// It may have run. It stays so until it is [resolved](Journal::resolve).
-    Unknown,
 }
 
 /// One key of a journal.

@@ -1,5 +1,5 @@
-//! The states of a key, and every change between them. Each runs in a transaction that has the
-//! write lock, so of all threads and processes only one can claim a key.
+//! The keys in the database. Each change runs in a transaction that has the write lock, so of all
+//! threads and processes only one can claim a key.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, params};
 
 use super::file::{self, failure, unusable};
+use super::key::{Key, Outcome};
 use super::owners::Owners;
 use super::{Entry, KeyState, Resolution, answer};
 use crate::error::Fault;
@@ -62,16 +63,6 @@ pub(crate) struct Grant {
     pub(crate) task: Option<String>,
 }
 
-/// How a call has ended, or as `Task` how it goes on.
-#[derive(Clone, Debug)]
-pub(crate) enum Outcome {
-    Answered(String),
-    NotSent,
-    /// With the task that may still give a result.
-    Unknown(Option<String>),
-    Task(String),
-}
-
 impl Store {
     pub(crate) fn open(path: &Path) -> Result<Self, Fault> {
         let (database, path) = file::open(path)?;
@@ -90,14 +81,13 @@ impl Store {
     }
 
     pub(crate) fn claim(&self, intent: &Intent) -> Result<Claim, Fault> {
-        let mut grant =
-            Grant { follows_doubt: false, may_send: true, idempotency_key: None, task: None };
+        let (mut found, mut may_send, mut idempotency_key, mut task) = (Key::NEW, true, None, None);
         let mut argument = intent.idempotency_argument.clone();
         let query = "SELECT state, owner, server, tool, digest, idempotency_argument,
             idempotency_key, task FROM calls WHERE key = ?";
         type Text = Option<String>;
         type Columns = (String, i64, Text, String, [u8; 32], Text, Text, Text);
-        if let Some((state, owner, server, tool, digest, sent_argument, idempotency_key, task)) =
+        if let Some((state, owner, server, tool, digest, sent_argument, sent_key, sent_task)) =
             self.find(query, [&intent.key], |row| Columns::try_from(row))?
         {
             if server.zip(intent.server.as_ref()).is_some_and(|(old, new)| old != *new) {
@@ -107,29 +97,27 @@ impl Store {
             } else if digest != intent.digest {
                 return Ok(Claim::Mismatch("other arguments"));
             }
-            grant.idempotency_key = idempotency_key;
-            match self.state(&state, owner)? {
-                KeyState::Running => return Ok(Claim::Busy),
+            (found.state, idempotency_key) = (self.state(&state, owner)?, sent_key);
+            if found.state == KeyState::Unknown {
+                // The server can drop a repeat only if every earlier run had that argument.
+                argument = argument.filter(|it| Some(it) == sent_argument.as_ref());
+                may_send = intent.may_replay && (intent.is_idempotent || argument.is_some());
+                (argument, task) = (if may_send { argument } else { sent_argument }, sent_task);
+            }
+        }
+        let Some(Key { follows_doubt, .. }) = found.claim(intent.run, may_send || task.is_some())
+        else {
+            return Ok(match found.state {
+                KeyState::Running => Claim::Busy,
                 KeyState::Answered => {
                     let query = "SELECT answer FROM calls WHERE key = ?";
                     let answer = self.find(query, [&intent.key], |row| row.get(0))?;
-                    return Ok(Claim::Answered(answer.unwrap_or_default()));
+                    Claim::Answered(answer.unwrap_or_default())
                 }
-                KeyState::NotSent => {}
-                KeyState::Unknown => {
-                    // The server can drop a repeat only if every earlier run had that argument.
-                    argument = argument.filter(|it| Some(it) == sent_argument.as_ref());
-                    let may_send =
-                        intent.may_replay && (intent.is_idempotent || argument.is_some());
-                    if !may_send && task.is_none() {
-                        return Ok(Claim::Unresolved);
-                    } else if !may_send {
-                        argument = sent_argument;
-                    }
-                    grant = Grant { follows_doubt: true, may_send, task, ..grant };
-                }
-            }
-        }
+                _ => Claim::Unresolved,
+            });
+        };
+        let mut grant = Grant { follows_doubt, may_send, idempotency_key, task };
         if intent.needs_key {
             grant.idempotency_key.get_or_insert_with(new_key);
         }
@@ -144,33 +132,20 @@ impl Store {
         Ok(Claim::Granted(grant))
     }
 
-    /// Records what a run has learned, unless another has claimed the key since. Once the run has
-    /// ended, that can only settle a doubt, or show that a key which was resolved did run.
+    /// Stores what [`Key::finish`] makes of `outcome`.
     pub(crate) fn finish(&self, key: &str, run: i64, outcome: &Outcome) -> Result<(), Fault> {
-        let (change, value) = match outcome {
-            Outcome::Answered(answer) => {
-                ("state = 'answered', answer = ?4 WHERE true", Some(answer))
-            }
-            Outcome::NotSent => {
-                ("state = 'not_sent', task = ?4 WHERE state IN ('running', 'unknown')", None)
-            }
-            Outcome::Unknown(None) => {
-                ("state = 'unknown', answer = ?4 WHERE state = 'running'", None)
-            }
-            Outcome::Unknown(Some(id)) => {
-                ("state = 'unknown', task = ?4 WHERE state != 'answered'", Some(id))
-            }
-            Outcome::Task(id) => ("task = ?4 WHERE state = 'running'", Some(id)),
+        let found = read_key(&self.database, key).map_err(failure)?;
+        let Some(Key { state, .. }) = found.and_then(|it| it.finish(run, outcome)) else {
+            return Ok(());
         };
-        let update = format!("UPDATE calls SET updated = ?3, {change} AND key = ?1 AND run = ?2");
-        self.execute(&update, params![key, run, now(), value]).map(drop)
-    }
-
-    /// Undoes a claim whose caller has not waited for it, if it was granted.
-    pub(crate) fn give_back(&self, key: &str, run: i64) -> Result<(), Fault> {
-        let update = "UPDATE calls SET state = iif(follows_doubt, 'unknown', 'not_sent')
-            WHERE key = ? AND run = ? AND state = 'running'";
-        self.execute(update, params![key, run]).map(drop)
+        let (answer, task) = match outcome {
+            Outcome::Answered(answer) => (Some(answer), None),
+            Outcome::Unknown(Some(id)) | Outcome::Task(id) => (None, Some(id)),
+            Outcome::Unknown(None) | Outcome::NotSent => (None, None),
+        };
+        let update = "UPDATE calls SET state = ?2, updated = ?3, answer = ?4,
+            task = iif(?2 = 'not_sent', NULL, coalesce(?5, task)) WHERE key = ?1";
+        self.execute(update, params![key, name(state), now(), answer, task]).map(drop)
     }
 
     /// Returns the state that the key had. Only `Unknown` is changed.
@@ -182,12 +157,12 @@ impl Store {
         let state = self.entry(key)?.map(|entry| entry.state);
         if state == Some(KeyState::Unknown) {
             let (state, answer) = match resolution {
-                Resolution::Ran => ("answered", Some(answer::RESOLVED)),
-                Resolution::NotRun => ("not_sent", None),
+                Resolution::Ran => (KeyState::Answered, Some(answer::RESOLVED)),
+                Resolution::NotRun => (KeyState::NotSent, None),
             };
             let update =
                 "UPDATE calls SET state = ?, answer = ?, updated = ?, task = NULL WHERE key = ?";
-            self.execute(update, params![state, answer, now(), key])?;
+            self.execute(update, params![name(state), answer, now(), key])?;
         }
         Ok(state)
     }
@@ -241,11 +216,11 @@ impl Store {
     }
 
     fn state(&self, stored: &str, owner: i64) -> Result<KeyState, Fault> {
-        Ok(match stored {
-            "answered" => KeyState::Answered,
-            "not_sent" => KeyState::NotSent,
-            "running" if self.owners.is_alive(owner).map_err(unusable)? => KeyState::Running,
-            _ => KeyState::Unknown,
+        Ok(match parse(stored) {
+            KeyState::Running if !self.owners.is_alive(owner).map_err(unusable)? => {
+                KeyState::Unknown
+            }
+            state => state,
         })
     }
 
@@ -267,14 +242,33 @@ impl Store {
 /// Whether it is certain that no call but `run` can have used the key. This only reads and never
 /// waits, so it works while the file is locked or its disk is full.
 pub(crate) fn is_unused(path: &Path, key: &str, run: i64) -> bool {
-    let query = "SELECT NOT EXISTS (SELECT 1 FROM calls
-        WHERE key = ? AND state != 'not_sent' AND (run != ? OR follows_doubt))";
     let found =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).and_then(|it| {
             it.busy_handler(None)?;
-            it.query_row(query, params![key, run], |row| row.get(0))
+            read_key(&it, key)
         });
-    found == Ok(true)
+    found.is_ok_and(|found| found.is_none_or(|it| it.is_unused(run)))
+}
+
+fn read_key(database: &Connection, key: &str) -> rusqlite::Result<Option<Key>> {
+    let query = "SELECT state, run, follows_doubt FROM calls WHERE key = ?";
+    let found: Option<(String, _, _)> =
+        database.prepare_cached(query)?.query_row([key], |row| row.try_into()).optional()?;
+    Ok(found.map(|(state, run, follows_doubt)| Key { state: parse(&state), run, follows_doubt }))
+}
+
+fn name(state: KeyState) -> &'static str {
+    match state {
+        KeyState::Running => "running",
+        KeyState::Answered => "answered",
+        KeyState::NotSent => "not_sent",
+        KeyState::Unknown => "unknown",
+    }
+}
+
+fn parse(stored: &str) -> KeyState {
+    let known = [KeyState::Running, KeyState::Answered, KeyState::NotSent];
+    known.into_iter().find(|state| name(*state) == stored).unwrap_or(KeyState::Unknown)
 }
 
 pub(crate) fn random() -> i64 {

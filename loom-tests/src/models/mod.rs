@@ -12,6 +12,7 @@ mod handle;
 mod health;
 mod http;
 mod idle;
+mod journal;
 mod late;
 mod limit;
 mod oauth;
