@@ -5,36 +5,37 @@ use std::path::Path;
 
 use steadfast::{Counters, Delivery};
 
-use crate::Outcome;
-use crate::callers::Call;
-use crate::run::{ATTEMPTS, HANG};
+use crate::calls::{Call, Calls, Verdict};
 use crate::server::journal::{self, Kind};
+use crate::{ATTEMPTS, HANG, HOST, Outcome};
 
 const VIOLATIONS_SHOWN: usize = 10;
 
 /// Call this once every server is gone, so that a late execution is in the ledger too.
-pub fn check(calls: &[Call], ledger: &Path, counters: Option<Counters>) -> Outcome {
+pub fn check(calls: &Calls, ledger: &Path, counters: Option<Counters>) -> Outcome {
     let mut executions = HashMap::<String, u32>::new();
     for entry in journal::read(ledger, Kind::Run) {
         *executions.entry(entry.detail).or_default() += 1;
     }
     let (mut table, mut violations) = (BTreeMap::<String, [u64; 3]>::new(), Vec::new());
-    for call in calls {
-        let runs = executions.remove(&call.name).unwrap_or(0);
+    for (name, call) in calls {
+        let runs = executions.remove(name).unwrap_or(0);
         let verdict = match call.verdict {
-            Ok(_) => "ok".into(),
-            Err((delivery, kind)) => format!("{delivery:?}, {kind:?}"),
+            Verdict::None => "caller killed".into(),
+            Verdict::Reply(_) => "ok".into(),
+            Verdict::Failed(delivery, kind) => format!("{delivery:?}, {kind:?}"),
         };
-        let class = if call.idempotent { "read" } else { "write" };
+        let class = if is_idempotent(name) { "read" } else { "write" };
         table.entry(format!("{class:6}{verdict}")).or_default()[runs.min(2) as usize] += 1;
-        violations.extend(flaw(call, runs).map(|flaw| format!("{flaw}: {runs} runs of {call:?}")));
+        let flaw = flaw(name, call, runs);
+        violations.extend(flaw.map(|flaw| format!("{flaw}: {runs} runs of {name}: {call:?}")));
     }
     violations.extend(executions.into_keys().map(|name| format!("nobody called `{name}`")));
 
     let failed = |wanted| {
         calls
-            .iter()
-            .filter(|call| matches!(call.verdict, Err((found, _)) if found == wanted))
+            .values()
+            .filter(|call| matches!(call.verdict, Verdict::Failed(found, _) if found == wanted))
             .count()
     };
     let seen =
@@ -47,7 +48,9 @@ pub fn check(calls: &[Call], ledger: &Path, counters: Option<Counters>) -> Outco
     for (verdict, [never, once, again]) in table {
         println!("{verdict:36}{never:10}{once:10}{again:10}");
     }
-    let latest = calls.iter().map(|call| call.overrun).max().unwrap_or_default();
+    // The other callers are frozen at times.
+    let own = calls.iter().filter(|(name, _)| name.contains(HOST));
+    let latest = own.map(|(_, call)| call.overrun).max().unwrap_or_default();
     println!("\n{} calls; the latest returned {latest:.1?} after its deadline", calls.len());
     violations.iter().take(VIOLATIONS_SHOWN).for_each(|violation| eprintln!("{violation}"));
     match violations.len() {
@@ -56,13 +59,19 @@ pub fn check(calls: &[Call], ledger: &Path, counters: Option<Counters>) -> Outco
     }
 }
 
-fn flaw(call: &Call, runs: u32) -> Option<&'static str> {
-    Some(match call.verdict {
-        _ if runs > if call.idempotent { ATTEMPTS } else { 1 } => "duplicate execution",
+fn is_idempotent(name: &str) -> bool {
+    name.starts_with("read ")
+}
+
+fn flaw(name: &str, call: &Call, runs: u32) -> Option<&'static str> {
+    Some(match &call.verdict {
+        _ if runs > if is_idempotent(name) { ATTEMPTS } else { 1 } => "duplicate execution",
         _ if call.overrun > HANG => "hang",
-        Err((Delivery::NotSent, _)) if runs > 0 => "false NotSent",
-        Ok(_) | Err((Delivery::Answered, _)) if runs == 0 => "answer without an execution",
-        Ok(ref reply) if *reply != call.name => "another call's reply",
+        Verdict::Failed(Delivery::NotSent, _) if runs > 0 => "false NotSent",
+        Verdict::Reply(_) | Verdict::Failed(Delivery::Answered, _) if runs == 0 => {
+            "answer without an execution"
+        }
+        Verdict::Reply(reply) if reply != name => "another call's reply",
         _ => return None,
     })
 }

@@ -8,9 +8,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use steadfast::{State, mcp};
 
-use crate::callers::{Callers, below};
-use crate::run::{IDLE_TIMEOUT, wait_until};
-use crate::{Outcome, census};
+use crate::callers::Callers;
+use crate::calls::below;
+use crate::{Outcome, census, wait_until};
+
+pub const IDLE_TIMEOUT: Duration = Duration::from_millis(20);
 
 type Disruption = fn(&mcp::Client, &Callers) -> Outcome<bool>;
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use steadfast::Process;
 
 use crate::Outcome;
-use crate::callers::below;
+use crate::calls::below;
 
 /// How many connections were cut on purpose.
 pub type Cuts = AtomicU64;

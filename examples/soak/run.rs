@@ -3,19 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, process, thread};
 
 use steadfast::{Process, mcp};
 
 use crate::callers::Callers;
 use crate::census::Census;
-use crate::{Outcome, audit, disrupt};
+use crate::memory::Memory;
+use crate::{ATTEMPTS, HANG, HOST, Outcome, audit, calls, disrupt, wait_until};
 
-pub const ATTEMPTS: u32 = 3;
-pub const IDLE_TIMEOUT: Duration = Duration::from_millis(20);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(40);
-/// Whatever takes this much longer than it should has hung.
-pub const HANG: Duration = Duration::from_secs(30);
 
 struct Plan {
     threads: u64,
@@ -23,6 +20,7 @@ struct Plan {
     disruptions: u64,
     layer: Option<String>,
     plants_duplicate: bool,
+    plants_leak: bool,
 }
 
 impl Plan {
@@ -33,6 +31,7 @@ impl Plan {
             disruptions: 1000,
             layer: None,
             plants_duplicate: false,
+            plants_leak: false,
         };
         let mut args = env::args().skip(1);
         while let Some(flag) = args.next() {
@@ -48,6 +47,10 @@ impl Plan {
                     plan.plants_duplicate = true;
                     continue;
                 }
+                "--plant-leak" => {
+                    plan.plants_leak = true;
+                    continue;
+                }
                 _ => Err(format!("unknown flag `{flag}`"))?,
             };
             let number = args.next().and_then(|text| text.parse().ok()).filter(|n| *n > 0);
@@ -58,14 +61,20 @@ impl Plan {
 }
 
 pub fn soak() -> Outcome {
+    #[cfg(feature = "cli")]
+    if let [_, role, layer, ledger, address, name] = &Vec::from_iter(env::args())[..]
+        && role == crate::site::GUEST
+    {
+        return guest(layer, ledger.as_ref(), address, name);
+    }
     let plan = Plan::from_args()?;
     let directory = tempfile::tempdir()?;
     let ledger = directory.path().join("ledger");
     let before = Census::take()?;
     let audited = match &plan.layer {
-        None => direct(&plan, &ledger),
+        None => direct(&plan, directory.path(), &ledger),
         #[cfg(feature = "cli")]
-        Some(name) => layered(&plan, name, &ledger),
+        Some(name) => layered(&plan, name, directory.path(), &ledger),
         #[cfg(not(feature = "cli"))]
         Some(_) => Err("--layer needs the feature `cli`".into()),
     };
@@ -78,41 +87,46 @@ pub fn soak() -> Outcome {
 }
 
 #[cfg(feature = "cli")]
-fn layered(plan: &Plan, name: &str, ledger: &Path) -> Outcome {
-    let serve = [
-        env::current_exe()?,
-        "serve".into(),
-        "--journal".into(),
-        ledger.into(),
-        "--lifetime".into(),
-        "3600".into(),
-    ];
-    let layer = Arc::new(crate::layers::Layer::new(
-        name,
-        &serve.map(|it| it.display().to_string()),
-        ledger,
-    )?);
-    let (callers, began) = (Callers::start(layer.clone(), plan.threads)?, Instant::now());
-    let disrupted = (0..plan.disruptions).try_for_each(|_| {
-        callers.await_successes(plan.calls.div_ceil(plan.disruptions))?;
-        while !layer.disrupt()? {
-            callers.await_successes(1)?;
+fn layered(plan: &Plan, name: &str, folder: &Path, ledger: &Path) -> Outcome {
+    let mut site = crate::site::Site::new(name, ledger)?;
+    let layer = Arc::new(site.connect()?);
+    let callers = Callers::start(layer.clone(), plan.threads, folder, HOST)?;
+    let (began, share) = (Instant::now(), plan.calls.div_ceil(plan.disruptions));
+    let mut disrupt = || {
+        callers.await_successes(1)?;
+        let mut own = Memory::of("caller", process::id());
+        let mut relay = site.relay(&layer).map(|(name, pid)| Memory::of(name, pid));
+        for round in 0..plan.disruptions {
+            callers.await_successes(share)?;
+            own.sample()?;
+            // A proxy or daemon is spared for the first half, so that it has the time to grow.
+            let spares_relay = round < plan.disruptions.div_ceil(2);
+            relay.iter_mut().filter(|_| spares_relay).try_for_each(Memory::sample)?;
+            while !site.disrupt(spares_relay)? {
+                callers.await_successes(1)?;
+            }
         }
-        callers.await_successes(1)
-    });
-    let calls = callers.finish();
-    layer.stop().and(disrupted)?;
-    layer.await_no_process()?;
-    let cuts = layer.cuts.load(std::sync::atomic::Ordering::SeqCst);
-    println!(
-        "{name}: {} kills and freezes and {cuts} cuts in {:.1?}",
-        plan.disruptions,
-        began.elapsed()
-    );
+        callers.await_successes(1)?;
+        [own].iter().chain(&relay).try_for_each(Memory::check)
+    };
+    let disrupted = disrupt().and(callers.finish()).and(site.end_guest());
+    let calls = calls::read(folder).map(|calls| layer.rerun(calls));
+    layer.client.shutdown();
+    site.stop().and(disrupted)?;
+    println!("{name} for {:.1?}: {}", began.elapsed(), site.summary());
     audit::check(&calls?, ledger, None)
 }
 
-fn direct(plan: &Plan, ledger: &Path) -> Outcome {
+/// A second calling process. It runs until it is killed, or the soak has ended.
+#[cfg(feature = "cli")]
+fn guest(layer: &str, ledger: &Path, address: &str, name: &str) -> Outcome {
+    let layer = Arc::new(crate::layers::Layer::connect(layer, ledger, address)?);
+    let callers = Callers::start(layer, 2, ledger.parent().ok_or("no folder")?, name)?;
+    std::io::stdin().read_line(&mut String::new())?;
+    callers.finish()
+}
+
+fn direct(plan: &Plan, folder: &Path, ledger: &Path) -> Outcome {
     let began = Instant::now();
     let server = Process::new(env::current_exe()?).args(["serve", "--journal"]).arg(ledger);
     let client = mcp::Client::builder(server)
@@ -120,10 +134,11 @@ fn direct(plan: &Plan, ledger: &Path) -> Outcome {
             if plan.plants_duplicate { &["read", "sleep"][..] } else { &["read"] }.iter().copied(),
         )
         .attempts(ATTEMPTS)
-        .idle_timeout(IDLE_TIMEOUT)
+        .idle_timeout(disrupt::IDLE_TIMEOUT)
         .health_interval(HEALTH_INTERVAL)
         .build();
-    let callers = Callers::start(Arc::new(client.clone()), plan.threads)?;
+    let callers = Callers::start(Arc::new(client.clone()), plan.threads, folder, HOST)?;
+    let mut memory = Memory::of("caller", process::id());
 
     // Each round of three disruptions waits for its share of successes, so refusing calls fails.
     let rounds = plan.disruptions.div_ceil(3);
@@ -140,10 +155,14 @@ fn direct(plan: &Plan, ledger: &Path) -> Outcome {
                 callers.await_successes(1)?;
             }
             *count += 1;
+            if plan.plants_leak {
+                std::hint::black_box(vec![1_u8; 4 << 20].leak());
+            }
+            memory.sample()?;
         }
     }
     callers.await_successes(1)?;
-    let calls = callers.finish()?;
+    callers.finish()?;
     let counters = client.counters();
     let closing = thread::Builder::new().name("closer".into()).spawn(move || drop(client))?;
     wait_until("the client has shut down", || closing.is_finished())?;
@@ -153,16 +172,5 @@ fn direct(plan: &Plan, ledger: &Path) -> Outcome {
     println!("{} threads for {:.1?}", plan.threads, began.elapsed());
     println!("disruptions: {kills} kills, {freezes} freezes, {idle_stops} idle stops");
     println!("{counters:?}");
-    audit::check(&calls, ledger, Some(counters))
-}
-
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) -> Outcome {
-    let deadline = Instant::now() + HANG;
-    while !condition() {
-        if Instant::now() > deadline {
-            Err(format!("waited {HANG:?} in vain until {what}"))?;
-        }
-        thread::sleep(Duration::from_millis(1));
-    }
-    Ok(())
+    audit::check(&calls::read(folder)?, ledger, Some(counters)).and(memory.check())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::monitor::Poll;
-use super::{Attempt, CallOptions, CallState, Core, Event, Greeting, Inbox, Peer};
+use super::{Attempt, CallOptions, CallState, Core, Greeting, Inbox, Peer};
 use crate::connection::{Connection, Purpose, Stop};
 use crate::error::{ErrorKind, Fault, Note};
 use crate::lifecycle::{Epoch, Mismatch, Order, Reaped};
