@@ -93,21 +93,19 @@ fn layered(plan: &Plan, name: &str, folder: &Path, ledger: &Path) -> Outcome {
     let callers = Callers::start(layer.clone(), plan.threads, folder, HOST)?;
     let (began, share) = (Instant::now(), plan.calls.div_ceil(plan.disruptions));
     let mut disrupt = || {
-        callers.await_successes(1)?;
-        let mut own = Memory::of("caller", process::id());
-        let mut relay = site.relay(&layer).map(|(name, pid)| Memory::of(name, pid));
+        let (mut own, mut relay) = (Memory::default(), Memory::default());
         for round in 0..plan.disruptions {
             callers.await_successes(share)?;
-            own.sample()?;
+            own.sample(process::id());
+            site.relay(&layer).inspect(|pid| relay.sample(*pid));
             // A proxy or daemon is spared for the first half, so that it has the time to grow.
             let spares_relay = round < plan.disruptions.div_ceil(2);
-            relay.iter_mut().filter(|_| spares_relay).try_for_each(Memory::sample)?;
             while !site.disrupt(spares_relay)? {
                 callers.await_successes(1)?;
             }
         }
         callers.await_successes(1)?;
-        [own].iter().chain(&relay).try_for_each(Memory::check)
+        own.check("caller").and(relay.check("proxy or daemon"))
     };
     let disrupted = disrupt().and(callers.finish()).and(site.end_guest());
     let calls = calls::read(folder).map(|calls| layer.rerun(calls));
@@ -120,7 +118,7 @@ fn layered(plan: &Plan, name: &str, folder: &Path, ledger: &Path) -> Outcome {
 /// A second calling process. It runs until it is killed, or the soak has ended.
 #[cfg(feature = "cli")]
 fn guest(layer: &str, ledger: &Path, address: &str, name: &str) -> Outcome {
-    let layer = Arc::new(crate::layers::Layer::connect(layer, ledger, address)?);
+    let layer = Arc::new(crate::layers::Layer::connect(layer, ledger, address, name)?);
     let callers = Callers::start(layer, 2, ledger.parent().ok_or("no folder")?, name)?;
     std::io::stdin().read_line(&mut String::new())?;
     callers.finish()
@@ -138,7 +136,7 @@ fn direct(plan: &Plan, folder: &Path, ledger: &Path) -> Outcome {
         .health_interval(HEALTH_INTERVAL)
         .build();
     let callers = Callers::start(Arc::new(client.clone()), plan.threads, folder, HOST)?;
-    let mut memory = Memory::of("caller", process::id());
+    let mut memory = Memory::default();
 
     // Each round of three disruptions waits for its share of successes, so refusing calls fails.
     let rounds = plan.disruptions.div_ceil(3);
@@ -158,7 +156,7 @@ fn direct(plan: &Plan, folder: &Path, ledger: &Path) -> Outcome {
             if plan.plants_leak {
                 std::hint::black_box(vec![1_u8; 4 << 20].leak());
             }
-            memory.sample()?;
+            memory.sample(process::id());
         }
     }
     callers.await_successes(1)?;
@@ -172,5 +170,5 @@ fn direct(plan: &Plan, folder: &Path, ledger: &Path) -> Outcome {
     println!("{} threads for {:.1?}", plan.threads, began.elapsed());
     println!("disruptions: {kills} kills, {freezes} freezes, {idle_stops} idle stops");
     println!("{counters:?}");
-    audit::check(&calls::read(folder)?, ledger, Some(counters)).and(memory.check())
+    audit::check(&calls::read(folder)?, ledger, Some(counters)).and(memory.check("caller"))
 }

@@ -16,7 +16,7 @@ use steadfast::mcp;
 use crate::calls::below;
 use crate::layers::{self, Layer, SESSION};
 use crate::network::{Cuts, Listener, Remote};
-use crate::{Outcome, wait_until};
+use crate::{HOST, Outcome, wait_until};
 
 /// The first argument of the second calling process.
 pub const GUEST: &str = "guest";
@@ -24,6 +24,8 @@ pub const GUEST: &str = "guest";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     Server,
+    /// The executor keeps it for half a minute after its caller's death, for a resumption.
+    GuestsRemoteServer,
     Caller,
     Proxy,
     Daemon,
@@ -35,7 +37,7 @@ pub struct Site {
     ledger: PathBuf,
     daemon: Daemon,
     listener: Option<Listener>,
-    _remote: Option<Remote>,
+    remote: Option<Remote>,
     cuts: Arc<Cuts>,
     guest: Option<Child>,
     faults: BTreeMap<(Role, &'static str), u64>,
@@ -61,7 +63,7 @@ impl Site {
             ledger: ledger.into(),
             daemon: layers::daemon(ledger)?,
             listener,
-            _remote: remote,
+            remote,
             cuts,
             guest: None,
             faults: BTreeMap::new(),
@@ -82,13 +84,13 @@ impl Site {
     }
 
     pub fn connect(&self) -> Outcome<Layer> {
-        Layer::connect(&self.layer, &self.ledger, &self.address())
+        Layer::connect(&self.layer, &self.ledger, &self.address(), HOST)
     }
 
     /// The daemon or proxy that serves `layer`.
-    pub fn relay(&self, layer: &Layer) -> Option<(&'static str, u32)> {
+    pub fn relay(&self, layer: &Layer) -> Option<u32> {
         let proxy = layer.client.pid().filter(|pid| self.role(*pid) == Some(Role::Proxy));
-        proxy.map(|pid| ("proxy", pid)).or_else(|| Some(("daemon", self.daemon_pid()?)))
+        proxy.or_else(|| self.daemon_pid())
     }
 
     fn daemon_pid(&self) -> Option<u32> {
@@ -98,6 +100,7 @@ impl Site {
     fn role(&self, pid: u32) -> Option<Role> {
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
         match line.split('\0').nth(1).filter(|_| line.contains(&*self.ledger.to_string_lossy()))? {
+            "serve" if line.contains(&format!("--\0{GUEST}")) => Some(Role::GuestsRemoteServer),
             "serve" => Some(Role::Server),
             "proxy" => Some(Role::Proxy),
             _ => (self.guest.as_ref()?.id() == pid).then_some(Role::Caller),
@@ -118,7 +121,11 @@ impl Site {
         }
         let mut all = self.processes()?;
         all.extend(self.daemon_pid().map(|pid| (pid, Role::Daemon)));
-        all.retain(|(_, role)| !spares_relay || matches!(role, Role::Server | Role::Caller));
+        all.retain(|(_, role)| match role {
+            Role::Server | Role::Caller => true,
+            Role::Proxy | Role::Daemon => !spares_relay,
+            Role::GuestsRemoteServer => false,
+        });
         let Some(&(pid, role)) = all.get(below(all.len().max(1) as u64) as usize) else {
             return Ok(false);
         };
@@ -163,8 +170,13 @@ impl Site {
         }
     }
 
-    pub fn stop(&self) -> Outcome {
+    pub fn stop(&mut self) -> Outcome {
         self.daemon.stop()?;
+        let is_kept = |(_, role): &(u32, Role)| *role == Role::GuestsRemoteServer;
+        wait_until("each server has ended", || {
+            self.processes().is_ok_and(|all| all.iter().all(is_kept))
+        })?;
+        self.remote = None;
         wait_until("no process is left", || self.processes().is_ok_and(|all| all.is_empty()))
     }
 
