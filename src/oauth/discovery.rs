@@ -46,6 +46,11 @@ pub(super) struct Discovered {
     pub(super) scopes: Vec<String>,
 }
 
+pub(super) fn check_encryption(site: &Site) -> Result<(), Fault> {
+    let checked = encrypted(site.home.clone()).map(drop);
+    checked.map_err(|fault| fault.remark("a token must not travel in the clear"))
+}
+
 /// What the server says to a read without a token. Some let a handshake through.
 pub(super) fn probe(site: &Site) -> Result<Challenge, Fault> {
     let body = br#"{"jsonrpc":"2.0","id":0,"method":"tools/list","params":{}}"#;
@@ -59,6 +64,7 @@ pub(super) fn discover(
     settings: &Settings,
     challenge: Challenge,
 ) -> Result<Discovered, Fault> {
+    check_encryption(site)?;
     let is_given = settings.resource.is_some()
         && (settings.metadata_url.is_some() || settings.endpoints.is_some());
     let metadata = resource_metadata(site, &challenge)
@@ -84,11 +90,12 @@ pub(super) fn discover(
     Ok(Discovered { issuer, resource, scopes: union([&first, &challenge.missing_scopes]) })
 }
 
-/// Whether `resource` is the server's URL, or lies above it.
-fn covers(resource: &str, home: &Address) -> bool {
+/// Whether `resource` is the server's URL, or lies above it. A query in it must be the server's.
+pub(super) fn covers(resource: &str, home: &Address) -> bool {
     Address::parse(resource).is_ok_and(|resource| {
         let rest = home.url().path().strip_prefix(resource.url().path().trim_end_matches('/'));
         resource.origin() == home.origin()
+            && resource.url().query().is_none_or(|it| Some(it) == home.url().query())
             && rest.is_some_and(|it| it.is_empty() || it.starts_with('/'))
     })
 }
@@ -159,7 +166,7 @@ fn find_issuer(site: &Site, settings: &Settings, named: Vec<String>) -> Result<I
             Err(refused(why).remark("if that is right, set it as the OAuth issuer"))
         }
         _ if settings.metadata_url.is_some() || expected.is_none() => issuer.checked(&found_at),
-        _ => issuer.checked(&found_at)?.vouched_for(&base, settings),
+        _ => issuer.checked(&found_at)?.vouched_for(&base),
     }
 }
 
@@ -175,14 +182,13 @@ impl Issuer {
     }
 
     /// Anybody can claim the name of an issuer that the user has set. So metadata from another origin
-    /// must not lead the client's secret, or a code from the true issuer, away from there.
-    fn vouched_for(self, source: &Address, settings: &Settings) -> Result<Self, Fault> {
+    /// must not lead a secret, a token or a code away from there.
+    fn vouched_for(self, source: &Address) -> Result<Self, Fault> {
         let origin = |url: &str| Address::parse(url).ok().map(|it| it.origin().to_owned());
-        let (own, token) = (origin(&self.issuer), origin(&self.token_endpoint));
-        let has_secret = settings.client_secret.is_some() || settings.private_key.is_some();
-        let is_one_party = self.authorization_endpoint.as_deref().and_then(origin) == token;
-        if own.as_deref() == Some(source.origin()) || own == token || (is_one_party && !has_secret)
-        {
+        let own = origin(&self.issuer);
+        let mut others = self.registration_endpoint.iter().chain(&self.revocation_endpoint);
+        let stays = origin(&self.token_endpoint) == own && others.all(|url| origin(url) == own);
+        if stays || own.as_deref() == Some(source.origin()) {
             return Ok(self);
         }
         let why = format!(
@@ -218,7 +224,7 @@ fn follow(from: &Address, url: &str) -> Result<Address, Fault> {
 fn encrypted(address: Address) -> Result<Address, Fault> {
     match address.is_secure() || address.is_loopback() {
         true => Ok(address),
-        false => Err(refused(format!("the issuer at {} is not encrypted", address.origin()))),
+        false => Err(refused(format!("the connection to {} is not encrypted", address.origin()))),
     }
 }
 

@@ -154,7 +154,7 @@ impl<'a> Endpoint<'a> {
             }
             (None, None) => {}
         }
-        // Some issuers need it beside Basic authentication too, and none minds that.
+        // Some issuers need it beside Basic authentication too, which RFC 6749 allows.
         form.push(("client_id", &client.id));
         let is_secret = |name| {
             ["code", "code_verifier", "refresh_token", "token", "client_assertion"].contains(name)

@@ -45,6 +45,7 @@ impl Login {
         if settings.client_credentials {
             return Err(Fault::new(ErrorKind::InvalidInput, "client credentials need no login"));
         }
+        super::discovery::check_encryption(&site)?;
         let callback = Callback::listen(settings.redirect_url.as_deref())?;
         let mut found = slot.load()?.discover(&site, &settings, probe(&site)?)?;
         let issuer = &found.issuer;
@@ -138,7 +139,8 @@ impl Login {
 
     /// Those of a redirect that belongs to this login.
     fn parameters(&self, url: &str) -> Option<Parameters> {
-        let url = Url::parse(&self.redirect).and_then(|base| base.join(url)).ok()?;
+        let redirect = Url::parse(&self.redirect).ok()?;
+        let url = redirect.join(url).ok().filter(|it| it.path() == redirect.path())?;
         let all: Parameters = url.query_pairs().into_owned().collect();
         let is_answer = all.contains_key("code") || all.contains_key("error");
         (is_answer && all.get("state") == Some(&self.state)).then_some(all)
@@ -149,10 +151,12 @@ impl Login {
             self.verifier.lock().take().ok_or_else(|| refused("this login has ended"))?;
         // Before anything else is believed: another issuer's code must not go to this one.
         if answer.get("iss").map_or(self.expects_iss, |iss| *iss != self.entry.issuer) {
-            return Err(refused(format!(
-                "the answer does not come from `{:.200}`",
-                self.entry.issuer
-            )));
+            let why = format!("the answer does not come from `{:.200}`", self.entry.issuer);
+            let is_guessed = self.settings.endpoints.is_some() && self.settings.issuer.is_none();
+            return Err(match is_guessed {
+                true => refused(why).remark("that name is a guess, so set the OAuth issuer"),
+                false => refused(why),
+            });
         }
         let (Some(code), None) = (answer.get("code"), answer.get("error")) else {
             let words = ["error", "error_description"].into_iter().filter_map(|it| answer.get(it));

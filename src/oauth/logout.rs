@@ -11,7 +11,7 @@ use crate::transport::net::{Dialer, Network};
 
 impl OAuth {
     /// Like [`Http::logout`](crate::Http::logout), for all servers that the store has.
-    pub fn logout(&self) -> Result<usize, Fault> {
+    pub fn logout_all(&self) -> Result<usize, Fault> {
         let dialer = Dialer::new(Network::default().with_variables())?;
         let keys = self.find_store()?.keys().map_err(unusable)?;
         keys.iter().map(|key| self.logout_under(key, &dialer)).sum()

@@ -59,13 +59,14 @@ impl Http {
     }
 
     /// Begins a login: finds the server's issuer, registers there if need be, and listens on
-    /// loopback for the browser's return. Each of its requests may take 30 s.
+    /// loopback for the browser's return. Each of its requests may take 30 s. It needs
+    /// [`oauth`](Self::oauth).
     pub fn login(&self) -> Result<Login, Fault> {
         let site = self.site()?;
-        let has_other = self.given_provider().is_some_and(|it| !it.is::<OAuth>());
-        if has_other || site.headers.contains_key("authorization") {
-            let why =
-                "this server has an Authorization header or a helper, so no call would use a login";
+        let has_oauth = self.given_provider().is_some_and(|it| it.is::<OAuth>());
+        if !has_oauth || site.headers.contains_key("authorization") {
+            let why = "no call would use a login: OAuth is off for this server, or it has an \
+                Authorization header or a helper";
             return Err(Fault::new(ErrorKind::InvalidInput, why));
         }
         Login::begin(site, self.given_oauth())

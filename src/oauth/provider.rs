@@ -144,7 +144,7 @@ impl Stored<'_> {
             .as_ref()
             .ok_or_else(|| refused("client credentials need a client id"))?;
         let (_alone, record) = (slot.lock()?, slot.load()?);
-        let mut entry = match (record.find(settings), challenge) {
+        let mut entry = match (record.find(settings, &site.home), challenge) {
             (Some(entry), _) if !is_stale(&entry.tokens) => return Ok(entry.tokens.clone()),
             (Some(entry), None) => entry.clone(),
             (_, challenge) => {
@@ -167,19 +167,20 @@ impl Stored<'_> {
 }
 
 impl Account for Stored<'_> {
-    type Lock = Box<dyn Any>;
+    type Lock = Box<dyn Any + Send>;
 
     fn lock(&self) -> Result<Self::Lock, Fault> {
         self.slot.lock()
     }
 
     fn load(&self) -> Result<Option<Tokens>, Fault> {
-        Ok(self.slot.load()?.find(self.settings).map(|entry| entry.tokens.clone()))
+        Ok(self.slot.load()?.find(self.settings, &self.site.home).map(|entry| entry.tokens.clone()))
     }
 
     fn save(&self, tokens: &Tokens) -> Result<(), Fault> {
         self.slot.edit(&self.site.home, |record| {
-            let entry = record.logins.iter_mut().find(|entry| entry.suits(self.settings));
+            let entry =
+                record.logins.iter_mut().find(|entry| entry.suits(self.settings, &self.site.home));
             entry.into_iter().for_each(|entry| entry.tokens = tokens.clone());
         })
     }
@@ -189,7 +190,9 @@ impl Account for Stored<'_> {
             Ok(record) => record,
             Err(fault) => return Redeemed::Unspent(fault),
         };
-        let Some(entry) = record.find(self.settings) else { return Redeemed::Invalid };
+        let Some(entry) = record.find(self.settings, &self.site.home) else {
+            return Redeemed::Invalid;
+        };
         let form = vec![("grant_type", "refresh_token"), ("refresh_token", token)];
         let endpoint =
             Endpoint { before_sending, ..Endpoint::of(entry, self.settings, &self.site.dialer) };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::challenge::{Challenge, union};
-use super::discovery::{Discovered, discover};
+use super::discovery::{Discovered, covers, discover};
 use super::refresh::{Refresh, Tokens};
 use super::{OAuth, Settings, Store, TIMEOUT, refused};
 use crate::error::Fault;
@@ -74,7 +74,7 @@ pub struct StoredLogin {
     pub can_refresh: bool,
 }
 
-/// The query does not count, since a token is for a resource, and that has none.
+/// The query does not count, since it may hold a key that changes. Few resources have one.
 pub(super) fn key(home: &Address) -> String {
     let digest = Sha256::digest([home.origin(), home.url().path().trim_end_matches('/')].concat());
     digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -94,12 +94,14 @@ impl Entry {
         }
     }
 
-    pub(super) fn suits(&self, settings: &Settings) -> bool {
-        let agrees = |given: &Option<String>, own: &str| given.as_ref().is_none_or(|it| it == own);
+    pub(super) fn suits(&self, settings: &Settings, home: &Address) -> bool {
+        // Discovery takes a bare origin with and without its slash.
+        let is_issuer = |it: &String| it.trim_end_matches('/') == self.issuer.trim_end_matches('/');
+        let is_for_server = !self.resource.contains('?') || covers(&self.resource, home);
         self.is_unattended == settings.client_credentials
-            && agrees(&settings.client_id, &self.client.id)
-            && agrees(&settings.issuer, &self.issuer)
-            && agrees(&settings.resource, &self.resource)
+            && settings.client_id.as_ref().is_none_or(|it| *it == self.client.id)
+            && settings.issuer.as_ref().is_none_or(is_issuer)
+            && settings.resource.as_ref().map_or(is_for_server, |it| *it == self.resource)
     }
 
     /// Each login registers anew, so a client that nobody has named does not tell two apart.
@@ -111,8 +113,8 @@ impl Entry {
 }
 
 impl Record {
-    pub(super) fn find(&self, settings: &Settings) -> Option<&Entry> {
-        self.logins.iter().find(|entry| entry.suits(settings))
+    pub(super) fn find(&self, settings: &Settings, home: &Address) -> Option<&Entry> {
+        self.logins.iter().find(|entry| entry.suits(settings, home))
     }
 
     /// Discovers the issuer anew, and adds the scopes that are held already.
@@ -125,7 +127,7 @@ impl Record {
         let challenge = challenge.after(&self.challenge);
         let is_step_up = !challenge.missing_scopes.is_empty();
         let mut found = discover(site, settings, challenge)?;
-        let (Some(old), issuer) = (self.find(settings), &found.issuer.issuer) else {
+        let (Some(old), issuer) = (self.find(settings, &site.home), &found.issuer.issuer) else {
             return Ok(found);
         };
         if old.issuer != *issuer && settings.client_id.is_some() {
@@ -155,7 +157,7 @@ pub(super) struct Slot {
 
 impl Slot {
     /// It outlasts the longest request, which its holder may be making.
-    pub(super) fn lock(&self) -> Result<Box<dyn Any>, Fault> {
+    pub(super) fn lock(&self) -> Result<Box<dyn Any + Send>, Fault> {
         self.store.lock(&self.key, Instant::now() + TIMEOUT * 3 / 2).map_err(unusable)
     }
 
@@ -190,7 +192,7 @@ impl Slot {
 
 impl OAuth {
     /// The logins to all servers that the store has.
-    pub fn logins(&self) -> Result<Vec<StoredLogin>, Fault> {
+    pub fn all_logins(&self) -> Result<Vec<StoredLogin>, Fault> {
         let mut all = Vec::new();
         for key in self.find_store()?.keys().map_err(unusable)? {
             all.extend(self.logins_under(&key)?);

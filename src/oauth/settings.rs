@@ -50,7 +50,8 @@ pub(crate) struct Settings {
 }
 
 impl OAuth {
-    /// Discovers everything, registers by itself, and shares the command's [`FileStore`].
+    /// Discovers everything, registers by itself, and shares the command's [`FileStore`], which is
+    /// `oauth` in the state directory.
     pub fn new() -> Self {
         Self::default()
     }

@@ -29,7 +29,7 @@ pub trait Store: Send + Sync + 'static {
 
     /// Waits until `deadline` to be alone with a key. That lasts until the value is dropped, or its
     /// process dies.
-    fn lock(&self, key: &str, deadline: Instant) -> io::Result<Box<dyn Any>>;
+    fn lock(&self, key: &str, deadline: Instant) -> io::Result<Box<dyn Any + Send>>;
 
     /// The keys that have a text.
     fn keys(&self) -> io::Result<Vec<String>>;
@@ -40,7 +40,7 @@ pub trait Store: Send + Sync + 'static {
 pub struct FileStore(PathBuf);
 
 impl FileStore {
-    /// The folder is created when it is first needed. The default is `oauth` in `STEADFAST_DIR`.
+    /// The folder is created when it is first needed.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self(folder.into())
     }
@@ -88,7 +88,7 @@ impl Store for FileStore {
     }
 
     /// The lock has a file of its own, which stays, since the other is replaced.
-    fn lock(&self, key: &str, deadline: Instant) -> io::Result<Box<dyn Any>> {
+    fn lock(&self, key: &str, deadline: Instant) -> io::Result<Box<dyn Any + Send>> {
         self.with_file(format!("{key}.lock"), |path| {
             self.create_folder()?;
             let mut options = File::options();

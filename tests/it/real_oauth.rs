@@ -39,7 +39,7 @@ fn twelve_racing_processes_make_one_refresh_and_twelve_calls() {
     assert!(page.as_ref().unwrap().stdout.starts_with(b"You are logged in"), "{page:?}");
     login.finish().exits(0);
 
-    let stored = OAuth::new().store(FileStore::new(state.join("oauth"))).logins().unwrap();
+    let stored = OAuth::new().store(FileStore::new(state.join("oauth"))).all_logins().unwrap();
     eventually("the token has expired", || Some(SystemTime::now()) > stored[0].expires_at);
     let keys = Vec::from_iter(('a'..='l').map(String::from));
     let start = |key| Running::start(command(&["call", "charge", &format!("key={key}")]));

@@ -49,7 +49,7 @@ fn the_listener_waits_past_silent_and_foreign_visitors_and_redeems_one_code() {
 #[test]
 fn overrides_let_in_an_issuer_that_a_strict_client_locks_out() {
     let world = World::new();
-    let template = "https://login.invalid/{tenantid}";
+    let template = &format!("{}/{{tenantid}}", world.origin());
     world.books.lock().metadata =
         json!({ "issuer": template, "code_challenge_methods_supported": null });
     let refusal = world.http(OAuth::new()).login().unwrap_err().to_string();
@@ -110,4 +110,45 @@ fn client_credentials_need_no_login_and_share_their_token() {
     );
     // They are no user's.
     charge(&world.client(), "k").unwrap_err();
+}
+
+#[test]
+fn a_login_that_no_call_would_use_or_whose_token_would_be_in_the_clear_is_refused() {
+    let world = World::new();
+    for server in [world.mock.http(), world.http(OAuth::new()).header("Authorization", "x")] {
+        assert_eq!(server.login().unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    let plain = Http::new("http://server.invalid/mcp").oauth(world.stored(OAuth::new()));
+    assert!(plain.login().unwrap_err().to_string().contains("in the clear"));
+    assert!(world.mock.all_seen().is_empty());
+}
+
+#[test]
+fn an_answer_at_another_path_is_not_redeemed() {
+    let world = World::new();
+    let login = world.http(OAuth::new()).login().unwrap();
+    let elsewhere = approval(login.url()).replace("/callback", "/other");
+    assert_eq!(login.finish(&elsewhere).unwrap_err().kind(), ErrorKind::InvalidInput);
+    login.finish(&approval(login.url())).unwrap();
+}
+
+#[test]
+fn a_login_is_used_however_its_issuers_bare_origin_is_spelled() {
+    let world = World::new();
+    let server = world.http(OAuth::new().issuer(world.origin() + "/"));
+    let login = server.login().unwrap();
+    login.finish(&approval(login.url())).unwrap();
+    charge(&Client::builder(server).build(), "k").unwrap();
+}
+
+#[test]
+fn a_token_for_a_resource_with_a_query_goes_to_no_other() {
+    let world = World::new();
+    let url = |tenant| format!("{}/mcp?tenant={tenant}", world.origin());
+    let server = |tenant, oauth| Http::new(url(tenant)).oauth(world.stored(oauth));
+    let login = server("a", OAuth::new().resource(url("a"))).login().unwrap();
+    login.finish(&approval(login.url())).unwrap();
+    let call = |tenant| charge(&Client::builder(server(tenant, OAuth::new())).build(), "k");
+    call("a").unwrap();
+    assert_eq!(call("b").unwrap_err().kind(), ErrorKind::Unauthorized);
 }

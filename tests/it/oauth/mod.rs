@@ -56,7 +56,15 @@ impl World {
     }
 
     fn http(&self, oauth: OAuth) -> Http {
-        self.mock.http().oauth(oauth.store(FileStore::new(self.home.path().join("oauth"))))
+        self.mock.http().oauth(self.stored(oauth))
+    }
+
+    fn stored(&self, oauth: OAuth) -> OAuth {
+        oauth.store(FileStore::new(self.home.path().join("oauth")))
+    }
+
+    fn origin(&self) -> String {
+        self.mock.url().trim_end_matches("/mcp").to_owned()
     }
 
     /// Each has its own transport, as another process would.
@@ -100,7 +108,7 @@ fn asked(login: &Login, name: &str) -> Option<String> {
 
 fn serve(visit: &mut Visit<'_>, books: &mut Books) {
     let origin = format!("http://{}", visit.headers["host"]);
-    let answer = match visit.path.as_str() {
+    let answer = match visit.path.split('?').next().unwrap() {
         "/mcp" => {
             let valid = format!("Bearer SECRET-access-{}", books.generation);
             if visit.header("authorization") != Some(&valid) || !books.is_access_valid {

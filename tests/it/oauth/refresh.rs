@@ -138,8 +138,11 @@ fn metadata_that_only_claims_a_set_issuer_gets_no_secret() {
     let fault = world.http(oauth).login().unwrap_err();
     assert!(fault.to_string().contains("past the issuer"), "{fault}");
 
-    world.books.lock().metadata["authorization_endpoint"] = format!("{issuer}/authorize").into();
-    let fault = world.http(OAuth::new().issuer(issuer)).login().unwrap_err();
-    assert!(fault.to_string().contains("past the issuer"), "{fault}");
+    // Each time one more endpoint is the issuer's. Only with the last would a login begin.
+    for name in ["token", "authorization", "registration", "revocation"] {
+        let fault = world.http(OAuth::new().issuer(issuer)).login().unwrap_err();
+        assert!(fault.to_string().contains("past the issuer"), "{fault}");
+        world.books.lock().metadata[format!("{name}_endpoint")] = format!("{issuer}/{name}").into();
+    }
     assert!(world.posted("/token").is_empty() && world.posted("/registration").is_empty());
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use clap::{Args, Subcommand};
+use clap::{Arg, Args, Subcommand};
 use crossbeam_channel::{Receiver, bounded};
 use serde_json::{Value, json};
 use steadfast::oauth::{Login, OAuth, StoredLogin};
@@ -36,6 +36,7 @@ pub struct Auth {
 #[derive(Subcommand)]
 enum Command {
     /// Log in with a browser; later commands use and refresh the token
+    #[command(mut_args(for_auth))]
     Login {
         /// Only print the address. If the browser is on another machine, paste where it ends up
         #[arg(long)]
@@ -48,6 +49,7 @@ enum Command {
     },
     /// List the logins to one server, or to all; sends nothing
     #[command(mut_group("server", |group| group.required(false)))]
+    #[command(mut_args(for_auth))]
     Status {
         /// Print a JSON array
         #[arg(long)]
@@ -55,12 +57,22 @@ enum Command {
         #[command(flatten)]
         server: Location,
     },
-    /// Forget and revoke the logins to one server, or to all
+    /// Forget and revoke the logins to one server, or without --url or --server to all
     #[command(mut_group("server", |group| group.required(false)))]
+    #[command(mut_args(for_auth))]
     Logout {
         #[command(flatten)]
         server: Location,
     },
+}
+
+fn for_auth(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "config" => flag
+            .help("The config file that has the server [default with --server: $STEADFAST_CONFIG]"),
+        "server_name" => flag.help("The server's name in that file"),
+        _ => flag,
+    }
 }
 
 impl Auth {
@@ -73,7 +85,8 @@ impl Auth {
             }
             Command::Status { json, server } => return status(server.http()?, json),
             Command::Logout { server } => {
-                let count = server.http()?.map_or_else(|| OAuth::new().logout(), |it| it.logout());
+                let count =
+                    server.http()?.map_or_else(|| OAuth::new().logout_all(), |it| it.logout());
                 let count = count.map_err(failed)?;
                 print::result(&format!(
                     "removed {count} login{}\n",
@@ -129,7 +142,7 @@ fn pasted_lines() -> Receiver<String> {
 /// With a server, the exit code says whether a call would have a token.
 fn status(server: Option<Http>, as_json: bool) -> Outcome {
     let logins =
-        server.as_ref().map_or_else(|| OAuth::new().logins(), Http::logins).map_err(failed)?;
+        server.as_ref().map_or_else(|| OAuth::new().all_logins(), Http::logins).map_err(failed)?;
     let line = |login: &StoredLogin| {
         let state = if is_usable(login) { "logged in" } else { "expired" };
         let StoredLogin { server, issuer, scopes, .. } = login;
