@@ -22,9 +22,10 @@ fn main() -> Result<()> {
     let _pin = client.pin();
 
     let uri = lsp::file_uri("unsaved.c")?;
-    let version = client.open(&uri, "c", "int main(void) { return answer; }\n")?;
+    let version = client.open_document(&uri, "c", "int main(void) { return answer; }\n")?;
     println!("as opened: {:?}", problems(&events, version)?);
-    let version = client.change(&uri, "int answer = 42;\nint main(void) { return answer; }\n")?;
+    let version =
+        client.change_document(&uri, "int answer = 42;\nint main(void) { return answer; }\n")?;
     println!("as edited: {:?}", problems(&events, version)?);
 
     let pid = client.pid().ok_or("the server has no process")?.to_string();

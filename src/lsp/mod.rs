@@ -28,7 +28,8 @@ pub(crate) mod workspace;
 
 pub use client::{Lsp, file_uri, notification};
 pub use edit::Replacement;
-/// LSP's requests, notifications and structures.
+/// LSP's requests, notifications and structures, from `gen-lsp-types` 0.11. Its `Uri` is another type
+/// if a crate in your build turns on one of its features for that, so make one with [`file_uri`].
 pub use gen_lsp_types as types;
 pub use tools::Tool;
 pub use tools::calls::{Call, CalleesRequest, CallersRequest};
@@ -60,7 +61,7 @@ pub use workspace::{Body, Builder, Decision, Location, Pool};
 ///
 /// let client = lsp::Client::builder(Process::new("clangd")).root(".").build();
 /// let uri = lsp::file_uri("unsaved.c")?;
-/// client.open(&uri, "c", "int answer = 42;")?;
+/// client.open_document(&uri, "c", "int answer = 42;")?;
 /// let outline = client.send::<types::DocumentSymbolRequest>(types::DocumentSymbolParams {
 ///     text_document: types::TextDocumentIdentifier { uri },
 ///     work_done_progress_params: Default::default(),

@@ -23,17 +23,22 @@ impl Client<Lsp> {
     /// `language` is LSP's id for it, such as `python`. The text need not be on disk, and a byte
     /// order mark is no part of it. The buffer counts as open even if this fails, so the failure is
     /// never `NotSent`.
-    pub fn open(&self, uri: &types::Uri, language: &str, text: &str) -> Result<i32, Error> {
+    pub fn open_document(
+        &self,
+        uri: &types::Uri,
+        language: &str,
+        text: &str,
+    ) -> Result<i32, Error> {
         self.put("textDocument/didOpen", uri, Some(language), text)
     }
 
-    /// Replaces the text of an open buffer, in the manner of [`open`](Self::open).
-    pub fn change(&self, uri: &types::Uri, text: &str) -> Result<i32, Error> {
+    /// Replaces the text of an open buffer, in the manner of [`open_document`](Self::open_document).
+    pub fn change_document(&self, uri: &types::Uri, text: &str) -> Result<i32, Error> {
         self.put("textDocument/didChange", uri, None, text)
     }
 
     /// Closes a buffer, if it is open. This starts no server.
-    pub fn close(&self, uri: &types::Uri) -> Result<(), Error> {
+    pub fn close_document(&self, uri: &types::Uri) -> Result<(), Error> {
         self.protocol().documents.close_uri(uri.to_string());
         self.sync_unless_idle("textDocument/didClose")
     }
@@ -136,7 +141,7 @@ pub fn file_uri(path: impl AsRef<Path>) -> Result<types::Uri, Error> {
 ///
 /// let client = lsp::Client::builder(steadfast::Process::new("clangd")).build();
 /// let events = client.events();
-/// client.open(&lsp::file_uri("main.c")?, "c", "int main() { return x; }")?;
+/// client.open_document(&lsp::file_uri("main.c")?, "c", "int main() { return x; }")?;
 /// let found = events.iter().find_map(|it| lsp::notification::<PublishDiagnosticsNotification>(&it));
 /// println!("{:?}", found.transpose()?.map(|it| it.diagnostics));
 /// # Ok::<(), Box<dyn std::error::Error>>(())

@@ -16,6 +16,10 @@ impl Lsp {
         }
         let mut capabilities = capabilities();
         overlay(&mut capabilities, self.setup.capabilities.clone());
+        // Documents follow what the server declares at its start, and no later registration.
+        let fixed =
+            json!({ "textDocument": { "synchronization": { "dynamicRegistration": false } } });
+        overlay(&mut capabilities, fixed);
         let request = Request::new("initialize").params(json!({
             // A server in a container would not see our process, and would exit for that reason.
             "processId": null,

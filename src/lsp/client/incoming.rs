@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::protocol::Lsp;
 use super::server::RunningServer;
 use crate::RpcError;
+use crate::wire::json::value;
 
 impl Lsp {
     pub(crate) fn handle_request(
@@ -14,7 +15,8 @@ impl Lsp {
         method: &str,
         params: Option<&RawValue>,
     ) -> Result<Value, RpcError> {
-        let (mut params, reports) = (parse(params), || server.reports.lock());
+        let (mut params, reports) =
+            (params.map(value).unwrap_or_default(), || server.reports.lock());
         match method {
             "workspace/configuration" => {
                 let sections = list(&params["items"]).map(|item| item["section"].as_str());
@@ -54,7 +56,7 @@ impl Lsp {
         method: &str,
         params: Option<&RawValue>,
     ) {
-        let (params, reports) = (parse(params), || server.reports.lock());
+        let (params, reports) = (params.map(value).unwrap_or_default(), || server.reports.lock());
         match method {
             "textDocument/publishDiagnostics" => {
                 reports().push(params, |path| self.documents.get(path).is_some())
@@ -74,10 +76,6 @@ impl Lsp {
         let name = self.setup.tools.as_ref().map_or("a language server", |it| &it.name);
         log::log!(level, "{name} says {}", params["message"]);
     }
-}
-
-pub(super) fn parse(params: Option<&RawValue>) -> Value {
-    params.and_then(|params| serde_json::from_str(params.get()).ok()).unwrap_or_default()
 }
 
 fn list(array: &Value) -> impl Iterator<Item = &Value> {

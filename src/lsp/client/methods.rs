@@ -1,7 +1,8 @@
 //! Which of a caller's messages are replayed, and which the client keeps for itself.
 
-use crate::ErrorKind;
 use crate::protocol::Fault;
+use crate::wire::json::member;
+use crate::{ErrorKind, Request};
 
 /// It can do anything, so no option replays it.
 pub(super) const EXECUTE_COMMAND: &str = "workspace/executeCommand";
@@ -17,12 +18,18 @@ const DOCUMENT_READS: &str = "codeAction codeLens colorPresentation completion d
 const OTHER_READS: &str = "workspace/symbol workspace/diagnostic callHierarchy/incomingCalls \
     callHierarchy/outgoingCalls typeHierarchy/supertypes typeHierarchy/subtypes";
 
-pub(super) fn is_read(method: &str) -> bool {
-    let (list, name) = match method.strip_prefix("textDocument/") {
+pub(super) fn is_read(request: &Request) -> bool {
+    let (list, name) = match request.method().strip_prefix("textDocument/") {
         Some(name) => (DOCUMENT_READS, name),
-        None => (OTHER_READS, method),
+        None => (OTHER_READS, request.method()),
     };
-    list.split(' ').any(|read| read == name)
+    // These mean something only to the server that has given them.
+    let tokens = [
+        request.get("item").and_then(|item| member(item, &["data"])),
+        request.get("previousResultId"),
+        request.get("previousResultIds").filter(|ids| ids.get() != "[]"),
+    ];
+    list.split(' ').any(|read| read == name) && tokens.iter().flatten().all(|it| it.get() == "null")
 }
 
 /// Refuses a message that would put a server out of step with what is replayed to the next one.
@@ -30,10 +37,17 @@ pub(super) fn permit(method: &str) -> Result<(), Fault> {
     let instead = match method {
         "initialize" | "initialized" => "start",
         "shutdown" | "exit" => "shutdown",
-        "textDocument/didOpen" => "open",
-        "textDocument/didChange" => "change",
-        "textDocument/didClose" => "close",
+        "textDocument/didOpen" => "open_document",
+        "textDocument/didChange" => "change_document",
+        "textDocument/didClose" => "close_document",
         "workspace/didChangeConfiguration" => "configure",
+        _ if method == "workspace/didChangeWorkspaceFolders"
+            || method.starts_with("notebookDocument/did") =>
+        {
+            let why =
+                format!("{method} cannot be replayed, so a later server would not know of it");
+            return Err(Fault::new(ErrorKind::Unsupported, why));
+        }
         _ => return Ok(()),
     };
     let why = format!("the client sends {method} itself: call `{instead}`");

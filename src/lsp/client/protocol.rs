@@ -10,11 +10,12 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::documents::Documents;
+use super::methods;
 use super::server::RunningServer;
-use super::{incoming, methods};
 use crate::protocol::{
     Attempt, Fault, Framing, Greeting, Incoming, Mirror, Peer, Protocol, RequestId,
 };
+use crate::wire::json::value;
 use crate::{Request, RpcError};
 
 /// The Language Server Protocol. Programs use it as [`lsp::Client`](crate::lsp::Client).
@@ -169,7 +170,7 @@ impl Protocol for Lsp {
         if request.method() == methods::EXECUTE_COMMAND {
             return attempt.request_once(request);
         }
-        request.set_idempotent(request.is_idempotent() || methods::is_read(request.method()));
+        request.set_idempotent(request.is_idempotent() || methods::is_read(request));
         attempt.request(request)
     }
 
@@ -184,7 +185,8 @@ impl Protocol for Lsp {
         match message {
             Incoming::Request { id, method, params } => match self.setup.handlers.get(method) {
                 Some(handler) => {
-                    let (handler, params) = (handler.clone(), incoming::parse(params));
+                    let (handler, params) =
+                        (handler.clone(), params.map(value).unwrap_or_default());
                     peer.respond_later(id, move || handler(params))
                 }
                 None => peer.respond(id, self.handle_request(&server, method, params)),

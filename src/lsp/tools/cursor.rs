@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::imports::is_import;
 use super::outline::Entry;
 use super::position::Position;
 use super::syntax::{Syntax, is_inside, word_at};
-use super::uses::is_import;
 use crate::lsp::client::{Text, uri};
 use crate::lsp::invalid;
 use crate::lsp::workspace::{Location, Role, Target, ToolCall, first_few, or_nothing};

@@ -22,6 +22,7 @@ pub(super) mod goto_definition;
 mod groups;
 pub(super) mod hover;
 pub(super) mod implementations;
+mod imports;
 pub(super) mod listing;
 pub(super) mod outline;
 pub(super) mod position;

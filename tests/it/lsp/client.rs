@@ -35,10 +35,10 @@ fn buffers_and_settings_reach_the_next_server_before_a_replayed_read() {
     let project = Project::mocked(json!({ REFERENCES: ["crash"], "capabilities": sync }));
     let client = builder(&project).root(&project.root).settings(json!({ "level": 1 })).build();
     let closed = lsp::file_uri(project.root.join("a.w")).unwrap();
-    client.open(&closed, "words", "").unwrap();
-    client.open(&buffer(), "words", "old").unwrap();
-    let version = client.change(&buffer(), "old old").unwrap();
-    client.close(&closed).unwrap();
+    client.open_document(&closed, "words", "").unwrap();
+    client.open_document(&buffer(), "words", "old").unwrap();
+    let version = client.change_document(&buffer(), "old old").unwrap();
+    client.close_document(&closed).unwrap();
     client.configure(json!({ "level": 2 })).unwrap();
 
     let found = client.send::<types::ReferencesRequest>(serde_json::from_value(place()).unwrap());
@@ -76,7 +76,7 @@ fn diagnostics_come_as_events() {
     let project = Project::mocked(json!({ "pushes": true }));
     let client = builder(&project).build();
     let events = client.events();
-    let version = client.open(&buffer(), "words", "bad").unwrap();
+    let version = client.open_document(&buffer(), "words", "bad").unwrap();
     let mut pushes = std::iter::from_fn(|| events.recv_timeout(PATIENCE).ok())
         .filter_map(|it| lsp::notification::<types::PublishDiagnosticsNotification>(&it));
     let push = pushes.nth(1).unwrap().unwrap();
@@ -114,17 +114,17 @@ fn handlers_answer_the_server_and_the_client_answers_the_rest() {
 fn what_would_spoil_the_replay_is_refused() {
     let project = Project::mocked(json!({}));
     let client = builder(&project).max_message_size(10_000).build();
-    client.close(&buffer()).unwrap();
+    client.close_document(&buffer()).unwrap();
     client.configure(json!({ "a": 1 })).unwrap();
     assert_error(
-        client.change(&buffer(), "").unwrap_err(),
+        client.change_document(&buffer(), "").unwrap_err(),
         ErrorKind::InvalidInput,
         NotSent,
         "not open",
     );
     let huge = "\n".repeat(5000);
     assert_error(
-        client.open(&buffer(), "words", &huge).unwrap_err(),
+        client.open_document(&buffer(), "words", &huge).unwrap_err(),
         ErrorKind::TooLarge,
         NotSent,
         "10000",
@@ -137,14 +137,46 @@ fn what_would_spoil_the_replay_is_refused() {
     );
     assert_eq!(client.state(), State::Idle);
     let error = client.notify(Request::new("textDocument/didOpen")).unwrap_err();
-    assert_error(error, ErrorKind::InvalidRequest, NotSent, "call `open`");
+    assert_error(error, ErrorKind::InvalidRequest, NotSent, "call `open_document`");
+    for method in ["workspace/didChangeWorkspaceFolders", "notebookDocument/didOpen"] {
+        let error = client.notify(Request::new(method)).unwrap_err();
+        assert_error(error, ErrorKind::Unsupported, NotSent, "cannot be replayed");
+    }
 }
 
 #[test]
 fn a_buffer_that_no_server_took_is_kept_and_so_is_not_unsent() {
     let project = Project::mocked(json!({ "initialize": ["crash"] }));
     let client = builder(&project).attempts(1).build();
-    assert_eq!(client.open(&buffer(), "words", "old").unwrap_err().delivery(), Unknown);
+    assert_eq!(client.open_document(&buffer(), "words", "old").unwrap_err().delivery(), Unknown);
     let found = client.request(Request::new(REFERENCES).params(place())).unwrap();
     assert!(found.get().contains("untitled:1"), "{found}");
+}
+
+#[test]
+fn a_read_with_a_token_of_the_lost_server_is_not_replayed() {
+    for (method, params, sent) in [
+        ("callHierarchy/incomingCalls", json!({ "item": { "data": 7 } }), 1),
+        ("callHierarchy/incomingCalls", json!({ "item": {} }), 2),
+        ("workspace/diagnostic", json!({ "previousResultIds": [{ "value": "1" }] }), 1),
+        ("workspace/diagnostic", json!({ "previousResultIds": [] }), 2),
+        ("textDocument/diagnostic", json!({ "previousResultId": "1" }), 1),
+    ] {
+        let project = Project::mocked(json!({ method: ["crash", "crash"] }));
+        let client = builder(&project).attempts(2).build();
+        assert_eq!(
+            client.request(Request::new(method).params(params)).unwrap_err().delivery(),
+            Unknown
+        );
+        assert_eq!(project.received(method).len(), sent, "{method}");
+    }
+}
+
+#[test]
+fn no_server_may_put_off_asking_for_documents() {
+    let project = Project::mocked(json!({}));
+    let dynamic = json!({ "textDocument": { "synchronization": { "dynamicRegistration": true } } });
+    builder(&project).capabilities(dynamic).build().start().unwrap();
+    let declared = &project.journal()[0]["params"]["capabilities"]["textDocument"];
+    assert_eq!(declared["synchronization"]["dynamicRegistration"], false);
 }

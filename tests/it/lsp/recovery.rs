@@ -173,7 +173,7 @@ fn neither_a_silent_file_nor_a_malformed_finding_costs_the_others() {
         json!({ "send": [{ "method": "textDocument/publishDiagnostics", "params": params }] });
     let capabilities = json!({ "diagnosticProvider": null });
     project.script(json!({ "capabilities": capabilities, "textDocument/didOpen": vec![push; 4] }));
-    let found = project.pool().call(&DiagnosticsRequest::new("a.w").path("b.w")).unwrap();
+    let found = project.pool().call(&DiagnosticsRequest::new("a.w").add_path("b.w")).unwrap();
     assert_eq!(Vec::from_iter(found.items.iter().map(|it| &it.message)), ["kept"]);
     assert!(
         matches!(&*found.notes, [a, b] if a.contains("lost") && b.contains("b.w")),
@@ -196,7 +196,7 @@ fn side_files_never_cost_a_directory_its_answer() {
         "{:?}",
         found.notes
     );
-    assert!(project.pool().call(&DiagnosticsRequest::new(".").path("a.toml")).is_err());
+    assert!(project.pool().call(&DiagnosticsRequest::new(".").add_path("a.toml")).is_err());
 }
 
 #[test]

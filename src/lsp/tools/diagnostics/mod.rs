@@ -36,7 +36,7 @@ impl DiagnosticsRequest {
     }
 
     /// Checks this file or directory too.
-    pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
+    pub fn add_path(mut self, path: impl Into<PathBuf>) -> Self {
         self.more_paths.get_or_insert_default().push(path.into());
         self
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::coverage::Coverage;
-use super::imports::is_import;
+use super::is_import;
 use super::mentions::Mentions;
 use crate::lsp::tools::syntax::word_at;
 use crate::lsp::workspace::{Location, ToolCall};

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::Uses;
 use super::coverage::Coverage;
-use super::imports::is_import;
+use super::is_import;
 use super::mentions::Mentions;
 use crate::lsp::tools::cursor::Cursor;
 use crate::lsp::workspace::{Location, ToolCall};

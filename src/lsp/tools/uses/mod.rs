@@ -8,7 +8,6 @@ mod aliases;
 mod classes;
 mod coverage;
 mod default_export;
-mod imports;
 mod leftovers;
 mod mentions;
 mod overrides;
@@ -22,12 +21,12 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 pub(super) use coverage::Coverage;
-pub(super) use imports::is_import;
 pub(super) use leftovers::Judge;
 pub(super) use mentions::Mentions;
 pub(super) use overrides::Members;
 
 use super::cursor::Cursor;
+use super::imports::is_import;
 use crate::ErrorKind;
 use crate::lsp::workspace::{
     KEPT_OPEN, Location, MAX_OPENED, MAX_ROUNDS, MAX_SHOWN, Role, ToolCall, or_nothing, read_text,

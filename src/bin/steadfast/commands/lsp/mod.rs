@@ -125,7 +125,12 @@ enum Command {
         options: Options,
     },
     /// Find what implements or overrides a symbol
-    Implementations(Search),
+    Implementations {
+        #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
+        source: Source,
+    },
     /// Find every call of a function
     Callers(Search),
     /// Find the calls that a function makes
@@ -235,10 +240,13 @@ impl Lsp {
                     SeverityArg::Hint => Severity::Hint,
                 };
                 let tool = lsp::DiagnosticsRequest::new(path).severity(severity).limit(limit.get());
-                options.run(&more.into_iter().fold(tool, |tool, path| tool.path(path)), |found| {
-                    let failed = found.items.iter().any(|it| it.severity == Severity::Error);
-                    if failed { Status::Failed } else { Status::Success }
-                })
+                options.run(
+                    &more.into_iter().fold(tool, |tool, path| tool.add_path(path)),
+                    |found| {
+                        let failed = found.items.iter().any(|it| it.severity == Severity::Error);
+                        if failed { Status::Failed } else { Status::Success }
+                    },
+                )
             }
             Command::Definition { at, body, source, options } => {
                 let tool = lsp::GotoDefinitionRequest::new(at.position).limit(usize::MAX);
@@ -253,9 +261,9 @@ impl Lsp {
             Command::Hover { at, options } => {
                 options.run(&lsp::HoverRequest::new(at.position), succeed)
             }
-            Command::Implementations(Search { at, limit, options }) => {
+            Command::Implementations { search: Search { at, limit, options }, source } => {
                 let tool = lsp::ImplementationsRequest::new(at.position).limit(limit.get());
-                options.detailed(true).run(&tool, succeed)
+                options.detailed(source.source).run(&tool, succeed)
             }
             Command::Callers(Search { at, limit, options }) => {
                 options.run(&lsp::CallersRequest::new(at.position).limit(limit.get()), succeed)

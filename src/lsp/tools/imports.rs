@@ -1,13 +1,13 @@
 //! Tells an import from a definition or a use, by the text before the name.
 
-use crate::lsp::tools::syntax::is_word;
+use super::syntax::is_word;
 use crate::lsp::workspace::{Location, ToolCall};
 
 /// How far before a name the start of its import is looked for, in bytes.
 const MAX_IMPORT: usize = 16 << 10;
 
 /// Whether a name is one that a statement imports as it is, and not as an alias of another.
-pub(crate) fn is_import(call: &mut ToolCall<'_, '_>, at: &Location) -> bool {
+pub(super) fn is_import(call: &mut ToolCall<'_, '_>, at: &Location) -> bool {
     let Some(text) = call.text(&at.file_path) else { return false };
     let Some(span) = at.span(&text) else { return false };
     let line = text.excerpt(span.start);
