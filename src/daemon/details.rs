@@ -69,7 +69,7 @@ pub(super) fn tell_apart(all: Vec<(ServerStatus, Facts)>) -> Vec<ServerStatus> {
             details.push(format!("{} more", labels.len() - MAX_SHOWN));
         }
         ServerStatus {
-            details: if status.session.is_none() { details } else { Vec::new() },
+            differences: if status.session.is_none() { details } else { Vec::new() },
             ..status.clone()
         }
     });

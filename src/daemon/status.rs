@@ -36,7 +36,7 @@ pub struct ServerStatus {
     pub session: Option<String>,
     /// How it differs from the other servers of its name, in words, with secrets masked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<String>,
+    pub differences: Vec<String>,
 }
 
 impl ServerStatus {
@@ -49,7 +49,7 @@ impl ServerStatus {
             restarts: client.counters().restarts,
             in_flight: client.in_flight(),
             session: None,
-            details: Vec::new(),
+            differences: Vec::new(),
         }
     }
 }

@@ -22,10 +22,11 @@ mod secrets;
 mod server;
 mod status;
 mod units;
+mod unused;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,8 +46,19 @@ struct Cli {
     command: commands::Command,
 }
 
+fn command_line() -> clap::Command {
+    unused::hide(Cli::command())
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    let mut command = command_line();
+    let mut given = command.try_get_matches_from_mut(std::env::args_os())?;
+    unused::refuse(&mut command, &given)?;
+    Cli::from_arg_matches_mut(&mut given)
+}
+
 fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| secrets::hide(error).exit());
+    let cli = parse().unwrap_or_else(|error| secrets::hide(error).exit());
     let status = cli.command.run().unwrap_or_else(|failure| failure.report());
     print::verdict(status);
     print::stderr::finish();

@@ -103,3 +103,21 @@ fn help_gives_the_exit_codes() {
         assert!(run(steadfast(args)).exits(0).stdout.contains("safe to run again"), "{args:?}");
     }
 }
+
+#[test]
+fn a_flag_that_a_command_has_no_use_for_is_neither_shown_nor_taken() {
+    for (command, flag) in [
+        (&["proxy"][..], "--tasks"),
+        (&["tools"], "--tasks"),
+        (&["info"], "--meta=a=b"),
+        (&["session", "start", "name"], "--shared"),
+        (&["auth", "login"], "--executor=x"),
+    ] {
+        let rig = Rig::new(&[]);
+        let refused = run(on(&rig, &[command, &[flag]].concat())).exits(2);
+        assert!(refused.stderr.contains("has no use for") && rig.details(Kind::Start).is_empty());
+        let help = run(steadfast(&[command, &["--help"]].concat())).exits(0).stdout;
+        assert!(!help.contains(&format!("  {}", flag.split('=').next().unwrap())), "{help}");
+    }
+    run(steadfast(&["servers", "--input", "a=b"])).exits(2);
+}

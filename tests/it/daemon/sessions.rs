@@ -174,7 +174,8 @@ fn status_tells_servers_of_one_name_apart_and_shows_no_secret() {
         call.current_dir(directory).env("COLOUR", value);
         run(call).exits(0);
     }
-    let details = Vec::from_iter(home.status().servers.into_iter().map(|it| it.details.join("; ")));
+    let details =
+        Vec::from_iter(home.status().servers.into_iter().map(|it| it.differences.join("; ")));
     assert_eq!(
         details,
         [

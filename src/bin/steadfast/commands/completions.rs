@@ -1,6 +1,6 @@
 //! `steadfast completions`
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
 use crate::print;
@@ -25,7 +25,7 @@ impl Completions {
     pub fn run(self) -> Outcome {
         // Not straight to stdout, since the generator panics if that is closed.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::command(), "steadfast", &mut script);
+        clap_complete::generate(self.shell, &mut crate::command_line(), "steadfast", &mut script);
         print::result(&String::from_utf8_lossy(&script))?;
         Ok(Status::Success)
     }

@@ -19,7 +19,6 @@ A call whose outcome is unknown fails with an error whose data has \"delivery\":
 #[derive(Args)]
 #[command(override_usage = server::merged_usage("proxy"), after_help = HELP)]
 #[command(mut_arg("json", |json| json.hide(true)))]
-#[command(mut_arg("extend_on_progress", |flag| flag.hide(true)))]
 pub struct Proxy {
     #[command(flatten)]
     server: server::Options,

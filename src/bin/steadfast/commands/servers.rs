@@ -30,6 +30,7 @@ pub struct Servers {
 impl Servers {
     pub fn run(self) -> Outcome {
         let Some(path) = self.config.clone().or_else(default_config) else {
+            self.inputs.refuse()?;
             return self.list_files();
         };
         let config = self.inputs.read_config(&path)?;

@@ -61,7 +61,7 @@ fn describe(server: &ServerStatus) -> String {
     let name = escape::inline(name);
     let session = server.session.iter().map(|name| format!("session {name}"));
     let details = String::from_iter(
-        session.chain(server.details.clone()).map(|it| format!("; {}", escape::inline(&it))),
+        session.chain(server.differences.clone()).map(|it| format!("; {}", escape::inline(&it))),
     );
     format!(
         "{name}: {state}{pid}, epoch {epoch}, {restarts} restarts, {in_flight} in flight{details}\n"

@@ -24,6 +24,14 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// For a command line that names no config file.
+    pub fn refuse(&self) -> Result<(), Failure> {
+        match self.input.is_empty() && self.input_file.is_empty() {
+            true => Ok(()),
+            false => Err(Failure::usage("--input and --input-file need --config")),
+        }
+    }
+
     pub fn read_config(&self, file: &Path) -> Result<Config, Failure> {
         let mut reader = ConfigReader::new();
         for word in &self.input {

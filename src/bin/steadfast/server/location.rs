@@ -120,8 +120,7 @@ impl Location {
             _ if self.server_name.is_some() => {
                 return Err(Failure::usage("--server needs --config"));
             }
-            _ if self.command.is_empty() && self.session.is_none() => return Ok(None),
-            _ => None,
+            _ => return Ok(None),
         };
         http.map(Some).ok_or_else(|| Failure::usage("only a server at a URL has a login"))
     }

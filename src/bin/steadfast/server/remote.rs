@@ -44,7 +44,7 @@ pub struct Remote {
     #[arg(long, requires = "oauth_client_id")]
     oauth_client_credentials: bool,
 
-    /// The URL of your client's metadata document
+    /// For `auth login`, the URL of your client's metadata document
     #[arg(long, value_name = "URL")]
     oauth_client_metadata_url: Option<String>,
 
@@ -64,7 +64,7 @@ pub struct Remote {
     #[arg(long, value_name = "URI")]
     oauth_resource: Option<String>,
 
-    /// Where the browser returns to, such as http://localhost:8080/callback
+    /// For `auth login`, where the browser returns to, such as http://localhost:8080/callback
     #[arg(long, value_name = "URL")]
     oauth_redirect_url: Option<String>,
 

@@ -26,7 +26,6 @@ fn for_start(flag: Arg) -> Arg {
         | "events"
         | "trace"
         | "session" => flag.hide(true),
-        "shared" | "json" => flag.hide(true),
         "timeout" => flag.help("The time for each call that is given no other [default: 3m]"),
         "idle_timeout" => flag.help(
             "End the server, and lose its state, after this long without a call [default: off]",
