@@ -133,16 +133,18 @@ impl Writer<'_> {
             return Err(broken(Some(before), "the connection has ended"));
         }
         self.writes += 1;
-        let params = json!({
-            "processId": PROCESS_ID,
-            "writeId": self.writes.to_string(),
-            "chunk": BASE64_STANDARD.encode(chunk),
-        });
+        let params = || {
+            json!({
+                "processId": PROCESS_ID,
+                "writeId": self.writes.to_string(),
+                "chunk": BASE64_STANDARD.encode(chunk),
+            })
+        };
         // Once an answer has been lost, only `accepted` tells what became of the chunk.
         let mut is_in_doubt = false;
         loop {
             let (answer, copies) =
-                self.rpc.call_unless("process/write", params.clone(), deadline, &|| false);
+                self.rpc.call_unless("process/write", params(), deadline, &|| false);
             is_in_doubt |= copies == Copies::Several;
             let refused = |why: &str| Err(broken(Some(before).filter(|_| !is_in_doubt), why));
             return match answer {

@@ -80,7 +80,8 @@ impl Executor {
     /// For an executor that listens at a `ws` or `wss` URL, and may want a bearer `token`. If the
     /// connection drops, the session is resumed, and the server and its calls go on.
     ///
-    /// This fails if the URL or the token is malformed. `server` is as for [`new`](Self::new).
+    /// This fails if the URL or the token is malformed. `wss` needs the feature `tls`.
+    /// `server` is as for [`new`](Self::new).
     ///
     /// ```
     /// use steadfast::{Executor, Process};

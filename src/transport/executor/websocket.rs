@@ -109,6 +109,7 @@ impl Channel for WebSocketChannel {
 
     fn close(&self, _: Stop) -> Option<ExitStatus> {
         self.open.lock().take();
+        self.session.say_goodbye();
         self.session.control.cut();
         self.thread.join(READER_EXIT);
         None
@@ -170,6 +171,11 @@ impl Session {
         Err(last)
     }
 
+    /// Sends a close frame, or the answer to one, if the connection has room for it now.
+    fn say_goodbye(&self) {
+        self.socket.lock().as_mut().map(|it| it.messages.close(None));
+    }
+
     /// Returns the connection if it has no room for more. One that fails is cut, for the reader to see.
     fn write_due(&self) -> Option<Arc<Tcp>> {
         let mut socket = self.socket.lock();
@@ -194,7 +200,10 @@ impl Session {
             let Some((message, tcp)) = next else { return Fault::shut_down() };
             tcp.acknowledge_now();
             match message {
-                Ok(Message::Close(_)) => return Fault::lost("it closed the connection"),
+                Ok(Message::Close(_)) => {
+                    self.say_goodbye();
+                    return Fault::lost("it closed the connection");
+                }
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
                     on_heard();
                     reader.take(&message.into_data());

@@ -3,9 +3,9 @@
 use cookie_store::{CookieStore, RawCookie};
 use parking_lot::Mutex;
 
+use super::credentials::sensitive;
 use super::http::HeaderMap;
 use super::http::header::{COOKIE, SET_COOKIE};
-use super::token::sensitive;
 use super::{Address, text_of};
 
 /// These are a browser's limits. A larger cookie is ignored, and so is a new one beyond the count.

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::http::header::AUTHORIZATION;
-use super::http::{HeaderMap, HeaderName};
-use super::token::sensitive;
+use super::http::{HeaderMap, HeaderName, HeaderValue};
 use super::{Address, Dialer, Fault, Network, misconfigured, text_of};
 
 /// A user's value for these would break the framing of messages, or the session.
@@ -80,4 +79,11 @@ pub(super) fn unreserved(name: &HeaderName) -> Result<(), String> {
 pub(super) fn may_cross_origins(name: &HeaderName) -> bool {
     let name = name.as_str();
     name.starts_with("mcp-") || matches!(name, "accept" | "content-type" | "last-event-id")
+}
+
+/// A header's value that `Debug` hides, or `None` if `text` cannot be one.
+pub(crate) fn sensitive(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }

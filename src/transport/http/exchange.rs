@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::error::Delivery;
 use crate::transport::net::Control;
+use crate::transport::net::{Address, Response};
 use crate::wire::RequestId;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -123,4 +124,14 @@ impl Exchange {
     pub(super) fn outlasts(&self, span: Duration) -> bool {
         self.over.recv_timeout(span) == Err(RecvTimeoutError::Timeout)
     }
+}
+
+/// The response that ends a request's redirects.
+pub(super) struct Fetched {
+    pub(super) response: Response,
+    /// Who answered.
+    pub(super) address: Address,
+    /// Whether the request stayed on the server's origin, and so had the credentials.
+    pub(super) same_origin: bool,
+    pub(super) had_session_id: bool,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::credentials::may_cross_origins;
-use super::exchange::Exchange;
+use super::exchange::{Exchange, Fetched};
 use super::http::header::LOCATION;
 use super::http::{HeaderMap, HeaderName, Method, StatusCode};
 use super::refusal::Refusal;
@@ -26,16 +26,6 @@ pub(super) struct Fetch<'a> {
     pub(super) body: Option<&'a [u8]>,
     /// The request in the body, unless it is a handshake, which may well run twice.
     pub(super) call: Option<RequestId>,
-}
-
-/// The response that ends a request's redirects.
-pub(super) struct Fetched {
-    pub(super) response: Response,
-    /// Who answered.
-    pub(super) address: Address,
-    /// Whether the request stayed on the server's origin, and so had the credentials.
-    pub(super) same_origin: bool,
-    pub(super) had_session_id: bool,
 }
 
 /// A GET or a DELETE of the server's URL.

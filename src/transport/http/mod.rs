@@ -43,14 +43,14 @@ use parking_lot::Mutex;
 use super::net::{Address, Dialer, Network, Pool, http, misconfigured, text_of, transient};
 use super::{Fault, Inbox, Link, Process, Transport};
 pub(crate) use credentials::Site;
+#[cfg(any(feature = "oauth", feature = "websocket"))]
+pub(crate) use credentials::sensitive;
 pub(crate) use helper::HeaderHelper;
 use link::HttpLink;
 #[cfg(feature = "oauth")]
 pub(crate) use secrets::KnownSecrets;
 use state::LinkState;
 pub(crate) use token::Provider;
-#[cfg(any(feature = "oauth", feature = "websocket"))]
-pub(crate) use token::sensitive;
 use token::{BearerToken, TokenSource};
 #[cfg(feature = "oauth")]
 pub(crate) use token::{Credential, Rejection};

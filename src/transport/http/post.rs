@@ -8,8 +8,8 @@ use super::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::exchange::Exchange;
-use super::fetch::{Begun, Fetch, Fetched, SESSION_ID, VERSION};
+use super::exchange::{Exchange, Fetched};
+use super::fetch::{Begun, Fetch, SESSION_ID, VERSION};
 use super::refusal::Refusal;
 use super::{Fault, LinkState, POLL_INTERVAL, credentials, http_sse, stream};
 use crate::error::{ErrorKind, RpcError};

@@ -7,8 +7,7 @@ use super::http::{HeaderMap, StatusCode};
 use serde::de::IgnoredAny;
 
 use super::contents::Contents;
-use super::exchange::Exchange;
-use super::fetch::Fetched;
+use super::exchange::{Exchange, Fetched};
 use super::token::Rejection;
 use super::{Fault, LinkState, text_of, transient};
 use crate::error::{ErrorKind, RpcError};

@@ -9,11 +9,12 @@ use super::http::{HeaderMap, HeaderValue, Method};
 use serde::de::IgnoredAny;
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
 
-use super::exchange::Exchange;
-use super::fetch::{Fetched, without_body};
+use super::exchange::{Exchange, Fetched};
+use super::fetch::without_body;
 use super::refusal::Refusal;
 use super::{Fault, LinkState, transient};
 use crate::error::ErrorKind;
+use crate::wire::json::Object;
 use crate::wire::{excerpt, too_large};
 
 /// The pause before reconnecting, until the server names one with `retry:`.
@@ -133,10 +134,15 @@ impl<'a> EventStream<'a> {
         }
         if self.is_at_line_end {
             self.decoder = decoder;
-        } else {
-            self.decoder.reconnect();
+            return Some(event);
         }
-        Some(event)
+        self.decoder.reconnect();
+        // The resumed stream brings it again. Only a reply does no harm twice, and ends the stream.
+        let is_repeated =
+            self.cursor().is_some() && decoder.last_event_id() != self.decoder.last_event_id();
+        let message = serde_json::from_str(&event.data).ok().and_then(Object::parse);
+        let is_reply = message.is_some_and(|it| it.get("method").is_none());
+        Some(event).filter(|_| is_reply || !is_repeated)
     }
 
     fn skip(&self, what: &str, event: &MessageEvent) {

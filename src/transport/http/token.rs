@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, bounded, select};
 use parking_lot::Mutex;
 
+use super::credentials::sensitive;
 use super::exchange::Exchange;
+use super::http::HeaderMap;
 use super::http::header::AUTHORIZATION;
-use super::http::{HeaderMap, HeaderValue};
 use super::{Fault, Site, cut_off};
 use crate::error::ErrorKind;
 use crate::sync;
@@ -234,11 +235,4 @@ impl Grant {
 
 fn failed(why: &str) -> Fault {
     Fault::new(ErrorKind::Unauthorized, format!("the token provider failed: {why}"))
-}
-
-/// A header's value that `Debug` hides, or `None` if `text` cannot be one.
-pub(crate) fn sensitive(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_bytes(text.trim().as_bytes()).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }

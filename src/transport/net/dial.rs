@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
 use ureq_proto::parser::try_parse_response;
 
-use super::socket::{Tcp, TcpIo};
+use super::socket::{Stream, Tcp, TcpIo};
 use super::{Address, Control, Network, transient};
 use crate::error::Fault;
 use crate::transport::fd;
@@ -21,10 +21,6 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_interval(Duration::from_secs(10))
     .with_retries(3);
 const MAX_TUNNEL_HEAD: usize = 16 << 10;
-
-pub(crate) trait Duplex: Read + Write + Send {}
-impl<T: Read + Write + Send> Duplex for T {}
-pub(crate) type Stream = Box<dyn Duplex>;
 
 /// Its connections share one root store and one cache of TLS sessions.
 pub(crate) struct Dialer {

@@ -34,8 +34,8 @@ pub(crate) use response::{Pending, Response, text_of};
 pub(crate) use ureq_proto::http;
 #[cfg(feature = "websocket")]
 pub(crate) use {
-    dial::{Route, Stream},
-    socket::Tcp,
+    dial::Route,
+    socket::{Stream, Tcp},
 };
 
 use crate::error::{ErrorKind, Fault};

@@ -16,6 +16,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 const LONGEST_POLL: Option<Duration> =
     if cfg!(windows) { Some(Duration::from_secs(1)) } else { None };
 
+pub(crate) trait Duplex: Read + Write + Send {}
+impl<T: Read + Write + Send> Duplex for T {}
+pub(crate) type Stream = Box<dyn Duplex>;
+
 /// Once connected it does not block, and its users wait in `poll`.
 pub(crate) struct Tcp {
     pub(crate) stream: TcpStream,

@@ -11,7 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
-use super::dial::Stream;
+use super::socket::Stream;
 use super::{Address, Network, misconfigured};
 use crate::error::Fault;
 

@@ -376,3 +376,25 @@ fn streams_that_stay_open_after_their_replies_keep_out_no_call() {
     assert!(super::crowd(&client, 256).1.iter().all(Result::is_ok));
     assert_eq!(charge(&client, "next").unwrap(), "next");
 }
+
+#[test]
+fn an_unfinished_event_that_the_resumed_stream_repeats_is_heard_once() {
+    let mock = Mock::new(Kind::Legacy, |visit| {
+        let events = match (visit.method(), visit.header("last-event-id")) {
+            ("GET", None) => {
+                format!("retry: 0\nid: 1\n{}id: 2\n{}", note("one"), note("two").trim_end())
+            }
+            ("GET", Some("1")) => format!("id: 2\n{}id: 3\n{}", note("two"), note("three")),
+            _ => return,
+        };
+        visit.open_stream(&events);
+        visit.stream("");
+    });
+    let client = mock.client();
+    let events = client.events();
+    client.start().unwrap();
+    for expected in ["one", "two", "three"] {
+        let news = next_news(&events);
+        assert!(news.contains(expected), "{news} is not {expected}");
+    }
+}
