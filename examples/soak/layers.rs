@@ -52,7 +52,7 @@ pub struct Layer {
 
 impl Layer {
     /// `address` is where the layer listens, if it does.
-    pub fn connect(name: &str, ledger: &Path, address: &str) -> Outcome<Self> {
+    pub fn connect(name: &str, ledger: &Path, address: &str, caller: &str) -> Outcome<Self> {
         let (folder, server) = (ledger.parent().ok_or("no folder")?, server(ledger)?);
         let proxy = Process::new(command()?).arg("proxy");
         let builder = match name {
@@ -67,6 +67,7 @@ impl Layer {
             }
             "executor" => mcp::Client::builder(Executor::new(Remote::on_stdio(folder), server)),
             "websocket" => {
+                let server = server.args(["--", caller]);
                 mcp::Client::builder(Executor::at(&format!("ws://{address}"), None, server)?)
             }
             "journal" => mcp::Client::builder(server),
@@ -104,7 +105,8 @@ impl Target for Layer {
             // As a script that is run again, which must repeat nothing.
             (Some(journal), Some(key)) if tool != "read" => {
                 let options = options.timeout(timeout / 2);
-                let call = || journal.call_tool(&self.client, key, &tool, &arguments, &options);
+                let call =
+                    || journal.call_tool_with(&self.client, key, &tool, &arguments, &options);
                 _ = call();
                 call()
             }

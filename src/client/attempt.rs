@@ -132,9 +132,10 @@ impl<'a> Attempt<'a> {
         self.core.transport.carries_headers()
     }
 
+    /// Whether a connection stays with one server, and brings all that it announces.
     #[cfg(feature = "mcp")]
     pub(crate) fn has_fixed_server(&self) -> bool {
-        self.core.transport.has_fixed_server()
+        !self.carries_headers()
     }
 
     /// Which of the client's servers this is, counting from 1.

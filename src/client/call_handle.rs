@@ -115,7 +115,7 @@ impl<T> CallHandle<T> {
     }
 
     /// The call's [number](Error::call_id).
-    pub fn id(&self) -> u64 {
+    pub fn call_id(&self) -> u64 {
         self.id
     }
 

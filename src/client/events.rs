@@ -30,7 +30,7 @@ pub enum Event {
         /// What ended the last attempt.
         cause: String,
         /// The call's [number](crate::Error::call_id).
-        call: u64,
+        call_id: u64,
     },
     /// The server sent a notification.
     #[non_exhaustive]
@@ -72,14 +72,14 @@ pub enum Event {
     #[non_exhaustive]
     LateReply {
         /// The call's [number](crate::Error::call_id).
-        call: u64,
+        call_id: u64,
     },
     /// A call is the first to meet a shared server that has replaced a failed or restarted one, and
     /// so remembers nothing. With a server of your own, the transitions show that.
     #[non_exhaustive]
     ServerReplaced {
         /// The call's [number](crate::Error::call_id).
-        call: u64,
+        call_id: u64,
     },
     /// With [`trace`](crate::Builder::trace), a message is about to be given to the transport.
     #[non_exhaustive]
@@ -296,7 +296,12 @@ impl Events {
         });
         let cause = fault.message();
         self.log(log::Level::Info, format_args!("trying {operation} again ({delivery}): {cause}"));
-        self.publish(|| Event::Retry { operation: operation.to_owned(), delivery, cause, call });
+        self.publish(|| Event::Retry {
+            operation: operation.to_owned(),
+            delivery,
+            cause,
+            call_id: call,
+        });
     }
 
     pub(super) fn notification(&self, method: &str, params: Option<&RawValue>) {

@@ -38,6 +38,7 @@ impl<P: Protocol> Client<P> {
     /// A call [with the guard](CallOptions::same_server) reaches this server or none. After a
     /// crash, an idle stop or a restart it fails as `NotSent` and [`ErrorKind::ServerReplaced`], and
     /// it is never replayed. The guard does not keep the server up, as a [pin](Self::pin) does.
+    /// Over HTTP it names a session, so it cannot tell that a modern server, which has none, was replaced.
     ///
     /// ```
     /// # #[cfg(feature = "mcp")] {
@@ -65,7 +66,8 @@ impl<P: Protocol> Client<P> {
     ///
     /// Calls in flight get the [drain timeout](crate::Builder::drain_timeout) to finish, and then
     /// fail as after a crash. New calls wait for the fresh server. A server that is still starting
-    /// counts as fresh. A shared server is restarted for all its clients.
+    /// counts as fresh. A shared server is restarted for all its clients. Over HTTP or a socket, this
+    /// only connects anew.
     pub fn restart(&self) -> Result<(), Error> {
         self.0.core.report(|guarded, now| guarded.machine.restart(now));
         self.await_server("restart", &CallOptions::new(), RelayOrder::Restart).map(drop)

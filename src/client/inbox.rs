@@ -130,8 +130,8 @@ impl Inbox {
     pub(crate) fn replaced(&self, id: RequestId) {
         self.peer.with(|core, connection| {
             core.events.count_replacement();
-            if let Some(call) = connection.call_of(Some(id)) {
-                core.events.publish(|| Event::ServerReplaced { call });
+            if let Some(call_id) = connection.call_of(Some(id)) {
+                core.events.publish(|| Event::ServerReplaced { call_id });
             }
         });
     }

@@ -98,6 +98,11 @@ impl Attempt<'_> {
         CallOptions { id: self.call.id, began, input_time, ..self.options.clone() }
     }
 
+    /// Whether an earlier attempt or call may have done this call's work.
+    pub(crate) fn may_have_run(&self) -> bool {
+        self.call.record.verdict(self.options.follows_effect) != Delivery::NotSent
+    }
+
     pub(crate) fn call_id(&self) -> Option<u64> {
         self.call.id
     }

@@ -51,7 +51,7 @@ impl Attempt<'_> {
             });
             filled.fill(outcome.map_err(|failure| before.error(failure, follows_effect)));
             if let Some(core) = core.upgrade().filter(|_| is_reply) {
-                core.events.publish(|| Event::LateReply { call });
+                core.events.publish(|| Event::LateReply { call_id: call });
             }
         };
         let connection = Arc::downgrade(self.connection);

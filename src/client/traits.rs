@@ -23,15 +23,11 @@ pub trait Transport: Any + Send + Sync {
     fn connect(&self, inbox: Inbox) -> Result<Box<dyn Link>, Fault>;
 
     /// Whether [`Request::set_headers`] has any effect here. If not, a protocol can save the work.
+    ///
+    /// If so, the client also takes this for a way to a URL, where one connection may reach several
+    /// servers and may not bring all that they announce.
     fn carries_headers(&self) -> bool {
         false
-    }
-
-    /// Whether a connection reaches one and the same server for as long as it lasts, and brings all
-    /// that the server announces. Behind a URL, neither is certain. Unless this is overridden, a
-    /// transport with headers is assumed to promise neither, which is the safe side.
-    fn has_fixed_server(&self) -> bool {
-        !self.carries_headers()
     }
 }
 
@@ -46,10 +42,6 @@ impl Transport for Box<dyn Transport> {
 
     fn carries_headers(&self) -> bool {
         self.as_ref().carries_headers()
-    }
-
-    fn has_fixed_server(&self) -> bool {
-        self.as_ref().has_fixed_server()
     }
 }
 
@@ -90,7 +82,8 @@ pub trait Protocol: Send + Sync + 'static {
     ///
     /// This is the place to add metadata, to mark the protocol's own reads as idempotent, and to
     /// decide whether a reply is final or calls for another request. Changes to `request` last
-    /// into the next attempt.
+    /// into the next attempt. A protocol that overrides this gets no
+    /// [late replies](crate::Error::late_reply).
     fn exchange(
         &self,
         attempt: &mut Attempt<'_>,

@@ -1,5 +1,6 @@
 //! A call with a key: claim the key, make the call, and record what became of it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,8 +12,9 @@ use super::store::{Claim, Grant, Intent, Store, is_unused, random};
 use super::{Journal, answer, digest};
 use crate::client::CallOptions;
 use crate::error::{Delivery, Error, ErrorKind, Fault};
-use crate::mcp::{Client, Task, ToolCall, ToolResult};
+use crate::mcp::{Client, Step, Task, ToolCall, ToolResult};
 use crate::sync::Deadline;
+use crate::wire::json::member;
 
 const MAX_KEY: usize = 1024;
 /// The pause between two looks at a key that another call has. It doubles up to the second.
@@ -31,10 +33,22 @@ impl Journal {
     /// | It is running | Waits for its outcome |
     /// | It was answered | Gets that answer, and starts no server |
     /// | Its outcome is unknown | Collects its task, or is replayed if that is safe. Else it is `Unknown`, as [`ErrorKind::Unresolved`] |
-    /// | It had another tool or other arguments | Is refused as [`ErrorKind::InvalidInput`] |
+    /// | It had another tool, other arguments or a server of another name | Is refused as [`ErrorKind::InvalidInput`] |
     ///
-    /// If the intent cannot be stored, nothing is sent, and the verdict is the key's. If the outcome cannot, you still get it.
+    /// A key has 1 to 1,024 bytes. If the intent cannot be stored, nothing is sent, and the error is
+    /// `Unknown` if an earlier call with the key may have run. If the outcome cannot, you still get it.
     pub fn call_tool(
+        &self,
+        client: &Client,
+        key: &str,
+        tool: &str,
+        arguments: impl Serialize,
+    ) -> Result<ToolResult, Error> {
+        self.call_tool_with(client, key, tool, arguments, &CallOptions::new())
+    }
+
+    /// Like [`call_tool`](Self::call_tool), with options.
+    pub fn call_tool_with(
         &self,
         client: &Client,
         key: &str,
@@ -49,7 +63,7 @@ impl Journal {
             .map_err(|fault| options.error(client.name(), &operation, Delivery::Answered, fault))
     }
 
-    /// Like [`call_tool`](Self::call_tool), and gives the result as the server wrote it, even if it
+    /// Like [`call_tool_with`](Self::call_tool_with), and gives the result as the server wrote it, even if it
     /// is no [`ToolResult`].
     pub fn call_tool_raw(
         &self,
@@ -155,8 +169,9 @@ impl KeyedCall<'_> {
 
     fn make(mut self, call: ToolCall, grant: Grant) -> Answer {
         self.options.follows_effect = grant.follows_doubt;
-        let is_replay = grant.follows_doubt && grant.may_send;
-        let answer = self.collect_or_send(call, grant);
+        let is_replay = Cell::new(false);
+        let answer = self.collect_or_send(call, grant, &is_replay);
+        let is_replay = is_replay.get();
         self.record(outcome(&answer, is_replay));
         if let Err(error) = &answer {
             let (writer, Intent { key, run, .. }) =
@@ -171,7 +186,7 @@ impl KeyedCall<'_> {
         answer
     }
 
-    fn collect_or_send(&self, mut call: ToolCall, grant: Grant) -> Answer {
+    fn collect_or_send(&self, mut call: ToolCall, grant: Grant, is_replay: &Cell<bool>) -> Answer {
         if let Some(id) = &grant.task {
             let collected = self.client.await_task(&self.operation, Task::new(id), &self.options);
             let is_lost = |it: &Error| it.delivery() == Delivery::Unknown && it.task_id().is_none();
@@ -182,7 +197,11 @@ impl KeyedCall<'_> {
         let key = || grant.idempotency_key.unwrap_or_default();
         let filled = self.client.protocol().fill_idempotency_argument(&mut call.request, key);
         filled.map_err(|fault| self.refuse(fault))?;
-        call.run(self.client, &self.options, &|id| self.record(Outcome::Task(id.to_owned())), &Ok)
+        let on_step = |step: Step<'_>| match step {
+            Step::Replay => is_replay.set(true),
+            Step::Task(id) => self.record(Outcome::Task(id.to_owned())),
+        };
+        call.run(self.client, &self.options, &on_step, &Ok)
     }
 
     /// If this fails, the key stays with this process until a later try succeeds.
@@ -213,11 +232,13 @@ impl KeyedCall<'_> {
 }
 
 fn outcome(answer: &Answer, is_replay: bool) -> Outcome {
+    let is_error =
+        |result: &RawValue| member(result, &["isError"]).is_some_and(|it| it.get() == "true");
     match answer.as_ref().map_err(|error| (error.delivery(), error.task_id())) {
         Err((Delivery::NotSent, _)) => Outcome::NotSent,
         Err((Delivery::Unknown, task)) => Outcome::Unknown(task.map(Into::into)),
         // It may say no more than that the first run is still in progress.
-        Err(_) if is_replay => Outcome::Unknown(None),
+        _ if is_replay && answer.as_deref().map_or(true, is_error) => Outcome::Unknown(None),
         _ => Outcome::Answered(answer::encode(answer.as_deref())),
     }
 }

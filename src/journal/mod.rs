@@ -9,12 +9,11 @@
 //! # let directory = tempfile::tempdir()?;
 //! # let path = directory.path().join("calls.db");
 //! use serde_json::json;
-//! use steadfast::CallOptions;
 //! use steadfast::journal::Journal;
 //!
-//! let (journal, options) = (Journal::open(path)?, CallOptions::new());
+//! let journal = Journal::open(path)?;
 //! for _ in 0..2 {
-//!     let sum = journal.call_tool(&client, "order-17", "add", json!({ "a": 2, "b": 3 }), &options)?;
+//!     let sum = journal.call_tool(&client, "order-17", "add", json!({ "a": 2, "b": 3 }))?;
 //!     assert_eq!(sum.text(), "5");
 //! }
 //! assert_eq!(client.counters().calls, 1);
@@ -75,6 +74,7 @@ pub struct Entry {
 
 /// What somebody has found out about a call whose outcome was unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Resolution {
     /// It took effect. A call with its key gets a result that says only that.
     Ran,

@@ -129,8 +129,8 @@ impl Machine {
         self.leases
     }
 
-    /// Whether [`shutdown`](Self::shutdown) was called. An idle stop and a restart have the same
-    /// [`State`].
+    /// Whether [`shutdown`](Self::shutdown) was called. The [`State`] cannot tell, since an idle
+    /// stop and a restart are `ShuttingDown` too.
     pub fn is_closing(&self) -> bool {
         matches!(self.phase, Phase::ShuttingDown { reason: StopReason::Shutdown, .. })
     }

@@ -17,11 +17,12 @@ pub struct Policy {
     pub idle_timeout: Option<Duration>,
     /// How long a server may be silent before it is probed. The default is 30 s.
     pub health_interval: Option<Duration>,
-    /// How long a shutdown waits for leases. The default is 5 s.
+    /// How long a shutdown or a restart waits for leases. The default is 5 s.
     pub drain_timeout: Duration,
-    /// The most leases at one time. The default is no limit.
+    /// The most leases at one time, which must be 1 or more for any to be granted. The default is no limit.
     pub max_in_flight: usize,
     /// The first and the longest pause between restarts. It doubles, by default from 50 ms to 5 s.
+    /// The first restart has no pause.
     pub backoff: (Duration, Duration),
     /// The first and the longest hold. It doubles, by default from 5 s to 30 s.
     pub hold: (Duration, Duration),

@@ -77,6 +77,15 @@ pub(crate) struct ToolCall {
     pub(crate) request: Request,
 }
 
+/// What a call goes through on its way to an outcome.
+#[cfg_attr(not(feature = "journal"), allow(dead_code))]
+pub(crate) enum Step<'a> {
+    /// It is sent, though it may have run before.
+    Replay,
+    /// It has become the task with this id, which is awaited next.
+    Task(&'a str),
+}
+
 enum Reply<T> {
     Result(T),
     Task(Task, Box<CallOptions>),
@@ -108,12 +117,11 @@ impl ToolCall {
         self.run(client, options, &|_| {}, &|raw| client.read_result(&operation, raw))
     }
 
-    /// `on_task` is told the id of the task that the call becomes, before that is awaited.
     pub(crate) fn run<T>(
         self,
         client: &Client,
         options: &CallOptions,
-        on_task: &dyn Fn(&str),
+        on_step: &dyn Fn(Step<'_>),
         read: &dyn Fn(Box<RawValue>) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         self.check(client).map_err(|fault| client.refuse(&self.operation, options, fault))?;
@@ -122,10 +130,15 @@ impl ToolCall {
             if mcp.uses_tasks {
                 mcp.offer_task(attempt, &mut request)?;
             }
+            if attempt.may_have_run() {
+                on_step(Step::Replay);
+            }
             let raw = mcp.exchange(attempt, &mut request)?;
             // Nothing is resent after an answer, so free the arguments before decoding the result.
             request.remove("arguments");
-            match mcp.uses_tasks.then(|| tasks::created(&raw)).flatten() {
+            let task = if mcp.uses_tasks { tasks::created(&raw) } else { Ok(None) };
+            // A task that cannot be asked about has not given the call's outcome.
+            match task.inspect_err(|_| attempt.assume_effect())? {
                 Some(task) => Ok(Reply::Task(task, attempt.remaining_options().into())),
                 None => read(raw).map(Reply::Result),
             }
@@ -134,7 +147,7 @@ impl ToolCall {
             Reply::Result(result) => return Ok(result),
             Reply::Task(task, options) => (task, *options),
         };
-        on_task(&task.id);
+        on_step(Step::Task(&task.id));
         read(client.await_task(&operation, task, &options)?)
             .map_err(|fault| options.error(client.name(), &operation, Delivery::Answered, fault))
     }

@@ -11,7 +11,10 @@ use super::Era;
 use crate::error::RpcError;
 use crate::protocol::Peer;
 use crate::sync::CancelToken;
-use crate::wire::json::value;
+use crate::wire::json::{member, value};
+
+/// A task's question has this in its `_meta`, and so must the answer.
+const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 
 type Answer = Result<Value, RpcError>;
 /// Checks a request's parameters, without running the user's code yet.
@@ -137,7 +140,14 @@ impl Handlers {
             running.retain(|(.., context)| context.strong_count() > 0);
             running.push((peer.epoch(), value(id), Arc::downgrade(&context)));
         }
-        peer.respond_later_if(id, move || Some(job(&context)).filter(|_| !context.is_cancelled()));
+        let task = params.and_then(|it| member(it, &["_meta", RELATED_TASK])).map(value);
+        peer.respond_later_if(id, move || {
+            let mut answer = job(&context);
+            if let (Ok(result), Some(task)) = (&mut answer, task) {
+                result["_meta"][RELATED_TASK] = task;
+            }
+            Some(answer).filter(|_| !context.is_cancelled())
+        });
     }
 
     pub(super) fn cancel(&self, peer: &Peer, id: &Value) {

@@ -14,7 +14,7 @@ use crate::sync::after;
 use crate::wire::json::{Verbatim, value};
 
 /// An entry of one of the server's lists.
-pub(super) trait Listed: DeserializeOwned + Clone {
+pub(crate) trait Listed: DeserializeOwned + Clone {
     const METHOD: &str;
     const MEMBER: &str;
     const TOPIC: Topic;
@@ -50,7 +50,7 @@ macro_rules! listed {
 }
 pub(super) use listed;
 
-pub(super) struct ListCache<T> {
+pub(crate) struct ListCache<T> {
     /// How often a server has said that the list changed.
     changes: Mutex<u64>,
     last: Mutex<Option<Snapshot<T>>>,
@@ -85,10 +85,15 @@ impl<T> ListCache<T> {
 }
 
 type List<T> = Result<Arc<[T]>, Fault>;
+/// A list as far as its cursors led, and why they led no further, if there may be more.
+pub(crate) type Listing<L> = (L, Option<Fault>);
 
 impl Mcp {
     /// The list as it is now: from the cache only within the time that the server allowed.
-    pub(super) fn current_list<T: Listed>(&self, attempt: &mut Attempt<'_>) -> List<T> {
+    pub(super) fn current_list<T: Listed>(
+        &self,
+        attempt: &mut Attempt<'_>,
+    ) -> Result<Listing<Arc<[T]>>, Fault> {
         let watch = self.subscriber.watch(attempt, T::TOPIC)?;
         self.cached_or_fetched(attempt, |last, is_fresh| last.watch == watch && is_fresh)
     }
@@ -101,7 +106,7 @@ impl Mcp {
         let unasked = self.server()?.info.era == Era::Legacy && attempt.has_fixed_server();
         let announces = (watch.is_some() || unasked) && !self.is_behind_relay;
         let usable = |last: &Snapshot<T>, is_fresh| last.watch == watch && (announces || is_fresh);
-        attempt.preparing(|attempt| self.cached_or_fetched(attempt, usable))
+        Ok(attempt.preparing(|attempt| self.cached_or_fetched(attempt, usable))?.0)
     }
 
     /// The list for a use that the server checks anyway: any that this server gave will do,
@@ -112,7 +117,7 @@ impl Mcp {
         wanted: impl Fn(&T) -> bool,
     ) -> List<T> {
         let usable = |last: &Snapshot<T>, is_fresh| is_fresh || last.items.iter().any(&wanted);
-        attempt.preparing(|attempt| self.cached_or_fetched(attempt, usable))
+        Ok(attempt.preparing(|attempt| self.cached_or_fetched(attempt, usable))?.0)
     }
 
     /// `usable` is also told whether the cached list is within its `ttlMs`.
@@ -120,12 +125,12 @@ impl Mcp {
         &self,
         attempt: &mut Attempt<'_>,
         usable: impl Fn(&Snapshot<T>, bool) -> bool,
-    ) -> List<T> {
+    ) -> Result<Listing<Arc<[T]>>, Fault> {
         let (cache, began) = (T::cache(self), Instant::now());
         let version = (attempt.epoch(), *cache.changes.lock());
         let cached = cache.last.lock().clone().filter(|last| last.version == version);
         if let Some(last) = cached.filter(|last| usable(last, began < last.fresh_until)) {
-            return Ok(last.items);
+            return Ok((last.items, None));
         }
         let watch = self.subscriber.live_stream(attempt.epoch(), &T::TOPIC);
         let checks_headers = T::TOPIC == Topic::Tools && self.server()?.metadata.mirrors_params();
@@ -140,23 +145,23 @@ impl Mcp {
             Ok(left_out)
         })?;
         let (items, mut last): (Arc<[T]>, _) = (items.into(), cache.last.lock());
-        if let Some(ttl) = ttl
+        if let Ok(ttl) = ttl
             && last.as_ref().is_none_or(|last| last.version <= version)
         {
             let fresh_until = after(began, ttl);
             *last = Some(Snapshot { items: items.clone(), version, watch, fresh_until });
         }
-        Ok(items)
+        Ok((items, ttl.err()))
     }
 }
 
 impl Client {
     /// Lists what a server has only if it declares the capability.
-    pub(super) fn list<T: Listed>(&self, options: &CallOptions) -> Result<Vec<T>, Error> {
+    pub(crate) fn list<T: Listed>(&self, options: &CallOptions) -> Result<Listing<Vec<T>>, Error> {
         let mcp = self.protocol();
         self.run(T::METHOD, options, |attempt| {
             mcp.server()?.require(T::TOPIC.capability())?;
-            Ok(mcp.current_list(attempt)?.to_vec())
+            mcp.current_list(attempt).map(|(all, dead_end)| (all.to_vec(), dead_end))
         })
     }
 }

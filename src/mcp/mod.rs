@@ -78,11 +78,14 @@ pub use tools::{Tool, ToolAnnotations, ToolResult};
 #[cfg(any(feature = "journal", feature = "proxy"))]
 pub(crate) use idempotency::new_key;
 #[cfg(feature = "journal")]
-pub(crate) use {call::ToolCall, tasks::Task};
+pub(crate) use {
+    call::{Step, ToolCall},
+    tasks::Task,
+};
 #[cfg(feature = "proxy")]
 pub(crate) use {
     metadata::OnToken,
-    relay::{Asked, AskedQueue, Origin, ProxiedHost},
+    relay::{Asked, AskedQueue, Origin, ProxiedHost, remove_tasks},
     rounds::{InputRequest, Rounds, is_later_round, needs_input},
 };
 

@@ -27,14 +27,14 @@ struct Pages {
 }
 
 /// Gives each entry to `take`, which refuses it or returns the members that it left out. Returns
-/// how long the list may be cached, if it is whole. All pages come from one server, since a cursor means nothing
-/// to the next.
+/// how long the list may be cached, or why it is not whole. All pages come from one server, since a
+/// cursor means nothing to the next.
 pub(super) fn entries(
     mcp: &Mcp,
     attempt: &mut Attempt<'_>,
     [method, member]: [&'static str; 2],
     take: &mut dyn FnMut(&RawValue) -> Result<Vec<String>, String>,
-) -> Result<Option<Duration>, Fault> {
+) -> Result<Result<Duration, Fault>, Fault> {
     let mut read = pages(mcp, attempt, method, member)?;
     // A list that changes while it is read can lose its cursors.
     if read
@@ -70,7 +70,7 @@ pub(super) fn entries(
             flawed - MAX_REPORTED
         ));
     }
-    Ok(read.dead_end.is_none().then_some(read.ttl))
+    Ok(read.dead_end.map_or(Ok(read.ttl), Err))
 }
 
 fn pages(

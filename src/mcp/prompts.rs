@@ -115,7 +115,7 @@ impl Client {
     /// Like [`list_prompts`](Self::list_prompts), with options.
     #[inline]
     pub fn list_prompts_with(&self, options: &CallOptions) -> Result<Vec<Prompt>, Error> {
-        self.list(options)
+        Ok(self.list(options)?.0)
     }
 
     /// Gets a prompt, with the names and values of its arguments.

@@ -72,10 +72,16 @@ impl Asked {
     }
 }
 
+/// In the forms of both eras.
+pub(crate) fn remove_tasks(capabilities: &mut serde_json::Map<String, Value>) {
+    capabilities.remove("tasks");
+    let extensions = capabilities.get_mut("extensions").and_then(Value::as_object_mut);
+    extensions.map(|all| all.remove(tasks::EXTENSION));
+}
+
 impl Origin {
     pub(crate) fn without_tasks(mut self) -> Self {
-        let extensions = self.capabilities.get_mut("extensions").and_then(Value::as_object_mut);
-        extensions.map(|all| all.remove(tasks::EXTENSION));
+        self.capabilities.as_object_mut().map(remove_tasks);
         self
     }
 
@@ -84,7 +90,7 @@ impl Origin {
         let mut capabilities = self.capabilities.as_object().cloned().unwrap_or_default();
         // A legacy host's `tasks` is not the modern era's, which also has no notification of new roots.
         if era == Era::Modern && self.legacy_version.is_some() {
-            capabilities.remove("tasks");
+            remove_tasks(&mut capabilities);
             if let Some(Value::Object(roots)) = capabilities.get_mut("roots") {
                 roots.remove("listChanged");
             }

@@ -175,7 +175,7 @@ impl Client {
     /// Like [`list_resources`](Self::list_resources), with options.
     #[inline]
     pub fn list_resources_with(&self, options: &CallOptions) -> Result<Vec<Resource>, Error> {
-        self.list(options)
+        Ok(self.list(options)?.0)
     }
 
     /// All the server's resource templates, listed as [`list_tools`](Self::list_tools) does.
@@ -190,7 +190,7 @@ impl Client {
         &self,
         options: &CallOptions,
     ) -> Result<Vec<ResourceTemplate>, Error> {
-        self.list(options)
+        Ok(self.list(options)?.0)
     }
 
     /// Reads a resource.

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use super::exchange::McpAttempt;
 use super::handlers::Context;
-use super::{Era, Mcp, tasks};
+use super::{Era, Mcp};
 use crate::error::{ErrorKind, Fault, RpcError};
 use crate::protocol::Attempt;
 use crate::wire::json::{member, present, raw, split, value};
@@ -108,7 +108,11 @@ impl McpAttempt<'_, '_> {
             let Self { mcp, attempt, request, .. } = self;
             match result_type(&result) {
                 Some(kind) if kind == INPUT_REQUIRED => attempt.checkpoint(),
-                Some(kind) if kind == "task" && mcp.uses_tasks => return Ok(result),
+                Some(kind)
+                    if kind == "task" && mcp.uses_tasks && request.method() == "tools/call" =>
+                {
+                    return Ok(result);
+                }
                 Some(kind) if kind != "complete" => {
                     let kind = excerpt(kind.as_str().unwrap_or(&kind.to_string()).as_bytes());
                     return Err(invalid(format!("the result is of the unknown type {kind}")));
@@ -157,20 +161,6 @@ impl Mcp {
             answers.collect::<Result<_, _>>()
         });
         answers.inspect_err(|_| cancel.cancel())?
-    }
-}
-
-/// Fails for a late result that is not the call's outcome.
-pub(super) fn is_complete(result: &RawValue) -> Result<(), Fault> {
-    let unfinished = |why| Fault::new(ErrorKind::Timeout, why);
-    match (tasks::created(result), result_type(result)) {
-        (Some(task), _) => {
-            Err(unfinished("the server's late reply is no result").with_task(&task.id))
-        }
-        (_, Some(kind)) if kind != "complete" => {
-            Err(unfinished("the server's late reply asks for more"))
-        }
-        _ => Ok(()),
     }
 }
 

@@ -54,14 +54,32 @@ enum Status {
 }
 
 /// The task that a result announces in place of an outcome.
-pub(super) fn created(result: &RawValue) -> Option<Task> {
+pub(super) fn created(result: &RawValue) -> Result<Option<Task>, Fault> {
     let task = match result_type(result) {
         Some(kind) => Some(result).filter(|_| kind == "task"),
         None => member(result, &["task"]).filter(|_| member(result, &["content"]).is_none()),
-    }?;
-    let mut created = Task::new(value(member(task, &["taskId"])?).as_str()?);
+    };
+    let Some(task) = task else { return Ok(None) };
+    let Some(Value::String(id)) = member(task, &["taskId"]).map(value) else {
+        return Err(Fault::new(ErrorKind::InvalidReply, "the call became a task without an id"));
+    };
+    let mut created = Task::new(&id);
     created.note_interval(task);
-    Some(created)
+    Ok(Some(created))
+}
+
+/// Fails for a late result that is not the call's outcome.
+pub(super) fn is_complete(result: &RawValue) -> Result<(), Fault> {
+    let unfinished = |why| Fault::new(ErrorKind::Timeout, why);
+    match (created(result)?, result_type(result)) {
+        (Some(task), _) => {
+            Err(unfinished("the server's late reply is no result").with_task(&task.id))
+        }
+        (_, Some(kind)) if kind != "complete" => {
+            Err(unfinished("the server's late reply asks for more"))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Task {
@@ -102,9 +120,12 @@ impl Task {
             }
             // A legacy server asks its questions while this request is open.
             (status @ ("completed" | "failed" | "input_required"), false) => {
-                let is_own = |fault: &Fault| status == "failed" && fault.rpc().is_some();
                 match mcp.step(attempt, &mut self.request("tasks/result"), false) {
-                    Err(fault) if !is_own(&fault) => return Err(fault),
+                    // The next poll shows whether that was the task's own error.
+                    Err(fault) if status == "input_required" && fault.rpc().is_some() => {
+                        Status::Working
+                    }
+                    Err(fault) if status != "failed" || fault.rpc().is_none() => return Err(fault),
                     outcome => Status::Ended(outcome),
                 }
             }
@@ -198,7 +219,12 @@ impl Client {
     /// process or another. The client must allow [tasks](Builder::tasks).
     ///
     /// A failure is never `NotSent`, even if the server knows no such task.
-    pub fn task_result(&self, id: &str, options: &CallOptions) -> Result<ToolResult, Error> {
+    pub fn task_result(&self, id: &str) -> Result<ToolResult, Error> {
+        self.task_result_with(id, &CallOptions::new())
+    }
+
+    /// Like [`task_result`](Self::task_result), with options.
+    pub fn task_result_with(&self, id: &str, options: &CallOptions) -> Result<ToolResult, Error> {
         let (operation, options) = ("task", &options.for_steps());
         let raw = self.await_task(operation, Task::new(id), options)?;
         self.read_result(operation, raw)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::listing::{Listed, listed};
+use super::listing::{Listed, Listing, listed};
 use super::{Client, Content};
 use crate::client::CallOptions;
 use crate::error::{Error, ErrorKind, Fault};
@@ -181,8 +181,18 @@ impl Client {
     /// Like [`list_tools`](Self::list_tools), with options.
     #[inline]
     pub fn list_tools_with(&self, options: &CallOptions) -> Result<Vec<Tool>, Error> {
+        Ok(self.list_visible_tools(options)?.0)
+    }
+
+    #[inline]
+    pub(crate) fn list_visible_tools(
+        &self,
+        options: &CallOptions,
+    ) -> Result<Listing<Vec<Tool>>, Error> {
         let mcp = self.protocol();
-        self.run(Tool::METHOD, options, |attempt| Ok(mcp.visible(&mcp.current_list(attempt)?)))
+        self.run(Tool::METHOD, options, |attempt| {
+            mcp.current_list(attempt).map(|(all, dead_end)| (mcp.visible(&all), dead_end))
+        })
     }
 
     /// The tools as they were last listed. This starts nothing, so it works while Idle.

@@ -16,7 +16,7 @@ use crate::protocol::{Fault, RequestId};
 use crate::serve::Call;
 use crate::wire::json::{self, Object, raw};
 use crate::wire::our_id;
-use crate::{CallOptions, Error, ErrorKind, Request};
+use crate::{CallOptions, Delivery, Error, ErrorKind, Request};
 
 /// Progress restarts a call's timeout for this long.
 const PROGRESS_CAP: Duration = Duration::from_secs(24 * 3600);
@@ -82,11 +82,18 @@ impl Forward {
         }
         let (tokens, token) = (self.tokens.clone(), self.token.clone());
         let on_token: OnToken = Arc::new(move |ours| tokens.add(ours, token.clone()));
-        let (result, era) = upstream
-            .run(operation, options, &|attempt| mcp.relay(attempt, &request, origin, &on_token))?;
-        if let Some(key) = self.key.get().filter(|_| origin.legacy_version.is_none()) {
-            self.round_keys.note(given, &result, key);
+        let relayed = upstream
+            .run(operation, options, &|attempt| mcp.relay(attempt, &request, origin, &on_token));
+        match (&relayed, self.key.get().filter(|_| origin.legacy_version.is_none())) {
+            (Ok((result, _)), Some(key)) => self.round_keys.note(given, result, key),
+            (Err(error), Some(key))
+                if is_later_round(given) && error.delivery() != Delivery::Answered =>
+            {
+                self.round_keys.put_back(given, key);
+            }
+            _ => {}
         }
+        let (result, era) = relayed?;
         Ok((self.without_hidden_tools(&result).unwrap_or(result), era))
     }
 

@@ -133,7 +133,7 @@ fn or_ours(given: Value) -> Value {
 fn description(server: &ServerInfo, host: Era) -> Value {
     let mut capabilities = server.capabilities.clone();
     if server.era != host {
-        capabilities.remove("tasks");
+        crate::mcp::remove_tasks(&mut capabilities);
     }
     let mut result = json!({ "capabilities": capabilities });
     if let Some(instructions) = &server.instructions {

@@ -22,12 +22,21 @@ impl RoundKeys {
     /// Keeps the key of a round, if its result asks for another.
     pub(super) fn note(&self, round: &Request, result: &RawValue, key: &str) {
         if member(result, &["resultType"]).is_some_and(|it| value(it) == "input_required") {
-            let mut keys = self.keys.lock();
-            if keys.len() == MAX_KEYS {
-                keys.pop_front();
-            }
-            keys.push_back((self.mark(round, member(result, &["requestState"])), key.into()));
+            self.add(self.mark(round, member(result, &["requestState"])), key);
         }
+    }
+
+    /// For a round that got no answer, which the host may send again.
+    pub(super) fn put_back(&self, round: &Request, key: &str) {
+        self.add(self.mark(round, round.get("requestState")), key);
+    }
+
+    fn add(&self, mark: u64, key: &str) {
+        let mut keys = self.keys.lock();
+        if keys.len() == MAX_KEYS {
+            keys.pop_front();
+        }
+        keys.push_back((mark, key.into()));
     }
 
     /// The key of the round before this one.

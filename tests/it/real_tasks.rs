@@ -32,10 +32,10 @@ fn everything_runs_a_legacy_task_that_asks_a_question() {
     let brief = CallOptions::new().timeout(Duration::from_secs(2));
     let error = client.call_tool_with(RESEARCH, json!({ "topic": "owls" }), &brief).unwrap_err();
     let (task, options) = (error.task_id().expect("a task"), CallOptions::new());
-    assert!(client.task_result(task, &options).unwrap().text().contains("owls"));
+    assert!(client.task_result_with(task, &options).unwrap().text().contains("owls"));
     // It keeps its tasks in memory.
     client.restart().unwrap();
-    assert_eq!(client.task_result(task, &options).unwrap_err().delivery(), Delivery::Unknown);
+    assert_eq!(client.task_result_with(task, &options).unwrap_err().delivery(), Delivery::Unknown);
 }
 
 fn fastmcp() -> (Server, Server) {
@@ -65,7 +65,7 @@ fn fastmcp_gives_a_new_caller_the_result_after_both_were_killed() {
 
     fs::write(server.dir.path().join("go"), "").unwrap();
     let observer = Client::builder(Http::new(&url)).tasks(true).build();
-    observer.task_result(&task().unwrap(), &CallOptions::new()).unwrap();
+    observer.task_result(&task().unwrap()).unwrap();
     server.restart();
     assert_eq!(run(call()).exits(0).stdout, "charged k\n");
     assert_eq!(server.ledger(), ["k"]);

@@ -25,7 +25,7 @@ pub fn all(effort: Effort) {
 
 fn call(ours: &Ours, journal: &Journal, key: &str) -> Duration {
     let (arguments, began) = (json!({ "text": SMALL }), Instant::now());
-    let result = journal.call_tool(&ours.0, key, "echo", arguments, &CallOptions::new());
+    let result = journal.call_tool(&ours.0, key, "echo", arguments);
     let took = began.elapsed();
     assert!(result.expect("an echo").text() == SMALL);
     took

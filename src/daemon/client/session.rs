@@ -88,6 +88,9 @@ impl Session {
     /// The server is run as for [`mcp::Builder::daemon`], but has no idle timeout unless the builder
     /// has one. A legacy server is told of the builder's handlers, and a config file's hidden tools
     /// stay hidden. Its timeout is the default of every client. Other settings for calls are each client's own.
+    ///
+    /// A name has letters, digits, `_`, `-` and `.`. A bad one is [`io::ErrorKind::InvalidInput`], as is a
+    /// server with a transport, a token's provider or a filter function of your own.
     pub fn start(&self, mut server: mcp::Builder) -> io::Result<()> {
         self.records()?.path(&self.name)?;
         let recipe = Recipe::of(server.transport.as_ref())
@@ -134,7 +137,7 @@ impl Session {
     }
 
     /// The last 256 KiB of its server's stderr and transitions, with known secrets masked. They are
-    /// in the daemon's memory, also after the session is lost or stopped.
+    /// in the daemon's memory, also after the server is lost or stopped, and go with the daemon.
     pub fn log(&self) -> io::Result<String> {
         self.order(SessionOrder::Log, ANSWER_TIMEOUT)
     }

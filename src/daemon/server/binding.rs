@@ -96,8 +96,4 @@ impl Transport for BoundTransport {
     fn carries_headers(&self) -> bool {
         self.0.carries_headers()
     }
-
-    fn has_fixed_server(&self) -> bool {
-        self.0.has_fixed_server()
-    }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::value::RawValue;
 
+use crate::error::Fault;
 use crate::mcp::{self, Topic};
 use crate::proxy::Relay;
 use crate::proxy::subscriptions::reported_lists;
@@ -53,31 +54,38 @@ impl Kind {
         }
     }
 
-    fn fetch(self, client: &mcp::Client, options: &CallOptions) -> Result<Entries, Error> {
+    /// Also returns why there may be more.
+    fn fetch(
+        self,
+        client: &mcp::Client,
+        options: &CallOptions,
+    ) -> Result<(Entries, Option<Fault>), Error> {
         macro_rules! entries {
-            ($list:ident, $key:ident) => {
-                client.$list(options).map(|all| {
+            ($listing:expr, $key:ident) => {
+                $listing.map(|(all, dead_end)| {
                     let entries =
                         all.iter().filter_map(|it| Some((it.$key.clone(), it.raw()?.to_owned())));
-                    Vec::from_iter(entries)
+                    (Vec::from_iter(entries), dead_end)
                 })
             };
         }
-        let mut entries = match self {
-            Self::Tools => entries!(list_tools_with, name),
-            Self::Prompts => entries!(list_prompts_with, name),
-            Self::Resources => entries!(list_resources_with, uri),
-            Self::Templates => entries!(list_resource_templates_with, uri_template),
+        let (mut entries, dead_end) = match self {
+            Self::Tools => entries!(client.list_visible_tools(options), name),
+            Self::Prompts => entries!(client.list::<mcp::Prompt>(options), name),
+            Self::Resources => entries!(client.list::<mcp::Resource>(options), uri),
+            Self::Templates => {
+                entries!(client.list::<mcp::ResourceTemplate>(options), uri_template)
+            }
         }
         .or_else(|error| {
             let is_unknown = error.rpc().is_some_and(|it| it.code == RpcError::METHOD_NOT_FOUND);
             let has_none = error.kind() == ErrorKind::Unsupported
                 || (is_unknown && error.delivery() == Delivery::Answered);
-            if has_none { Ok(Vec::new()) } else { Err(error) }
+            if has_none { Ok(Default::default()) } else { Err(error) }
         })?;
         let mut seen = HashSet::new();
         entries.retain(|(key, _)| seen.insert(key.clone()));
-        Ok(entries.into())
+        Ok((entries.into(), dead_end))
     }
 }
 
@@ -107,6 +115,8 @@ struct List {
     /// The relay's count of changes from before they were fetched.
     version: Option<u64>,
     failure: Option<Error>,
+    /// Why the entries may be only the first pages.
+    dead_end: Option<Fault>,
     /// What the host was given in place of an answer. It is told once the answer is another.
     substitute: Option<Entries>,
 }
@@ -142,7 +152,7 @@ impl Lists {
         let mut state = self.state.lock();
         let list = state.list(kind);
         let (is_failing, version) = (list.failure.is_some(), relay.list_changes.load(SeqCst));
-        if is_spared && !is_failing && list.version == Some(version) {
+        if is_spared && !is_failing && list.dead_end.is_none() && list.version == Some(version) {
             return 0;
         }
         list.asked += 1;
@@ -183,7 +193,10 @@ impl Lists {
             None if list.answered < ticket => {
                 (list.entries.clone(), "it has not answered yet".into())
             }
-            None => return (list.entries.clone(), None),
+            None => match &list.dead_end {
+                Some(why) => (list.entries.clone(), format!("its later pages are missing: {why}")),
+                None => return (list.entries.clone(), None),
+            },
         };
         list.substitute = Some(entries.clone());
         (entries, Some(flaw))
@@ -247,8 +260,8 @@ impl Lists {
         let list = state.list(kind);
         (list.answered, list.failure) = (ticket, outcome.as_ref().err().cloned());
         self.changed.notify_all();
-        let Ok(entries) = outcome else { return };
-        (list.entries, list.version) = (entries.clone(), Some(version));
+        let Ok((entries, dead_end)) = outcome else { return };
+        (list.entries, list.version, list.dead_end) = (entries.clone(), Some(version), dead_end);
         let is_same =
             |old: &Entries| old.iter().map(|it| it.1.get()).eq(entries.iter().map(|it| it.1.get()));
         let is_news = list.substitute.as_ref().is_some_and(|old| !is_same(old));

@@ -79,6 +79,7 @@ impl<'a> Member<'a> {
             entries.iter().zip(self.public_keys(kind, entries)).map(|((_, entry), key)| {
                 let mut entry = Object::of(Some(entry));
                 entry.set(kind.words()[2], key);
+                entry.remove("execution");
                 raw(entry)
             });
         renamed.collect()

@@ -22,6 +22,8 @@ fn invalid(why: impl Into<String>) -> Fault {
 impl<'a> Merged<'a> {
     pub(super) fn forward(&self, call: &Call) -> Answer {
         let mut params = Object::of(call.params.as_deref());
+        // Nobody could collect it, since `tasks/get` names no server.
+        params.remove("task");
         let member = match call.method.as_str() {
             "tools/call" => self.rename(call, &mut params, Kind::Tools),
             "prompts/get" => self.rename(call, &mut params, Kind::Prompts),

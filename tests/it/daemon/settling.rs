@@ -58,11 +58,11 @@ fn the_first_call_to_meet_a_successor_is_told() {
     let events = client.events();
     crash(&client);
     let first = client.spawn_tool("read", (), &CallOptions::new());
-    let id = first.id();
+    let id = first.call_id();
     first.join().unwrap();
     client.call_tool("read", ()).unwrap();
     let told = events.try_iter().filter_map(|event| match event {
-        Event::ServerReplaced { call, .. } => Some(call),
+        Event::ServerReplaced { call_id, .. } => Some(call_id),
         _ => None,
     });
     assert_eq!(told.collect::<Vec<_>>(), [id]);

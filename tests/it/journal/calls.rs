@@ -28,7 +28,7 @@ fn a_stored_result_or_error_needs_no_server() {
     for client in [&bench.client, &serverless()] {
         let (journal, refused) = (open(&bench.rig), json!({ "fault": "rpc-error" }));
         assert_eq!(charge(&journal, client, "a").unwrap().text(), "charge a");
-        let outcome = journal.call_tool(client, "b", "charge", refused, &CallOptions::new());
+        let outcome = journal.call_tool(client, "b", "charge", refused);
         let error = failure(outcome, Answered, Server, &["told to refuse"]);
         assert_eq!(error.rpc().unwrap().code, -32000);
     }
@@ -50,7 +50,7 @@ fn a_key_is_for_one_call_however_its_arguments_are_spelled() {
     let journal = open(&bench.rig);
     let call = |key: &str, tool, arguments: &str| {
         let arguments: &serde_json::value::RawValue = serde_json::from_str(arguments).unwrap();
-        journal.call_tool(&bench.client, key, tool, arguments, &CallOptions::new())
+        journal.call_tool(&bench.client, key, tool, arguments)
     };
     let original = r#"{"a":"é","b":[{"c":12345678901234567890123}]}"#;
     call("k", "charge", original).unwrap();
@@ -68,8 +68,7 @@ fn a_key_is_for_one_call_however_its_arguments_are_spelled() {
 fn an_unknown_key_is_parked_until_it_is_resolved_and_is_never_pruned() {
     let bench = Bench::new(&[]);
     let journal = open(&bench.rig);
-    let call =
-        |key| journal.call_tool(&bench.client, key, "put", crashing(key), &CallOptions::new());
+    let call = |key| journal.call_tool(&bench.client, key, "put", crashing(key));
     for key in ["ran", "not"] {
         failure(call(key), Unknown, ConnectionLost, &[]);
         failure(call(key), Unknown, Unresolved, &[key]);
@@ -92,7 +91,7 @@ fn an_unknown_key_is_replayed_if_that_is_safe_and_stays_unknown_if_the_replay_is
     let bench = Bench::with(&[], |it| it.attempts(1).trust_hints(TrustHints::ReadOnly));
     let (journal, plain) = (open(&bench.rig), CallOptions::new());
     for (tool, options) in [("read", &plain), ("put", &plain.clone().idempotent(true))] {
-        let call = |client| journal.call_tool(client, tool, tool, crashing(tool), options);
+        let call = |client| journal.call_tool_with(client, tool, tool, crashing(tool), options);
         assert_eq!(call(&bench.client).unwrap_err().delivery(), Unknown);
         let serverless = serverless();
         assert_eq!(call(&serverless).unwrap_err().delivery(), Unknown);
@@ -107,7 +106,7 @@ fn the_idempotency_argument_outlasts_the_process_and_covers_only_runs_that_had_i
     let unkeyed = Bench::new(&[]);
     let call = |bench: &Bench, key| {
         let arguments = json!({ "fault": "crash-after", "times": 1 });
-        open(&keyed.rig).call_tool(&bench.client, key, "charge", arguments, &CallOptions::new())
+        open(&keyed.rig).call_tool(&bench.client, key, "charge", arguments)
     };
     call(&keyed, "a").unwrap_err();
     call(&keyed, "a").unwrap();
@@ -123,7 +122,7 @@ fn callers_of_a_running_key_wait_for_its_outcome() {
     let bench = Bench::new(&[]);
     let arguments = json!({ "key": "k", "until": bench.rig.path("go") });
     let call =
-        |options| open(&bench.rig).call_tool(&bench.client, "k", "hold", &arguments, &options);
+        |options| open(&bench.rig).call_tool_with(&bench.client, "k", "hold", &arguments, &options);
     thread::scope(|scope| {
         let callers: Vec<_> = (0..8).map(|_| scope.spawn(|| call(CallOptions::new()))).collect();
         bench.await_runs("k", 1);
@@ -144,7 +143,9 @@ fn a_late_reply_settles_its_key_though_nobody_holds_the_error() {
     let (journal, options) = (open(&bench.rig), CallOptions::new().cancel_token(&token));
     let arguments = json!({ "key": "k", "until": bench.rig.path("go") });
     thread::scope(|scope| {
-        scope.spawn(|| journal.call_tool(&bench.client, "k", "hold", &arguments, &options).is_ok());
+        scope.spawn(|| {
+            journal.call_tool_with(&bench.client, "k", "hold", &arguments, &options).is_ok()
+        });
         bench.await_runs("k", 1);
         token.cancel();
     });
@@ -169,7 +170,7 @@ fn another_client_collects_the_task_of_an_unknown_key() {
         let stage = with_tasks(version, move |_| {
             status(if seen.load(SeqCst) { "completed" } else { "working" })
         });
-        let call = |client| open(&rig).call_tool(client, "k", "slow", (), &CallOptions::new());
+        let call = |client| open(&rig).call_tool(client, "k", "slow", ());
         let [first, second] = [(); 2].map(|()| stage.builder().tasks(true).build());
         thread::scope(|scope| {
             let call = scope.spawn(|| call(&first));
@@ -198,4 +199,25 @@ fn an_error_in_answer_to_a_replay_leaves_the_doubt_and_a_callers_own_key_is_not_
     );
     let entry = journal.entry("k").unwrap().unwrap();
     assert_eq!((entry.state, entry.idempotency_key), (KeyState::Unknown, None));
+}
+
+#[test]
+fn a_tools_error_after_a_replay_leaves_the_doubt_whether_this_call_or_the_next_replays() {
+    use crate::mcp_protocol::stage::{Act, LEGACY, Stage};
+    for (attempts, calls) in [(1, 2), (2, 1)] {
+        let stage = Stage::on(LEGACY, "tools/call", |it| match it.server {
+            1 => Act::Crash,
+            _ => Act::Reply(json!({ "content": [], "isError": true })),
+        });
+        let rig = Rig::new(&[]);
+        let journal = open(&rig);
+        let client =
+            stage.builder().attempts(attempts).idempotency_argument("charge", "key").build();
+        let last =
+            Vec::from_iter((0..calls).map(|_| charge(&journal, &client, "k"))).pop().unwrap();
+        assert!(last.unwrap().is_error());
+        assert_eq!(state(&journal, "k"), Some(KeyState::Unknown));
+        assert!(charge(&journal, &client, "first try").unwrap().is_error());
+        assert_eq!(state(&journal, "first try"), Some(KeyState::Answered));
+    }
 }

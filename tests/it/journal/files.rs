@@ -17,7 +17,7 @@ fn only_its_owner_can_read_it_and_it_has_no_arguments() {
     let bench = Bench::new(&[]);
     let (journal, card) = (open(&bench.rig), "4242-4242-4242");
     let arguments = json!({ "card": card });
-    journal.call_tool(&bench.client, "k", "charge", arguments, &CallOptions::new()).unwrap();
+    journal.call_tool(&bench.client, "k", "charge", arguments).unwrap();
     for path in ["db", "db-wal", "db-shm"].map(|name| bench.rig.path(name)) {
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600, "{path}");
         assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains(card), "{path}");
@@ -58,14 +58,14 @@ fn a_locked_file_sends_nothing_and_loses_no_outcome() {
     let bench = Bench::new(&[]);
     let (journal, other) = (open(&bench.rig), Connection::open(bench.rig.path("db")).unwrap());
     let arguments = json!({ "key": "held", "until": bench.rig.path("go") });
-    let hold = || journal.call_tool(&bench.client, "held", "hold", &arguments, &CallOptions::new());
+    let hold = || journal.call_tool(&bench.client, "held", "hold", &arguments);
     std::thread::scope(|scope| {
         let call = scope.spawn(hold);
         bench.await_runs("held", 1);
         other.execute_batch("BEGIN IMMEDIATE").unwrap();
         failure(charge(&journal, &bench.client, "k"), NotSent, JournalFailed, &["locked"]);
         let hasty = CallOptions::new().timeout(std::time::Duration::from_millis(50));
-        let again = journal.call_tool(&bench.client, "held", "hold", &arguments, &hasty);
+        let again = journal.call_tool_with(&bench.client, "held", "hold", &arguments, &hasty);
         assert_eq!(again.unwrap_err().delivery(), steadfast::Delivery::Unknown);
         bench.rig.release("go");
         call.join().unwrap().unwrap();
@@ -112,9 +112,7 @@ fn a_file_of_version_1_opens_whole() {
         ("lost", KeyState::Unknown),
     ];
     assert_eq!(entries.collect::<Vec<_>>(), expected.map(|(key, state)| (key.to_owned(), state)));
-    let call = |key, arguments: Value| {
-        journal.call_tool(&bench.client, key, "charge", arguments, &CallOptions::new())
-    };
+    let call = |key, arguments: Value| journal.call_tool(&bench.client, key, "charge", arguments);
     assert_eq!(call("paid", json!({ "key": "é", "n": [1.5, null] })).unwrap().text(), "charge é");
     let refused = call("refused", json!({ "fault": "rpc-error" })).unwrap_err();
     assert_eq!(refused.rpc().unwrap().code, -32000);

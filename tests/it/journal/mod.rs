@@ -22,7 +22,7 @@ fn state(journal: &Journal, key: &str) -> Option<KeyState> {
 
 /// The server's ledger knows the call by the same key.
 fn charge(journal: &Journal, client: &Client, key: &str) -> Result<ToolResult, Error> {
-    journal.call_tool(client, key, "charge", json!({ "key": key }), &CallOptions::new())
+    journal.call_tool(client, key, "charge", json!({ "key": key }))
 }
 
 /// Arguments with which the first run of `key` is executed, and then crashes the server.

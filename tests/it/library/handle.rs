@@ -46,7 +46,7 @@ fn select_wakes_for_the_call_that_has_ended() {
 fn a_drop_cancels_and_still_calls_back() {
     let (bench, (sender, outcomes)) = (Bench::new(&[]), unbounded());
     let handle = hold(&bench, "k", &CallOptions::new());
-    let id = handle.id();
+    let id = handle.call_id();
     handle.on_done(|_| panic!("one callback must not cost another its turn"));
     handle.on_done(move |outcome| sender.send(outcome.clone()).unwrap());
     drop(handle);

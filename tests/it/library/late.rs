@@ -36,7 +36,7 @@ fn a_receipt_that_comes_after_the_timeout_reaches_every_clone_of_the_error() {
             assert_eq!(last_word(error).unwrap().text(), "hold k");
         }
         let call = next(&bench.events, |event| match event {
-            Event::LateReply { call, .. } => Some(*call),
+            Event::LateReply { call_id, .. } => Some(*call_id),
             _ => None,
         });
         assert_eq!(Some(call), error.call_id());

@@ -49,7 +49,7 @@ fn it_is_left_out_of_the_timeout_up_to_its_cap() {
         client.start().unwrap();
         let options = CallOptions::new().timeout(TIMEOUT).exclude_input_time(cap);
         let handle = client.spawn_tool("t", (), &options);
-        assert_eq!(calls.recv_timeout(PATIENCE).unwrap(), Some(handle.id()));
+        assert_eq!(calls.recv_timeout(PATIENCE).unwrap(), Some(handle.call_id()));
         let expected = (cap < TIMEOUT).then_some(ErrorKind::Timeout);
         assert_eq!(handle.join().err().map(|error| error.kind()), expected, "{version} {cap:?}");
     };

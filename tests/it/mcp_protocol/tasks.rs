@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 use steadfast::Delivery::{Answered, Unknown};
-use steadfast::ErrorKind::{Cancelled, Server, Unsupported};
+use steadfast::ErrorKind::{Cancelled, InvalidReply, Server, Unsupported};
 use steadfast::mcp::{Client, Elicited};
-use steadfast::{CallOptions, RpcError};
+use steadfast::{CallOptions, Request, RpcError};
 
 use super::stage::{Act, ERAS, LEGACY, MODERN, Seen, Stage, done, form, verdict};
 
@@ -58,7 +58,7 @@ fn nothing_becomes_a_task_unless_it_is_allowed_and_supported() {
         let stage = with_tasks(version, |_| Act::Crash);
         stage.client().call_tool("slow", ()).unwrap();
         client(&stage).call_tool("plain", ()).unwrap();
-        let collected = stage.client().task_result("t1", &CallOptions::new());
+        let collected = stage.client().task_result("t1");
         assert_eq!(verdict(collected), (Unsupported, Unknown));
         assert!(stage.seen("tasks/get").is_empty());
     }
@@ -98,7 +98,7 @@ fn a_task_that_is_unknown_or_cancelled_proves_nothing() {
     for version in ERAS {
         let gone = client(&with_tasks(version, |_| Act::Fail(RpcError::INVALID_PARAMS)));
         assert_eq!(verdict(gone.call_tool("slow", ())), (Server, Unknown));
-        assert_eq!(verdict(gone.task_result("t9", &CallOptions::new())), (Server, Unknown));
+        assert_eq!(verdict(gone.task_result("t9")), (Server, Unknown));
         let cancelled = client(&with_tasks(version, |_| status("cancelled")));
         assert_eq!(verdict(cancelled.call_tool("slow", ())), (Cancelled, Unknown));
     }
@@ -130,4 +130,43 @@ fn a_question_is_put_once_however_often_it_is_listed() {
     let updates = stage.seen("tasks/update");
     assert_eq!((asked.load(SeqCst), updates.len()), (1, 1));
     assert_eq!(updates[0].params["inputResponses"]["who"]["action"], "decline");
+}
+
+#[test]
+fn a_task_that_cannot_be_collected_is_no_result() {
+    let stage = Stage::new(MODERN, |seen| match seen.method.as_str() {
+        "tools/call" => Act::Reply(json!({ "resultType": "task", "taskId": 7 })),
+        "prompts/get" => Act::Reply(json!({ "resultType": "task", "taskId": "t1" })),
+        _ => Act::Usual,
+    });
+    let client = client(&stage);
+    assert_eq!(
+        verdict(client.call_tool_raw("t", (), &CallOptions::new())),
+        (InvalidReply, Unknown)
+    );
+    assert_eq!(verdict(client.request(Request::new("prompts/get"))).0, InvalidReply);
+}
+
+#[test]
+fn a_legacy_task_that_fails_after_its_question_gives_its_error_as_the_answer() {
+    let polls = AtomicUsize::new(0);
+    let stage = Stage::new(LEGACY, move |seen| match seen.method.as_str() {
+        "tasks/get" if polls.fetch_add(1, SeqCst) == 0 => status("input_required"),
+        "tasks/get" => status("failed"),
+        "tasks/result" => Act::Fail(RpcError::INVALID_PARAMS),
+        _ => Act::Usual,
+    });
+    assert_eq!(verdict(client(&stage).task_result("t1")), (Server, Answered));
+}
+
+#[test]
+fn the_answer_to_a_legacy_tasks_question_names_the_task() {
+    let stage = Stage::plain(LEGACY);
+    let client = stage.builder().on_elicitation(|_, _| Ok(Elicited::Decline)).build();
+    client.start().unwrap();
+    let (mut params, meta) =
+        (form(), json!({ "io.modelcontextprotocol/related-task": { "taskId": "t1" } }));
+    params["_meta"] = meta.clone();
+    stage.last().send(json!({ "id": 1, "method": "elicitation/create", "params": params }));
+    assert_eq!(stage.nth("", 0).json["result"]["_meta"], meta);
 }

@@ -202,3 +202,29 @@ fn all_rounds_of_a_call_have_one_idempotency_argument() {
         [0, 1, 2].map(|index| stage.nth("tools/call", index).params["arguments"]["key"].take());
     assert!(keys[0].is_string() && keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
 }
+
+#[test]
+fn the_extension_for_tasks_does_not_cross_to_a_legacy_host() {
+    let stage = crate::mcp_protocol::tasks::with_tasks(MODERN, |_| Act::Crash);
+    let declared = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
+    let mut host = Host::greet(Proxy::new(stage.client()), LEGACY, declared);
+    assert!(!host.greeting.to_string().contains("tasks"), "{}", host.greeting);
+    assert!(host.result("tools/call", tool("slow"))["content"].is_array());
+}
+
+#[test]
+fn a_round_that_the_host_sends_again_keeps_its_idempotency_argument() {
+    let stage = Stage::on(MODERN, "tools/call", |seen| match seen.params.get("requestState") {
+        None => Act::Reply(json!({ "resultType": "input_required", "requestState": "s" })),
+        Some(_) if seen.server == 1 => Act::Crash,
+        Some(_) => Act::Usual,
+    });
+    let client = stage.builder().attempts(1).idempotency_argument("pay", "key").build();
+    let mut host = Host::greet(Proxy::new(client), MODERN, json!({}));
+    host.result("tools/call", tool("pay"));
+    let again = json!({ "name": "pay", "arguments": {}, "requestState": "s" });
+    assert_eq!(host.ask("tools/call", again.clone())["error"]["data"]["delivery"], "unknown");
+    host.result("tools/call", again);
+    let key = |index| stage.nth("tools/call", index).params["arguments"]["key"].clone();
+    assert_eq!([key(1), key(2)], [key(0), key(0)]);
+}

@@ -293,3 +293,24 @@ fn a_listing_that_was_refused_at_first_is_tried_again() {
     host.hears("notifications/tools/list_changed");
     assert_eq!(tools(&mut host).len(), 3);
 }
+
+#[test]
+fn a_list_that_ends_at_a_bad_page_is_kept_and_marked() {
+    let a = Stage::on(LEGACY, "tools/list", |seen| match seen.params.get("cursor") {
+        None => Act::Reply(json!({ "tools": [{ "name": "t" }], "nextCursor": "2" })),
+        Some(_) => Act::Fail(-32603),
+    });
+    let result = pair(&a, &Stage::plain(LEGACY), LEGACY).result("tools/list", json!({}));
+    assert_eq!(result["tools"], json!([{ "name": "a__t" }]));
+    let missing = &result["_meta"]["steadfast/missing"][0];
+    assert!(missing["server"] == "a" && missing["reason"].to_string().contains("-32603"));
+}
+
+#[test]
+fn no_task_is_offered_or_begun_since_none_could_be_collected() {
+    let a = crate::mcp_protocol::tasks::with_tasks(LEGACY, |_| Act::Crash);
+    let mut host = pair(&a, &Stage::plain(LEGACY), LEGACY);
+    assert_eq!(host.result("tools/list", json!({}))["tools"][0].get("execution"), None);
+    let result = host.result("tools/call", json!({ "name": "a__slow", "task": {} }));
+    assert_eq!(result["content"], done()["content"]);
+}
