@@ -169,7 +169,8 @@ impl KeyedCall<'_> {
 
     fn make(mut self, call: ToolCall, grant: Grant) -> Answer {
         self.options.follows_effect = grant.follows_doubt;
-        let is_replay = Cell::new(false);
+        // A task that is collected may be an earlier replay's.
+        let is_replay = Cell::new(grant.follows_doubt && grant.may_send);
         let answer = self.collect_or_send(call, grant, &is_replay);
         let is_replay = is_replay.get();
         self.record(outcome(&answer, is_replay));

@@ -57,7 +57,10 @@ enum Status {
 pub(super) fn created(result: &RawValue) -> Result<Option<Task>, Fault> {
     let task = match result_type(result) {
         Some(kind) => Some(result).filter(|_| kind == "task"),
-        None => member(result, &["task"]).filter(|_| member(result, &["content"]).is_none()),
+        // The result of another method may have a member of this name too.
+        None => member(result, &["task"]).filter(|task| {
+            member(task, &["taskId"]).is_some() && member(result, &["content"]).is_none()
+        }),
     };
     let Some(task) = task else { return Ok(None) };
     let Some(Value::String(id)) = member(task, &["taskId"]).map(value) else {

@@ -39,10 +39,10 @@ impl RoundKeys {
         keys.push_back((mark, key.into()));
     }
 
-    /// The key of the round before this one.
+    /// The key of the round before this one. The newest, since one that was put back may be stale.
     pub(super) fn take(&self, round: &Request) -> Option<String> {
         let (mark, mut keys) = (self.mark(round, round.get("requestState")), self.keys.lock());
-        let place = keys.iter().position(|it| it.0 == mark)?;
+        let place = keys.iter().rposition(|it| it.0 == mark)?;
         keys.remove(place).map(|it| it.1)
     }
 

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use steadfast::CallOptions;
 use steadfast::journal::Journal;
 use steadfast::mcp::Era;
 

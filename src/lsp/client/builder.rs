@@ -24,7 +24,7 @@ impl Builder<Lsp> {
     }
 
     /// Declares more of LSP's client capabilities. Objects are merged into those that are declared
-    /// already, and other values replace theirs.
+    /// already, and other values replace theirs. Documents cannot be registered for dynamically.
     pub fn capabilities(mut self, capabilities: Value) -> Self {
         overlay(&mut self.protocol.setup.capabilities, capabilities);
         self

@@ -98,7 +98,9 @@ impl<'a> Merged<'a> {
             let (ticket, deadline) =
                 (member.lists.ask(kind, &member.relay), call.ends_at(member.relay.timeout()));
             member.await_list(kind, ticket, Duration::MAX, deadline, call);
-            if let (_, Some(why)) = member.lists.take(kind, ticket) {
+            if let (_, Some(why)) = member.lists.take(kind, ticket)
+                && member.own_name(kind, public).is_none()
+            {
                 return Err(Fault::new(
                     ErrorKind::StartFailed,
                     format!("the list of {prefix} is needed for this name: {why}"),
@@ -109,14 +111,16 @@ impl<'a> Merged<'a> {
     }
 
     fn by_uri(&self, call: &Call, public: &str) -> Route<'_, 'a> {
-        let is_whole =
-            self.uris.resolve(public).is_some() || self.gather(call, Kind::Resources).1.is_empty();
+        let is_new = self.uris.resolve(public).is_none();
+        let missing = if is_new { self.gather(call, Kind::Resources).1 } else { Vec::new() };
         if let Some((prefix, uri)) = self.uris.resolve(public) {
             return Ok((self.member(&prefix)?, uri.to_owned()));
         }
         match Vec::from_iter(self.members.iter().filter(|it| it.has_resources() == Some(true)))[..]
         {
-            [only] if is_whole => Ok((only, public.to_owned())),
+            [only] if missing.iter().all(|it| it["server"] == only.name) => {
+                Ok((only, public.to_owned()))
+            }
             _ => Err(invalid(
                 "it is not certain whose resource this is; name its server, as in steadfast:SERVER/URI",
             )),

@@ -111,7 +111,6 @@ fn a_flag_that_a_command_has_no_use_for_is_neither_shown_nor_taken() {
         (&["tools"], "--tasks"),
         (&["info"], "--meta=a=b"),
         (&["session", "start", "name"], "--shared"),
-        (&["auth", "login"], "--executor=x"),
     ] {
         let rig = Rig::new(&[]);
         let refused = run(on(&rig, &[command, &[flag]].concat())).exits(2);
@@ -119,5 +118,6 @@ fn a_flag_that_a_command_has_no_use_for_is_neither_shown_nor_taken() {
         let help = run(steadfast(&[command, &["--help"]].concat())).exits(0).stdout;
         assert!(!help.contains(&format!("  {}", flag.split('=').next().unwrap())), "{help}");
     }
+    run(steadfast(&["auth", "login", "--session=x"])).exits(2).says("no use for --session");
     run(steadfast(&["servers", "--input", "a=b"])).exits(2);
 }

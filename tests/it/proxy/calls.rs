@@ -1,5 +1,6 @@
 //! Greetings, results, errors and cancellation.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use serde_json::json;
@@ -214,17 +215,26 @@ fn the_extension_for_tasks_does_not_cross_to_a_legacy_host() {
 
 #[test]
 fn a_round_that_the_host_sends_again_keeps_its_idempotency_argument() {
-    let stage = Stage::on(MODERN, "tools/call", |seen| match seen.params.get("requestState") {
-        None => Act::Reply(json!({ "resultType": "input_required", "requestState": "s" })),
-        Some(_) if seen.server == 1 => Act::Crash,
-        Some(_) => Act::Usual,
-    });
+    let rounds = AtomicUsize::new(0);
+    let stage =
+        Stage::on(MODERN, "tools/call", move |seen| match seen.params.get("requestState") {
+            None => Act::Reply(json!({ "resultType": "input_required", "requestState": "s" })),
+            Some(_) if rounds.fetch_add(1, SeqCst) % 2 == 0 => Act::Crash,
+            Some(_) => Act::Usual,
+        });
     let client = stage.builder().attempts(1).idempotency_argument("pay", "key").build();
     let mut host = Host::greet(Proxy::new(client), MODERN, json!({}));
     host.result("tools/call", tool("pay"));
     let again = json!({ "name": "pay", "arguments": {}, "requestState": "s" });
     assert_eq!(host.ask("tools/call", again.clone())["error"]["data"]["delivery"], "unknown");
-    host.result("tools/call", again);
+    host.result("tools/call", again.clone());
     let key = |index| stage.nth("tools/call", index).params["arguments"]["key"].clone();
     assert_eq!([key(1), key(2)], [key(0), key(0)]);
+
+    // A round that is not sent again leaves its key to no other call.
+    for _ in 0..2 {
+        host.result("tools/call", tool("pay"));
+        host.ask("tools/call", again.clone());
+    }
+    assert!(key(4) == key(3) && key(6) == key(5) && key(5) != key(3));
 }

@@ -297,11 +297,12 @@ fn a_listing_that_was_refused_at_first_is_tried_again() {
 #[test]
 fn a_list_that_ends_at_a_bad_page_is_kept_and_marked() {
     let a = Stage::on(LEGACY, "tools/list", |seen| match seen.params.get("cursor") {
-        None => Act::Reply(json!({ "tools": [{ "name": "t" }], "nextCursor": "2" })),
+        None => Act::Reply(json!({ "tools": [{ "name": "fs.read" }], "nextCursor": "2" })),
         Some(_) => Act::Fail(-32603),
     });
-    let result = pair(&a, &Stage::plain(LEGACY), LEGACY).result("tools/list", json!({}));
-    assert_eq!(result["tools"], json!([{ "name": "a__t" }]));
+    let start = || pair(&a, &Stage::plain(LEGACY), LEGACY);
+    let result = start().result("tools/list", json!({}));
+    start().result("tools/call", tool(result["tools"][0]["name"].as_str().unwrap()));
     let missing = &result["_meta"]["steadfast/missing"][0];
     assert!(missing["server"] == "a" && missing["reason"].to_string().contains("-32603"));
 }
