@@ -195,7 +195,7 @@ fn everything_over_sse() {
 
 /// Writes NAME.pem and NAME.key: a CA's, or with `issuer` those of a server at 127.0.0.1.
 #[cfg(feature = "tls")]
-fn certify(dir: &Path, name: &str, issuer: Option<&str>) {
+pub fn certify(dir: &Path, name: &str, issuer: Option<&str>) {
     let mut arguments = format!(
         "req -x509 -noenc -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
          -subj /CN={name} -keyout {name}.key -out {name}.pem"

@@ -15,10 +15,11 @@ use steadfast::Delivery::{NotSent, Unknown};
 use steadfast::{CallOptions, ErrorKind, Executor, mcp};
 use tempfile::TempDir;
 
-use crate::cli::driver::{Running, run};
+use crate::cli::driver::{Running, on, run};
 use crate::daemon::Home;
 use crate::library::{failure, process};
-use crate::support::{PATIENCE, Rig, eventually, installed};
+use crate::real_http::certify;
+use crate::support::{Kind, PATIENCE, Rig, eventually, installed};
 
 const TOKEN: &str = "s3cr3t-s3cr3t-s3cr3t";
 
@@ -136,11 +137,7 @@ fn every_call_runs_once_on_one_server_through_cuts_at_random_bytes() {
     assert!(echoed.structured::<serde_json::Value>().unwrap()["a"] == large);
     assert!(relay.connections.load(SeqCst) > 20);
     assert_eq!(
-        (
-            rig.starts().len(),
-            client.counters().faults,
-            rig.details(crate::support::Kind::Run).len()
-        ),
+        (rig.starts().len(), client.counters().faults, rig.details(Kind::Run).len()),
         (1, 0, 601)
     );
     client.shutdown();
@@ -206,4 +203,54 @@ fn the_command_gives_the_token_and_shares_the_server() {
     run(home.steadfast(&["tools", "--executor-url", "http://127.0.0.1:1", "--", "x"]))
         .exits(2)
         .says("ws://");
+}
+
+#[test]
+#[ignore = "needs tests/servers/install-executor and openssl"]
+fn wss_needs_a_trusted_certificate_and_is_resumed_too() {
+    const FRONT: &str = "
+import asyncio, ssl, sys
+async def copy(source, sink):
+    while data := await source.read(65536):
+        sink.write(data)
+        await sink.drain()
+    sink.transport.abort()
+async def join(source, sink):
+    far = await asyncio.open_connection('127.0.0.1', sys.argv[1])
+    await asyncio.gather(copy(source, far[1]), copy(far[0], sink), return_exceptions=True)
+async def main():
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain('server.pem', 'server.key')
+    server = await asyncio.start_server(join, '127.0.0.1', 0, ssl=tls)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+asyncio.run(main())";
+    let (codex, rig) = (Codex::start(), Rig::new(&[]));
+    let ((relay, url), folder) = (Relay::to(&codex), codex.home.path());
+    certify(folder, "ca", None);
+    certify(folder, "server", Some("ca"));
+    let mut front = Command::new("python3");
+    front.args(["-c", FRONT, url.rsplit(':').next().unwrap()]).current_dir(folder);
+    front.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let front = Running::start(front);
+    let url = format!("wss://127.0.0.1:{}", front.line().trim());
+    let command = |words: &[&str]| {
+        let flags = ["--executor-url", &url, "--executor-token-file", "token"];
+        let mut command = on(&rig, &[words, &flags].concat());
+        command.current_dir(folder);
+        command
+    };
+    run(command(&["tools"])).exits(3).says("certificate");
+
+    let mut batch = command(&["batch"]);
+    batch.env("SSL_CERT_FILE", "ca.pem");
+    let mut batch = Running::start(batch);
+    for key in 0..10 {
+        let arguments = json!({ "key": key, "padding": "x".repeat(300_000) });
+        batch.write(format!("{}\n", json!({ "tool": "charge", "arguments": arguments })));
+        assert!(batch.line().contains(&format!("charge {key}")));
+        relay.cut();
+    }
+    batch.finish().exits(0);
+    assert_eq!((rig.starts().len(), rig.details(Kind::Run).len()), (1, 10));
 }
