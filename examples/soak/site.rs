@@ -126,6 +126,9 @@ impl Site {
             Role::Proxy | Role::Daemon => !spares_relay,
             Role::GuestsRemoteServer => false,
         });
+        // The roles take turns, so that even a short soak kills each.
+        let fewest = all.iter().map(|(_, role)| self.count(*role)).min();
+        all.retain(|(_, role)| Some(self.count(*role)) == fewest);
         let Some(&(pid, role)) = all.get(below(all.len().max(1) as u64) as usize) else {
             return Ok(false);
         };
@@ -133,8 +136,11 @@ impl Site {
             Pid::from_raw(pid as i32).and_then(|it| pidfd_open(it, PidfdFlags::empty()).ok());
         // Checked again, since the number may have gone to another process before it was opened.
         let is_ours = self.role(pid) == Some(role) || self.daemon_pid() == Some(pid);
-        let (signal, fault) =
-            if below(4) == 0 { (Signal::STOP, "freezes") } else { (Signal::KILL, "kills") };
+        let (signal, fault) = if self.count(role) % 4 == 1 {
+            (Signal::STOP, "freezes")
+        } else {
+            (Signal::KILL, "kills")
+        };
         let Some(victim) = handle.filter(|it| is_ours && pidfd_send_signal(it, signal).is_ok())
         else {
             return Ok(false);
@@ -152,6 +158,10 @@ impl Site {
             self.daemon.session(SESSION).restart().or_else(|_| self.start_session())?;
         }
         Ok(true)
+    }
+
+    fn count(&self, role: Role) -> u64 {
+        self.faults.iter().filter(|((victim, _), _)| *victim == role).map(|(_, count)| count).sum()
     }
 
     fn start_guest(&mut self) -> Outcome {
