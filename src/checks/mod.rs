@@ -8,7 +8,10 @@ mod client;
 #[cfg(feature = "journal")]
 mod journal;
 mod machine;
+mod queue;
 mod record;
+mod secrets;
+mod threads;
 mod wire;
 
 use std::panic::resume_unwind;

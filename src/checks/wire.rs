@@ -235,9 +235,33 @@ fn a_damaged_reply_fails_its_call_and_a_log_line_does_not() {
     assert_eq!(seen(r#"{"result":{},"jsonrpc":"2.0","id":1"#), [Seen::Noise]);
     assert_eq!(seen(r#"{"jsonrpc":"2.0","id":1,"result":"","id":2,""}"#), [Seen::Noise]);
 
+    assert_eq!(seen(r#"{"jsonrpc":"2.0","id":1,"x":NaN}"#), [Seen::Noise]);
+    assert_eq!(seen(r#"{"jsonrpc":"2.0","id":null,"method":"m","params":NaN}"#), [Seen::Noise]);
+    let request = r#"{"jsonrpc":"2.0","id":1,"method":"m","params":NaN}"#;
+    assert_eq!(seen(request), [Seen::BadRequest(ErrorKind::InvalidReply)]);
+
     let (good, answer) = (r#"{"jsonrpc":"2.0","id":2,"result":7}"#, Seen::Reply(2, Ok("7".into())));
     let batch = format!(r#"[{{"jsonrpc":"2.0","id":1,"result":NaN}},5,{good}]"#);
     assert_eq!(seen(batch), [invalid[0].clone(), answer.clone(), Seen::Noise]);
     let interleaved = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{good}"#);
     assert_eq!(seen(interleaved), [answer, invalid[0].clone()]);
+}
+
+#[test]
+fn a_header_needs_both_its_name_and_its_number() {
+    let found =
+        split(Framing::ContentLength, ROOMY, b"Content-Length:\r\n\r\nport 2\r\n\r\nup\n", &[1]);
+    assert_eq!((found.messages.len(), found.refusals), (0, 0));
+}
+
+#[test]
+fn json_past_the_depth_limit_reads_as_null() {
+    let deep = RawValue::from_string("[".repeat(129) + &"]".repeat(129)).unwrap();
+    assert_eq!(crate::wire::json::value(&deep), Value::Null);
+}
+
+#[test]
+fn null_removes_a_requests_parameters() {
+    let encode = |request: Request| request.encode(None).unwrap();
+    assert_eq!(encode(Request::new("m").param("a", 1).params(())), encode(Request::new("m")));
 }

@@ -76,6 +76,7 @@ fn the_proof_clears_exactly_the_calls_that_were_not_read() {
         let verdicts = calls.map(|call| verdict(call.join().unwrap()));
         assert_eq!(verdicts, [Some((Unknown, TooLarge)), None, None]);
         assert_eq!((client.epoch(), client.counters().resends), (2, 2));
+        assert_eq!(client.counters().restarts, 1);
     });
 }
 
@@ -318,5 +319,44 @@ fn a_panic_in_the_progress_callback_cancels_the_request() {
         server.say(json!({ "method": "p", "params": (server.id_of(0), report(0)) }));
         assert_eq!(verdict(call.join().unwrap()), Some((Unknown, Panicked)));
         server.until(|world| world.params_of("cancel").len() == 1);
+    });
+}
+
+#[test]
+fn a_slow_caller_is_kept_little_more_than_a_mib_of_progress() {
+    promptly(|| {
+        let (server, client) = started([LoseReply]);
+        let (seen, flooder) = (Arc::new(Mutex::new(Vec::new())), server.clone());
+        let log = seen.clone();
+        let options = CallOptions::new().on_progress(move |progress| {
+            log.lock().push(progress.progress);
+            if *progress == report(0) {
+                let id = flooder.id_of(0);
+                for (number, size) in [(1, 3 << 19), (2, 1 << 19), (3, 1 << 19), (4, 1)] {
+                    let large = Progress { message: Some("x".repeat(size)), ..report(number) };
+                    flooder.say(json!({ "method": "p", "params": (id, large) }));
+                }
+                flooder.say(json!({ "id": id, "result": 0 }));
+            }
+        });
+        let call = in_background(&client, 0, options);
+        server.say(json!({ "method": "p", "params": (server.id_of(0), report(0)) }));
+        call.join().unwrap().unwrap();
+        assert_eq!(*seen.lock(), [0.0, 2.0, 3.0, 4.0]);
+    });
+}
+
+#[test]
+fn one_token_wakes_the_calls_of_several_clients() {
+    promptly(|| {
+        let (token, options) = (CancelToken::new(), CallOptions::new());
+        let calls = [(); 2].map(|()| {
+            let (server, client) = started([LoseReply]);
+            let call = in_background(&client, 0, options.clone().cancel_token(&token));
+            server.id_of(0);
+            call
+        });
+        token.cancel();
+        assert_eq!(calls.map(|it| verdict(it.join().unwrap())), [Some((Unknown, Cancelled)); 2]);
     });
 }

@@ -3,14 +3,16 @@
 use std::process::ExitStatus;
 
 use crossbeam_channel::{Sender, unbounded};
+use serde_json::json;
 
+use super::memory::Memory;
 use super::verdict;
 use crate::Delivery::Unknown;
 use crate::ErrorKind::{Cancelled, ConnectionLost};
 use crate::checks::promptly;
 use crate::protocol::{Attempt, Fault, Greeting, Protocol};
 use crate::transport::{Inbox, Link, Outgoing, SendError, Stop, Transport};
-use crate::{Builder, CallOptions, CancelToken, Request};
+use crate::{Builder, CallOptions, CancelToken, Request, RpcError};
 
 type Headers = Vec<(String, String)>;
 
@@ -70,6 +72,7 @@ fn by_default_a_link_is_serial_and_proves_nothing() {
         let (token, (headers, seen)) = (CancelToken::new(), unbounded());
         let link = Bare { inbox: None, token: token.clone(), headers };
         assert!(link.is_serial() && link.unread().is_none() && link.pid().is_none());
+        assert!(!link.keep_open(1) && Curt.cancel_notice(1).is_none());
         let client = Builder::new(link, Curt).build();
 
         let (mut request, sent) = (Request::new("cancel"), vec![("a".into(), "b".into())]);
@@ -90,4 +93,26 @@ fn an_oversize_message_is_named_even_if_the_exit_is_seen_first() {
         assert!(error.to_string().contains("limit of 100 bytes"), "{error}");
         assert_eq!((error.delivery(), seen.len()), (Unknown, 1));
     });
+}
+
+#[test]
+fn by_default_a_servers_request_is_refused() {
+    promptly(|| {
+        let server = Memory::new([], []);
+        let client = Builder::new(server.clone(), Curt).build();
+        client.start().unwrap();
+        server.say(json!({ "id": 1, "method": "echo" }));
+        server.until(|world| !world.answers().is_empty());
+        assert_eq!(server.world().answers()[0]["error"]["code"], RpcError::METHOD_NOT_FOUND);
+    });
+}
+
+#[test]
+fn a_boxed_transport_describes_itself_as_the_one_inside() {
+    let server = Memory::new([], []);
+    let boxed: Box<dyn Transport> = Box::new(server.clone());
+    for parallel in [true, false] {
+        server.world().parallel = parallel;
+        assert_eq!((&*boxed.name(), boxed.carries_headers()), ("memory", parallel));
+    }
 }

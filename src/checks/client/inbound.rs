@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::memory::Fate::*;
 use super::memory::Memory;
-use super::{builder, skipped, started, work};
+use super::{BRIEF, NEVER, briefly, builder, skipped, started, verdict, work};
 use crate::checks::promptly;
-use crate::{CallOptions, Event, RpcError};
+use crate::{CallOptions, CancelToken, Delivery, ErrorKind, Event, RpcError};
 
 #[test]
 fn the_outbox_holds_1024_letters_and_delivers_them_in_order() {
@@ -185,5 +185,55 @@ fn a_replaced_server_is_no_longer_heard() {
         });
         lingering.unwrap();
         assert!(!events.try_iter().any(|event| matches!(event, crate::Event::Notification { .. })));
+    });
+}
+
+#[test]
+fn a_question_holds_a_timeout_only_until_it_is_answered() {
+    promptly(|| {
+        let (server, client) = started([LoseReply]);
+        server.say(json!({ "id": 1, "method": "later" }));
+        server.until(|world| !world.answers().is_empty());
+        let outcome = briefly(&client, CallOptions::new().exclude_input_time(NEVER));
+        assert_eq!(verdict(outcome), Some((Delivery::Unknown, ErrorKind::Timeout)));
+    });
+}
+
+#[test]
+fn a_shutdown_waits_for_a_handler() {
+    promptly(|| {
+        let ((server, client), (end, ended)) = (started([]), crossbeam_channel::bounded(1));
+        let peer = client.run("peer", &CallOptions::new(), |attempt| Ok(attempt.peer())).unwrap();
+        peer.respond_later(serde_json::value::RawValue::TRUE, move || {
+            server.until(|world| !world.stops.is_empty());
+            // Work that outlasts the server.
+            std::thread::sleep(BRIEF);
+            Ok::<_, RpcError>(end.send(()).is_ok())
+        });
+        client.shutdown();
+        assert_eq!(ended.len(), 1);
+    });
+}
+
+#[test]
+fn noise_is_quoted_in_the_error_of_a_call_that_waited_through_it() {
+    promptly(|| {
+        let (server, client) = started([LoseReply; 3]);
+        let token = CancelToken::new();
+        server.inbox().message(b"stale");
+        let first = super::in_background(&client, 0, CallOptions::new());
+        server.id_of(0);
+        server.inbox().message(b"fresh");
+        let second = super::in_background(&client, 1, CallOptions::new().cancel_token(&token));
+        server.id_of(1);
+        token.cancel();
+        let cancelled = second.join().unwrap().unwrap_err().to_string();
+        server.crash();
+        let lost = first.join().unwrap().unwrap_err().to_string();
+        assert!(!cancelled.contains("fresh"), "{cancelled}");
+        assert!(
+            lost.contains("fresh") && !lost.contains("stale") && !lost.contains("more"),
+            "{lost}"
+        );
     });
 }

@@ -5,6 +5,7 @@ mod defaults;
 mod inbound;
 mod memory;
 mod scripts;
+mod steps;
 mod supervision;
 mod toy;
 

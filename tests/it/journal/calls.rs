@@ -65,6 +65,16 @@ fn a_key_is_for_one_call_however_its_arguments_are_spelled() {
 }
 
 #[test]
+fn a_key_is_for_one_server_if_that_has_a_name() {
+    let bench = Bench::with(&[], |builder| builder.name("shop"));
+    let journal = open(&bench.rig);
+    let named = |name: &str| Client::builder(Process::new("no-such-program")).name(name).build();
+    charge(&journal, &bench.client, "k").unwrap();
+    failure(charge(&journal, &named("bank"), "k"), NotSent, InvalidInput, &["server"]);
+    charge(&journal, &named("shop"), "k").unwrap();
+}
+
+#[test]
 fn an_unknown_key_is_parked_until_it_is_resolved_and_is_never_pruned() {
     let bench = Bench::new(&[]);
     let journal = open(&bench.rig);

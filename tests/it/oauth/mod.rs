@@ -29,6 +29,8 @@ struct Books {
     generation: u32,
     is_access_valid: bool,
     rotates: bool,
+    /// Whether a refresh token that stands is in each answer again.
+    repeats: bool,
     metadata: Value,
     /// What the next requests for a token get in place of an answer. 0 is a hang-up.
     failures: Vec<(u16, &'static str)>,
@@ -46,6 +48,7 @@ impl World {
             generation: 0,
             is_access_valid: false,
             rotates: true,
+            repeats: false,
             metadata: json!({}),
             failures: vec![],
         };
@@ -163,7 +166,8 @@ fn issue(visit: &mut Visit<'_>, books: &mut Books) {
         None => {
             (books.generation, books.is_access_valid) = (books.generation + 1, true);
             let access = format!("SECRET-access-{}", books.generation);
-            let refresh = (books.rotates || given.is_none()).then(|| refresh_token(books));
+            let refresh =
+                (books.rotates || books.repeats || given.is_none()).then(|| refresh_token(books));
             visit.respond(
                 200,
                 &[],

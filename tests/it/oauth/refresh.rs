@@ -68,16 +68,19 @@ fn a_token_that_may_be_spent_is_not_sent_again() {
 
 #[test]
 fn a_token_that_does_not_rotate_is_kept_and_may_be_sent_again() {
-    let world = World::new();
-    world.books.lock().rotates = false;
-    let login = world.http(OAuth::new()).login().unwrap();
-    login.finish(&approval(login.url())).unwrap();
-    for failures in [vec![], vec![(0, "")]] {
-        world.expire();
-        world.books.lock().failures = failures;
-        charge(&world.client(), "k").unwrap();
+    for repeats in [false, true] {
+        let world = World::new();
+        world.books.lock().rotates = false;
+        world.books.lock().repeats = repeats;
+        let login = world.http(OAuth::new()).login().unwrap();
+        login.finish(&approval(login.url())).unwrap();
+        for failures in [vec![], vec![(0, "")]] {
+            world.expire();
+            world.books.lock().failures = failures;
+            charge(&world.client(), "k").unwrap();
+        }
+        assert_eq!(world.refreshes(), 3);
     }
-    assert_eq!(world.refreshes(), 3);
 }
 
 #[test]

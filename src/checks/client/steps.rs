@@ -1,0 +1,130 @@
+//! What a protocol can do within one attempt, and what that makes of the call.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Instant;
+
+use crossbeam_channel::unbounded;
+use serde_json::json;
+
+use super::memory::Fate::*;
+use super::{BRIEF, NEVER, started, verdict, work};
+use crate::Delivery::{NotSent, Unknown};
+use crate::ErrorKind::{Cancelled, ConnectionLost, ShutDown};
+use crate::checks::promptly;
+use crate::protocol::Fault;
+use crate::{CallOptions, CancelToken};
+
+#[test]
+fn a_partial_change_is_unknown_and_is_never_tried_again() {
+    promptly(|| {
+        let ((_, client), mut attempts) = (started([]), 0);
+        let outcome = client.run("edit", &CallOptions::new().idempotent(true), |attempt| {
+            attempts += 1;
+            attempt.left_partial_change();
+            Err::<(), _>(Fault::lost("cut"))
+        });
+        assert_eq!((verdict(outcome), attempts), (Some((Unknown, ConnectionLost)), 1));
+    });
+}
+
+#[test]
+fn a_call_can_still_take_effect_while_any_of_its_steps_is_open() {
+    promptly(|| {
+        for (fates, notifies, is_open) in [
+            ([Serve, RunThenCrash], false, false),
+            ([Serve, FailAlone { ran: true }], false, true),
+            ([LoseReply, FailAlone { ran: false }], true, true),
+        ] {
+            let (_, client) = started(fates);
+            let outcome = client.run("two", &CallOptions::new(), |attempt| {
+                match notifies {
+                    true => attempt.notify(&work(0, 0))?,
+                    false => _ = attempt.request(&work(0, 0))?,
+                }
+                attempt.request(&work(0, 1))
+            });
+            let error = outcome.unwrap_err();
+            assert_eq!((error.delivery(), error.may_still_take_effect()), (Unknown, is_open));
+        }
+    });
+}
+
+#[test]
+fn a_cancelled_request_that_lingers_takes_a_reply_only_so_long() {
+    promptly(|| {
+        for (span, expected) in [(NEVER, None), (BRIEF, Some((Unknown, Cancelled)))] {
+            let ((server, client), token) = (started([LoseReply]), CancelToken::new());
+            server.world().tokens.insert(0, token.clone());
+            let outcome = thread::scope(|scope| {
+                scope.spawn(|| {
+                    server.until(|world| !world.params_of("cancel").is_empty());
+                    if expected.is_none() {
+                        server.say(json!({ "id": server.id_of(0), "result": 0 }));
+                    }
+                });
+                client.run("linger", &CallOptions::new().cancel_token(&token), |attempt| {
+                    attempt.set_linger(span);
+                    attempt.request(&work(0, 0))
+                })
+            });
+            assert_eq!(verdict(outcome), expected);
+        }
+    });
+}
+
+#[test]
+fn a_later_step_has_the_calls_number_and_deadline_and_another_call_has_neither() {
+    promptly(|| {
+        let (_, client) = started([]);
+        let step = |options: &CallOptions| {
+            let seen = client.run("step", options, |attempt| {
+                let next = attempt.remaining_options();
+                Ok(((next.call_id(), attempt.deadline()), next))
+            });
+            seen.unwrap()
+        };
+        let (first, next) = step(&CallOptions::new());
+        assert_eq!(step(&next).0, first);
+        assert_ne!(step(&CallOptions::new()).0.0, first.0);
+    });
+}
+
+#[test]
+fn a_pause_ends_when_its_condition_holds_or_its_server_is_lost() {
+    promptly(|| {
+        let ((server, client), is_ready) = (started([]), AtomicBool::new(false));
+        let outcome = client.run("pause", &CallOptions::new(), |attempt| {
+            let ((ask, asked), peer) = (unbounded(), attempt.peer());
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    asked.recv().unwrap();
+                    is_ready.store(true, SeqCst);
+                    peer.wake();
+                });
+                attempt.pause_unless(Instant::now() + NEVER, || {
+                    let answer = is_ready.load(SeqCst);
+                    ask.send(()).unwrap();
+                    answer
+                })
+            })?;
+            attempt.check()?;
+            server.crash();
+            Ok(attempt.check().is_err())
+        });
+        assert!(outcome.unwrap());
+    });
+}
+
+#[test]
+fn a_pause_between_steps_fails_once_the_call_or_the_client_has_ended() {
+    promptly(|| {
+        let ((_, client), token) = (started([]), CancelToken::new());
+        let pause = |options| client.pause(Instant::now() + NEVER, &options).unwrap_err().kind();
+        token.cancel();
+        assert_eq!(pause(CallOptions::new().cancel_token(&token)), Cancelled);
+        client.shutdown();
+        assert_eq!(pause(CallOptions::new()), ShutDown);
+        assert_eq!(verdict(client.request(work(0, 0))), Some((NotSent, ShutDown)));
+    });
+}
