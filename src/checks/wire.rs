@@ -243,6 +243,7 @@ fn a_damaged_reply_fails_its_call_and_a_log_line_does_not() {
     let (good, answer) = (r#"{"jsonrpc":"2.0","id":2,"result":7}"#, Seen::Reply(2, Ok("7".into())));
     let batch = format!(r#"[{{"jsonrpc":"2.0","id":1,"result":NaN}},5,{good}]"#);
     assert_eq!(seen(batch), [invalid[0].clone(), answer.clone(), Seen::Noise]);
+    assert_eq!(seen(format!("[{good},1")), [Seen::Noise]);
     let interleaved = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{good}"#);
     assert_eq!(seen(interleaved), [answer, invalid[0].clone()]);
 }

@@ -28,7 +28,8 @@ fn a_timeout_is_not_replayed_and_its_late_reply_is_dropped() {
         let error = briefly(&client, CallOptions::new()).unwrap_err();
         assert_eq!((error.delivery(), error.kind()), (Unknown, Timeout));
         assert_eq!(error.stderr(), Some("thinking"));
-        assert!(error.to_string().contains("limit 30ms"), "{error}");
+        let text = error.to_string();
+        assert!(text.contains("limit 30ms") && !text.contains("skipped"), "{text}");
 
         let id = server.id_of(0);
         server.until(|world| world.params_of("cancel") == [json!([id])]);

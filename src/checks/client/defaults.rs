@@ -1,12 +1,13 @@
 //! A link that implements only what it must, which has to get the cautious answer everywhere.
 
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use crossbeam_channel::{Sender, unbounded};
 use serde_json::json;
 
 use super::memory::Memory;
-use super::verdict;
+use super::{NEVER, verdict};
 use crate::Delivery::Unknown;
 use crate::ErrorKind::{Cancelled, ConnectionLost};
 use crate::checks::promptly;
@@ -39,6 +40,11 @@ impl Link for Bare {
         let inbox = self.inbox.as_ref().unwrap();
         match message.method().unwrap() {
             "cancel" => self.token.cancel(),
+            "stop" => {
+                self.token.cancel();
+                let stops = [0, 1].map(|written| message.stops_at(written));
+                return Err(SendError::Refused(Fault::lost(format!("{stops:?}")).permanent()));
+            }
             "oversize" => {
                 inbox.fail_connection(Fault::lost("exited"));
                 inbox.decoder().feed(&[b' '; 101]);
@@ -115,4 +121,21 @@ fn a_boxed_transport_describes_itself_as_the_one_inside() {
         server.world().parallel = parallel;
         assert_eq!((&*boxed.name(), boxed.carries_headers()), ("memory", parallel));
     }
+}
+
+#[test]
+fn a_cancelled_write_goes_on_only_if_it_has_begun_and_its_call_lingers() {
+    promptly(|| {
+        for (linger, stops) in [(Duration::ZERO, "[true, true]"), (NEVER, "[true, false]")] {
+            let (token, (headers, _seen)) = (CancelToken::new(), unbounded());
+            let options = CallOptions::new().cancel_token(&token);
+            let client = Builder::new(Bare { inbox: None, token, headers }, Curt).build();
+            let outcome = client.run("write", &options, |attempt| {
+                attempt.set_linger(linger);
+                attempt.request(&Request::new("stop"))
+            });
+            let error = outcome.unwrap_err().to_string();
+            assert!(error.contains(stops), "{error}");
+        }
+    });
 }

@@ -8,7 +8,7 @@ use crossbeam_channel::unbounded;
 use serde_json::json;
 
 use super::memory::Fate::*;
-use super::{BRIEF, NEVER, started, verdict, work};
+use super::{BRIEF, NEVER, in_background, started, verdict, work};
 use crate::Delivery::{NotSent, Unknown};
 use crate::ErrorKind::{Cancelled, ConnectionLost, ShutDown};
 use crate::checks::promptly;
@@ -126,5 +126,47 @@ fn a_pause_between_steps_fails_once_the_call_or_the_client_has_ended() {
         client.shutdown();
         assert_eq!(pause(CallOptions::new()), ShutDown);
         assert_eq!(verdict(client.request(work(0, 0))), Some((NotSent, ShutDown)));
+    });
+}
+
+#[test]
+fn a_server_counts_as_called_only_after_its_handshake() {
+    promptly(|| {
+        let (server, client) = started([]);
+        assert!(!server.inbox().was_called());
+        // Some servers take an id of 0 for none.
+        assert_eq!(server.world().messages[0]["id"], 1);
+        client.request(work(0, 0)).unwrap();
+        assert!(server.inbox().was_called());
+    });
+}
+
+#[test]
+fn a_question_belongs_to_a_call_only_if_no_other_is_in_flight() {
+    promptly(|| {
+        let (server, client) = started([LoseReply; 2]);
+        let peer = client.run("peer", &CallOptions::new(), |attempt| Ok(attempt.peer())).unwrap();
+        let calls = [0, 1].map(|call| {
+            let thread = in_background(&client, call, CallOptions::new());
+            server.id_of(call);
+            assert_eq!(peer.only_call().is_some(), call == 0);
+            thread
+        });
+        server.crash();
+        assert!(calls.into_iter().all(|call| call.join().unwrap().is_err()));
+    });
+}
+
+#[test]
+#[cfg(feature = "mcp")]
+fn only_a_server_without_a_url_is_sure_to_stay_the_same() {
+    promptly(|| {
+        for parallel in [true, false] {
+            let server = super::Memory::new([], []);
+            server.world().parallel = parallel;
+            let client = super::builder(&server).build();
+            let is_fixed = client.run("ask", &CallOptions::new(), |it| Ok(it.has_fixed_server()));
+            assert_eq!(is_fixed.unwrap(), !parallel);
+        }
     });
 }

@@ -10,6 +10,7 @@ use super::{BRIEF, NEVER, briefly, builder, in_background, started, verdict, wor
 use crate::Delivery::{NotSent, Unknown};
 use crate::ErrorKind::*;
 use crate::checks::promptly;
+use crate::protocol::Fault;
 use crate::transport::Stop;
 use crate::{CallOptions, Event, State, Transition};
 
@@ -153,6 +154,24 @@ fn a_frozen_server_is_excused_by_a_call_but_not_by_a_stream() {
 
         server.say(json!({ "id": id, "result": 0 }));
         assert_eq!(verdict(call.join().unwrap()), None);
+        assert!(next_entry_to(State::Recovering, events.iter()).cause.contains("probes"));
+    });
+}
+
+#[test]
+fn a_request_that_fails_unanswered_is_no_sign_of_life() {
+    promptly(|| {
+        let server = Memory::new([], []);
+        let client = builder(&server).health_interval(BRIEF).build();
+        let events = client.events();
+        client.start().unwrap();
+        let inbox = server.inbox();
+        server.until(|world| !world.params_of("ping").is_empty());
+        server.world().frozen = true;
+        while client.counters().faults == 0 {
+            inbox.fail_request(u64::MAX, Unknown, Fault::lost("reset"));
+            std::thread::yield_now();
+        }
         assert!(next_entry_to(State::Recovering, events.iter()).cause.contains("probes"));
     });
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use steadfast::mcp::Era;
-use steadfast::{CallOptions, Delivery, ErrorKind, Request};
+use steadfast::{CallOptions, Delivery, ErrorKind, Event, Request};
 
 use super::mock::rpc_error;
 use super::{Kind, Mock, builder, charge, charge_with, crowd, fails, is_alone, says};
@@ -255,4 +255,15 @@ fn a_shutdown_leaves_no_thread() {
     assert!(threads() >= 2);
     client.shutdown();
     eventually("no thread is left", || threads() == 0);
+}
+
+#[test]
+fn a_trace_has_each_result_once() {
+    let mock = Mock::new(Kind::Modern, |_| {});
+    let client = builder(mock.http()).trace(true).build();
+    let events = client.events();
+    charge(&client, "traced").unwrap();
+    let is_result =
+        |event: &_| matches!(event, Event::Received { message, .. } if message.contains("traced"));
+    assert_eq!(events.try_iter().filter(is_result).count(), 1);
 }

@@ -196,7 +196,8 @@ fn side_files_never_cost_a_directory_its_answer() {
         "{:?}",
         found.notes
     );
-    assert!(project.pool().call(&DiagnosticsRequest::new(".").add_path("a.toml")).is_err());
+    let named = project.pool().call(&DiagnosticsRequest::new(".").add_path("a.toml"));
+    assert!(named.unwrap_err().to_string().contains("to install it"));
 }
 
 #[test]

@@ -94,3 +94,11 @@ fn a_remote_server_that_changes_its_revision_is_greeted_anew() {
     client.call_tool("t", ()).unwrap();
     assert_eq!(client.server_info().unwrap().era, Era::Legacy);
 }
+
+#[test]
+fn the_client_gives_its_name_and_version() {
+    let stage = Stage::plain(LEGACY);
+    stage.client().start().unwrap();
+    let expected = json!({ "name": "steadfast", "version": env!("CARGO_PKG_VERSION") });
+    assert_eq!(stage.nth("initialize", 0).params["clientInfo"], expected);
+}
