@@ -219,7 +219,7 @@ fn a_round_that_the_host_sends_again_keeps_its_idempotency_argument() {
     let stage =
         Stage::on(MODERN, "tools/call", move |seen| match seen.params.get("requestState") {
             None => Act::Reply(json!({ "resultType": "input_required", "requestState": "s" })),
-            Some(_) if rounds.fetch_add(1, SeqCst) % 2 == 0 => Act::Crash,
+            Some(_) if rounds.fetch_add(1, SeqCst).is_multiple_of(2) => Act::Crash,
             Some(_) => Act::Usual,
         });
     let client = stage.builder().attempts(1).idempotency_argument("pay", "key").build();
