@@ -259,26 +259,43 @@ fn two_requests_can_be_pending_and_a_dropped_one_is_forgotten() {
     });
 }
 
+/// What a caller hears if `flood` and the reply come while it is busy with a first report.
+fn heard_by_a_slow_caller(flood: Vec<Progress>) -> Vec<Progress> {
+    let (server, client) = started([LoseReply]);
+    let (seen, flooder) = (Arc::new(Mutex::new(Vec::new())), server.clone());
+    let log = seen.clone();
+    let options = CallOptions::new().on_progress(move |progress| {
+        log.lock().push(progress.clone());
+        if *progress == report(0) {
+            let id = flooder.id_of(0);
+            let tell = |it: &Progress| flooder.say(json!({ "method": "p", "params": (id, it) }));
+            flood.iter().for_each(tell);
+            flooder.say(json!({ "id": id, "result": 0 }));
+            // Too late to be heard.
+            tell(&report(301));
+        }
+    });
+    let call = in_background(&client, 0, options);
+    server.say(json!({ "method": "p", "params": (server.id_of(0), report(0)) }));
+    assert_eq!(verdict(call.join().unwrap()), None);
+    seen.lock().clone()
+}
+
 #[test]
 fn a_slow_caller_gets_the_newest_progress_in_order_and_then_its_reply() {
     promptly(|| {
-        let (server, client) = started([LoseReply]);
-        let (seen, flooder) = (Arc::new(Mutex::new(Vec::new())), server.clone());
-        let log = seen.clone();
-        let options = CallOptions::new().on_progress(move |progress| {
-            log.lock().push(progress.clone());
-            if *progress == report(0) {
-                let id = flooder.id_of(0);
-                let tell = |n| flooder.say(json!({ "method": "p", "params": (id, report(n)) }));
-                (1..=300).for_each(tell);
-                flooder.say(json!({ "id": id, "result": 0 }));
-                tell(301);
-            }
-        });
-        let call = in_background(&client, 0, options);
-        server.say(json!({ "method": "p", "params": (server.id_of(0), report(0)) }));
-        assert_eq!(verdict(call.join().unwrap()), None);
-        assert_eq!(*seen.lock(), [0].into_iter().chain(45..=300).map(report).collect::<Vec<_>>());
+        let seen = heard_by_a_slow_caller((1..=300).map(report).collect());
+        assert_eq!(seen, [0].into_iter().chain(45..=300).map(report).collect::<Vec<_>>());
+    });
+}
+
+#[test]
+fn a_slow_caller_is_kept_little_more_than_a_mib_of_progress() {
+    promptly(|| {
+        let flood = [(1, 3 << 19), (2, 1 << 19), (3, 1 << 19), (4, 1)]
+            .map(|(number, size)| Progress { message: Some("x".repeat(size)), ..report(number) });
+        let seen = heard_by_a_slow_caller(flood.into());
+        assert_eq!(Vec::from_iter(seen.iter().map(|it| it.progress)), [0.0, 2.0, 3.0, 4.0]);
     });
 }
 
@@ -320,30 +337,6 @@ fn a_panic_in_the_progress_callback_cancels_the_request() {
         server.say(json!({ "method": "p", "params": (server.id_of(0), report(0)) }));
         assert_eq!(verdict(call.join().unwrap()), Some((Unknown, Panicked)));
         server.until(|world| world.params_of("cancel").len() == 1);
-    });
-}
-
-#[test]
-fn a_slow_caller_is_kept_little_more_than_a_mib_of_progress() {
-    promptly(|| {
-        let (server, client) = started([LoseReply]);
-        let (seen, flooder) = (Arc::new(Mutex::new(Vec::new())), server.clone());
-        let log = seen.clone();
-        let options = CallOptions::new().on_progress(move |progress| {
-            log.lock().push(progress.progress);
-            if *progress == report(0) {
-                let id = flooder.id_of(0);
-                for (number, size) in [(1, 3 << 19), (2, 1 << 19), (3, 1 << 19), (4, 1)] {
-                    let large = Progress { message: Some("x".repeat(size)), ..report(number) };
-                    flooder.say(json!({ "method": "p", "params": (id, large) }));
-                }
-                flooder.say(json!({ "id": id, "result": 0 }));
-            }
-        });
-        let call = in_background(&client, 0, options);
-        server.say(json!({ "method": "p", "params": (server.id_of(0), report(0)) }));
-        call.join().unwrap().unwrap();
-        assert_eq!(*seen.lock(), [0.0, 2.0, 3.0, 4.0]);
     });
 }
 

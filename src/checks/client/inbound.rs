@@ -218,7 +218,7 @@ fn a_shutdown_waits_for_a_handler() {
 #[test]
 fn noise_is_quoted_in_the_error_of_a_call_that_waited_through_it() {
     promptly(|| {
-        let (server, client) = started([LoseReply; 3]);
+        let (server, client) = started([LoseReply; 2]);
         let token = CancelToken::new();
         server.inbox().message(b"stale");
         let first = super::in_background(&client, 0, CallOptions::new());

@@ -297,12 +297,17 @@ fn a_listing_that_was_refused_at_first_is_tried_again() {
 #[test]
 fn a_list_that_ends_at_a_bad_page_is_kept_and_marked() {
     let a = Stage::on(LEGACY, "tools/list", |seen| match seen.params.get("cursor") {
-        None => Act::Reply(json!({ "tools": [{ "name": "fs.read" }], "nextCursor": "2" })),
+        None => Act::Reply(
+            json!({ "tools": [{ "name": "t" }, { "name": "fs.read" }], "nextCursor": "2" }),
+        ),
         Some(_) => Act::Fail(-32603),
     });
     let start = || pair(&a, &Stage::plain(LEGACY), LEGACY);
     let result = start().result("tools/list", json!({}));
-    start().result("tools/call", tool(result["tools"][0]["name"].as_str().unwrap()));
+    let renamed = result["tools"][1]["name"].as_str().unwrap();
+    assert_eq!(result["tools"][0], json!({ "name": "a__t" }));
+    assert_eq!(result["tools"].as_array().unwrap().len(), 2);
+    start().result("tools/call", tool(renamed));
     let missing = &result["_meta"]["steadfast/missing"][0];
     assert!(missing["server"] == "a" && missing["reason"].to_string().contains("-32603"));
 }
