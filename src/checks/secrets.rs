@@ -1,6 +1,5 @@
 //! What counts as a secret, and what is left of a URL that may have one.
 
-use crate::error::mask::mask_url;
 use crate::error::secrets::{Secrets, is_harmless};
 
 fn among(name: &str, value: &str) -> Secrets {
@@ -8,7 +7,10 @@ fn among(name: &str, value: &str) -> Secrets {
 }
 
 #[test]
+#[cfg(feature = "config")]
 fn a_url_shows_no_user_and_no_value() {
+    use crate::error::mask::mask_url;
+
     for (url, shown) in [
         ("https://user:word@host/path?a=1&b=22", "https://***@host/path?a=***&b=***"),
         ("https://user:long-word#more@host/path", "https://***"),

@@ -31,6 +31,7 @@ pub struct Seen {
     /// By names in lower case.
     pub headers: BTreeMap<String, String>,
     pub json: Value,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub body: String,
     /// Which connection it came on.
     pub connection: usize,
