@@ -85,6 +85,11 @@ impl CancelToken {
         watchers.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&watcher));
         watchers.push(watcher);
     }
+
+    #[cfg(test)]
+    pub(crate) fn watchers(&self) -> usize {
+        self.0.lock().watchers.len()
+    }
 }
 
 impl fmt::Debug for CancelToken {

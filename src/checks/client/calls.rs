@@ -341,6 +341,13 @@ fn a_panic_in_the_progress_callback_cancels_the_request() {
 }
 
 #[test]
+fn a_token_that_is_used_for_long_forgets_the_watchers_that_are_gone() {
+    let token = CancelToken::new();
+    (0..3).for_each(|_| drop(token.child()));
+    assert_eq!(token.watchers(), 1);
+}
+
+#[test]
 fn one_token_wakes_the_calls_of_several_clients() {
     promptly(|| {
         let (token, options) = (CancelToken::new(), CallOptions::new());

@@ -103,6 +103,7 @@ pub(super) struct World {
     /// Every message given to a link that was alive.
     pub(super) messages: Vec<Value>,
     pub(super) stops: Vec<Stop>,
+    pub(super) abandoned: Vec<RequestId>,
     pub(super) stalled_writers: usize,
     /// Noted instead of asserted, since the client would contain a panic.
     pub(super) violations: Vec<&'static str>,
@@ -278,6 +279,7 @@ impl Link for Wire {
 
     fn abandon(&self, id: RequestId) -> bool {
         let mut world = self.memory.world();
+        world.abandoned.push(id);
         let queued = |entry: &&mut Entry| entry.id == Some(id) && entry.fate == Fate::Queue;
         let entry = world.ledger.iter_mut().find(queued);
         entry.map(|entry| entry.knowledge = Knowledge::NeverRan).is_some()

@@ -1,5 +1,6 @@
 //! What a protocol can do within one attempt, and what that makes of the call.
 
+use std::iter::repeat_with;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Instant;
@@ -10,7 +11,7 @@ use serde_json::json;
 use super::memory::Fate::*;
 use super::{BRIEF, NEVER, in_background, started, verdict, work};
 use crate::Delivery::{NotSent, Unknown};
-use crate::ErrorKind::{Cancelled, ConnectionLost, ShutDown};
+use crate::ErrorKind::{Cancelled, ConnectionLost, ShutDown, Timeout};
 use crate::checks::promptly;
 use crate::protocol::Fault;
 use crate::{CallOptions, CancelToken};
@@ -70,6 +71,71 @@ fn a_cancelled_request_that_lingers_takes_a_reply_only_so_long() {
             });
             assert_eq!(verdict(outcome), expected);
         }
+    });
+}
+
+#[test]
+fn a_request_that_lingers_past_its_deadline_is_a_timeout_even_if_it_is_then_cancelled() {
+    let call = || {
+        let ((_, client), token) = (started([LoseReply]), CancelToken::new());
+        let options = CallOptions::new().timeout(BRIEF).cancel_token(&token);
+        verdict(thread::scope(|scope| {
+            client.run("linger", &options, |attempt| {
+                let (deadline, token) = (attempt.deadline(), &token);
+                scope.spawn(move || {
+                    crossbeam_channel::at(deadline).recv().unwrap();
+                    token.cancel();
+                });
+                attempt.set_linger(10 * BRIEF);
+                attempt.request(&work(0, 0))
+            })
+        }))
+    };
+    // A loaded machine can spend the timeout before the write.
+    let is_written = |it: &Option<_>| !matches!(it, Some((NotSent, _)));
+    promptly(move || {
+        assert_eq!(repeat_with(call).find(is_written).flatten(), Some((Unknown, Timeout)));
+    });
+}
+
+#[test]
+fn a_request_that_is_never_replayed_still_gets_its_late_reply() {
+    promptly(|| {
+        let ((server, client), token) = (started([LoseReply]), CancelToken::new());
+        server.world().tokens.insert(0, token.clone());
+        let outcome = client.run("once", &CallOptions::new().cancel_token(&token), |attempt| {
+            attempt.expect_outcome(|_| Ok(()));
+            attempt.request_once(&work(0, 0))
+        });
+        server.say(json!({ "id": server.id_of(0), "result": 7 }));
+        assert_eq!(outcome.unwrap_err().late_reply::<u8>(NEVER).unwrap().unwrap(), 7);
+    });
+}
+
+#[test]
+fn a_serial_link_hears_only_once_that_a_request_was_given_up() {
+    promptly(|| {
+        let ((server, client), token) = (started([LoseReply]), CancelToken::new());
+        server.world().tokens.insert(0, token.clone());
+        // The drop of the error ends the wait for a late reply.
+        let outcome = client.request_with(work(0, 0), &CallOptions::new().cancel_token(&token));
+        assert_eq!(verdict(outcome), Some((Unknown, Cancelled)));
+        let id = server.id_of(0);
+        assert_eq!(server.world().abandoned, [id]);
+    });
+}
+
+#[test]
+fn a_later_step_has_only_the_time_for_questions_that_is_left() {
+    promptly(|| {
+        let (_, client) = started([]);
+        let next = client.run("ask", &CallOptions::new().exclude_input_time(NEVER), |attempt| {
+            let before = attempt.deadline();
+            attempt.run_handler(|| ())?;
+            Ok((attempt.deadline() - before, attempt.remaining_options()))
+        });
+        let (used, next) = next.unwrap();
+        assert_eq!(next.input_time, NEVER - used);
     });
 }
 
