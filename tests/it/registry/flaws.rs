@@ -136,12 +136,12 @@ fn arguments_and_urls_are_shown_without_their_secrets() {
     .unzip();
     let file = json!({ "mcpServers": {
         "a": { "command": "a", "args": args, "env": { "K": SECRET } },
-        "b": { "url": "https://example.test/${PLAIN}?k=x&y", "headers": { "K": SECRET } },
+        "b": { "url": "http://example.test/${PLAIN}?k=x&y", "headers": { "K": SECRET } },
     }});
     let config = Project::new().read("a.json", file).unwrap();
     let all = json!(config.servers());
     assert_eq!(all[0]["args"], json!(shown));
-    assert_eq!(all[1]["url"], "https://example.test/${PLAIN}?k=***&***");
+    assert_eq!(all[1]["url"], "http://example.test/${PLAIN}?k=***&***");
     assert!(!format!("{all} {config:?}").contains(SECRET));
 }
 
@@ -170,11 +170,11 @@ fn a_known_secret_is_hidden_wherever_it_is_typed() {
     let headers = json!({ "Authorization": "Bearer in-a-header" });
     let file = json!({ "mcpServers": {
         "a": { "command": "a", "args": args, "env": env, "envFile": "a.env", "cwd": "x/${TRICKY}" },
-        "b": { "url": "https://example.test/in-a-header/mcp", "headers": headers },
+        "b": { "url": "http://example.test/in-a-header/mcp", "headers": headers },
     }});
     let all = json!(project.read("a.json", file).unwrap().servers());
     assert_eq!((&all[0]["args"], &all[0]["cwd"]), (&json!(shown), &json!("x/${TRICKY}")));
-    assert_eq!(all[1]["url"], "https://example.test/***/mcp");
+    assert_eq!(all[1]["url"], "http://example.test/***/mcp");
 }
 
 #[test]
