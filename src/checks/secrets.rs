@@ -7,7 +7,7 @@ fn among(name: &str, value: &str) -> Secrets {
 }
 
 #[test]
-#[cfg(feature = "config")]
+#[cfg(any(feature = "config", all(unix, feature = "daemon")))]
 fn a_url_shows_no_user_and_no_value() {
     use crate::error::mask::mask_url;
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::protocol::{Fault, RequestId};
 use crate::transport::{Inbox, Link, Outgoing, SendError, Stop, Transport};
-use crate::{CancelToken, Delivery, ErrorKind};
+use crate::{CallOptions, CancelToken, Delivery, ErrorKind};
 
 /// How one start goes. When the script has run out, all is well.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,7 +97,7 @@ pub(super) struct World {
     pub(super) frozen: bool,
     /// Whether a link's destructor panics.
     pub(super) brittle: bool,
-    pub(super) tokens: BTreeMap<usize, CancelToken>,
+    tokens: BTreeMap<usize, CancelToken>,
 
     pub(super) ledger: Vec<Entry>,
     /// Every message given to a link that was alive.
@@ -164,6 +164,13 @@ impl Memory {
     pub(super) fn id_of(&self, index: usize) -> RequestId {
         self.until(|world| world.ledger.len() > index);
         self.world().ledger[index].id.unwrap()
+    }
+
+    /// Options with a token that the server cancels if it leaves this call unanswered.
+    pub(super) fn cancellable(&self, call: usize) -> CallOptions {
+        let token = CancelToken::new();
+        self.world().tokens.insert(call, token.clone());
+        CallOptions::new().cancel_token(&token)
     }
 
     pub(super) fn crash(&self) {

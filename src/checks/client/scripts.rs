@@ -13,7 +13,7 @@ use super::memory::Fate::{self, *};
 use super::memory::{Entry, Knowledge, Memory, Start};
 use super::{Toy, builder, work};
 use crate::checks::check;
-use crate::{CallOptions, CancelToken, Client, Delivery, Error, ErrorKind};
+use crate::{Client, Delivery, Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
@@ -70,9 +70,8 @@ fn script() -> impl Strategy<Value = Script> {
 }
 
 fn make_call(client: &Client<Toy>, server: &Memory, call: usize, steps: &[Step]) -> Option<Error> {
-    let (token, mut saved) = (CancelToken::new(), 0);
-    server.world().tokens.insert(call, token.clone());
-    let outcome = client.run("script", &CallOptions::new().cancel_token(&token), |attempt| {
+    let mut saved = 0;
+    let outcome = client.run("script", &server.cancellable(call), |attempt| {
         for (index, step) in steps.iter().enumerate().skip(saved) {
             let request = work(call, index);
             let result = match step {

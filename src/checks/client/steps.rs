@@ -55,8 +55,7 @@ fn a_call_can_still_take_effect_while_any_of_its_steps_is_open() {
 fn a_cancelled_request_that_lingers_takes_a_reply_only_so_long() {
     promptly(|| {
         for (span, expected) in [(NEVER, None), (BRIEF, Some((Unknown, Cancelled)))] {
-            let ((server, client), token) = (started([LoseReply]), CancelToken::new());
-            server.world().tokens.insert(0, token.clone());
+            let (server, client) = started([LoseReply]);
             let outcome = thread::scope(|scope| {
                 scope.spawn(|| {
                     server.until(|world| !world.params_of("cancel").is_empty());
@@ -64,7 +63,7 @@ fn a_cancelled_request_that_lingers_takes_a_reply_only_so_long() {
                         server.say(json!({ "id": server.id_of(0), "result": 0 }));
                     }
                 });
-                client.run("linger", &CallOptions::new().cancel_token(&token), |attempt| {
+                client.run("linger", &server.cancellable(0), |attempt| {
                     attempt.set_linger(span);
                     attempt.request(&work(0, 0))
                 })
@@ -101,9 +100,8 @@ fn a_request_that_lingers_past_its_deadline_is_a_timeout_even_if_it_is_then_canc
 #[test]
 fn a_request_that_is_never_replayed_still_gets_its_late_reply() {
     promptly(|| {
-        let ((server, client), token) = (started([LoseReply]), CancelToken::new());
-        server.world().tokens.insert(0, token.clone());
-        let outcome = client.run("once", &CallOptions::new().cancel_token(&token), |attempt| {
+        let (server, client) = started([LoseReply]);
+        let outcome = client.run("once", &server.cancellable(0), |attempt| {
             attempt.expect_outcome(|_| Ok(()));
             attempt.request_once(&work(0, 0))
         });
@@ -115,10 +113,9 @@ fn a_request_that_is_never_replayed_still_gets_its_late_reply() {
 #[test]
 fn a_serial_link_hears_only_once_that_a_request_was_given_up() {
     promptly(|| {
-        let ((server, client), token) = (started([LoseReply]), CancelToken::new());
-        server.world().tokens.insert(0, token.clone());
+        let (server, client) = started([LoseReply]);
         // The drop of the error ends the wait for a late reply.
-        let outcome = client.request_with(work(0, 0), &CallOptions::new().cancel_token(&token));
+        let outcome = client.request_with(work(0, 0), &server.cancellable(0));
         assert_eq!(verdict(outcome), Some((Unknown, Cancelled)));
         let id = server.id_of(0);
         assert_eq!(server.world().abandoned, [id]);

@@ -3,9 +3,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::driver::{Running, json_lines, run, run_with_input, steadfast};
+use super::driver::{Running, run, run_with_input, steadfast};
 use crate::registry::entry;
-use crate::support::Rig;
+use crate::support::{Rig, json_lines};
 
 fn with_file(rig: &Rig, servers: Value, args: &[&str]) -> Command {
     with_named(rig, "mcp.json", json!({ "mcpServers": servers }), args)

@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, unbounded};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{PATIENCE, Rig, eventually};
+use crate::support::{PATIENCE, Rig, eventually, json_lines};
 
 pub fn steadfast(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_steadfast"));
@@ -91,10 +91,6 @@ impl Done {
     pub fn answers(&self) -> Vec<Value> {
         json_lines(&self.stdout)
     }
-}
-
-pub fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
 }
 
 /// Dropping it kills the command.

@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::driver::{answered_with, json_lines, on, run, run_with_input, sending, steadfast};
-use crate::support::Rig;
+use super::driver::{answered_with, on, run, run_with_input, sending, steadfast};
+use crate::support::{Rig, json_lines};
 
 /// Both a list of tools and a failed result.
 fn listing() -> String {

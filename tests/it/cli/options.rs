@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::driver::{Running, json_lines, on, run, steadfast};
-use crate::support::{Kind, Rig, eventually};
+use super::driver::{Running, on, run, steadfast};
+use crate::support::{Kind, Rig, eventually, json_lines};
 
 #[test]
 fn only_what_is_allowed_is_replayed() {

@@ -8,7 +8,7 @@ use steadfast::{Event, Proxy};
 
 use super::host::{Host, tool};
 use crate::mcp_protocol::stage::{Act, LEGACY, MODERN, Stage, done};
-use crate::support::eventually;
+use crate::support::{eventually, json_lines};
 
 fn text(size: usize) -> Value {
     json!({ "content": [{ "type": "text", "text": "x".repeat(size) }] })
@@ -80,9 +80,8 @@ fn an_oversize_request_is_refused_under_its_id_at_either_end() {
     );
     let mut output = Vec::new();
     Proxy::new(stage.client()).max_message_size(4096).serve(input.as_bytes(), &mut output).unwrap();
-    let answers = serde_json::Deserializer::from_slice(&output).into_iter::<Value>();
-    let told =
-        answers.map(Result::unwrap).map(|it| json!([it["id"], it["error"]["data"]["delivery"]]));
+    let answers = json_lines(str::from_utf8(&output).unwrap());
+    let told = answers.iter().map(|it| json!([it["id"], it["error"]["data"]["delivery"]]));
     let expected = json!([["a,b", "unknown"], [2, "unknown"], [null, null], [3, null]]);
     assert_eq!((Value::from_iter(told), stage.ledger().len()), (expected, 0));
 }

@@ -40,3 +40,8 @@ pub fn installed(path: &str) -> std::path::PathBuf {
     assert!(path.exists(), "{} is missing: run tests/servers/install", path.display());
     std::path::absolute(path).unwrap()
 }
+
+#[cfg(feature = "proxy")]
+pub fn json_lines(text: &str) -> Vec<serde_json::Value> {
+    text.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+}
